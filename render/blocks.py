@@ -1,0 +1,76 @@
+"""An encoded request: blocks of tokens, and prompts whose spans point into them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from render.request import QuestionType, Request
+
+Ids = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Tokens that see each other and their parents. Blocks compare by identity: one object, one computation."""
+
+    ids: Ids
+    start: int = 0  # The position of the first token.
+    parents: tuple["Block", ...] = ()
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.ids)
+
+
+@dataclass(frozen=True)
+class QuestionSpans:
+    type: QuestionType
+    question: range
+    options: tuple[range, ...]  # In canonical order, wherever the rotation showed them.
+    preview: range = range(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Prompt:
+    """What the head sees at once, and one row of the plain path. Spans index the blocks laid end to end."""
+
+    blocks: tuple[Block, ...]  # Parents first.
+    state: tuple[range, ...]
+    questions: tuple[QuestionSpans, ...]
+
+    @property
+    def ids(self) -> Ids:
+        return tuple(token for block in self.blocks for token in block.ids)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    # For each rotation, the prompts that between them hold every question in request order.
+    # Rotations that show the same thing hold the same object.
+    rotations: tuple[tuple[Prompt, ...], ...]
+    input_tokens: int
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def prompts(self) -> tuple[Prompt, ...]:
+        return tuple(dict.fromkeys(prompt for prompts in self.rotations for prompt in prompts))
+
+
+class Encoder(Protocol):
+    """A template and a layout, bound to a tokenizer."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def context_length(self) -> int: ...
+
+    def encode(self, request: Request) -> Encoded: ...
+
+
+def distinct_blocks(prompts: Iterable[Prompt]) -> tuple[Block, ...]:
+    return tuple(dict.fromkeys(block for prompt in prompts for block in prompt.blocks))
+
+
+def computed_tokens(prompts: Iterable[Prompt]) -> int:
+    return sum(len(block.ids) for block in distinct_blocks(prompts))

@@ -1,0 +1,31 @@
+"""The two failures that a user can mend: a bad request and a bad set-up."""
+
+
+class RequestError(ValueError):
+    """A request that gets no answer.
+
+    `code` is the wire error code, `field` the dotted path at fault (or None), `status` the HTTP status.
+    """
+
+    def __init__(
+        self, code: str, message: str, field: str | None = None, status: int = 422, *, kind: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.field = field
+        self.status = status
+        self.kind = kind or code  # Internal: `error.type` on the wire.
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.code, self.message, self.field, self.status), self.__dict__
+
+
+class SetupError(ValueError):
+    """A file, folder or setting that cannot be used. The message is one line that names it."""
+
+
+def too_long(what: str, count: int, limit: int, *, at_least: bool = False) -> RequestError:
+    amount = f"at least {count}" if at_least else str(count)
+    message = f"{what} has {amount} tokens and the limit is {limit}. Input is never cut: shorten or split it."
+    return RequestError("too_long", message, "state", kind="state_too_long")

@@ -1,0 +1,154 @@
+"""The request schema. Every question type reduces to a list of named options."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from render.errors import RequestError
+
+MAX_QUESTIONS = 256
+MAX_OPTIONS = 255
+MAX_LEVELS = 10
+MAX_PERMUTATIONS = 16
+MAX_NESTING = 64  # Far below Python's recursion limit, which the templates and the JSON writer depend on.
+
+QuestionType = Literal["choice", "noul", "score"]
+QUESTION_TYPES: tuple[QuestionType, ...] = ("choice", "noul", "score")  # In the order of the head's embeddings.
+
+
+def _check_json(value: object, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth == MAX_NESTING:
+            raise ValueError(f"is nested more than {MAX_NESTING} levels deep")
+        if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
+            raise ValueError("has an object key that is not a string")
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_json(item, depth + 1)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("holds a number that is not finite")
+    elif not isinstance(value, str | int | float | None):
+        raise ValueError(f"holds a {type(value).__name__}, which is not a JSON value")
+
+
+def _check_text(value: object) -> object:
+    if not isinstance(value, str | dict | list | None):
+        raise ValueError("must be a string, an object, an array or null")
+    _check_json(value, 0)
+    return value
+
+
+def _check_names(entries: dict[str, Any]) -> dict[str, Any]:
+    if not all(name.strip() for name in entries):
+        raise ValueError("has a blank key")
+    return entries
+
+
+Text = Annotated[Any, AfterValidator(_check_text)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True)
+
+
+class Choice(_Strict):
+    type: Literal["choice"]
+    instructions: Text = None
+    criteria: Annotated[dict[str, Text], Field(min_length=1, max_length=MAX_OPTIONS), AfterValidator(_check_names)]
+
+    @property
+    def options(self) -> dict[str, Text]:
+        return self.criteria
+
+
+class Noul(_Strict):
+    type: Literal["noul"]
+    instructions: Text = None
+    criteria: dict[Literal["true", "false"], Text] | None = None
+
+    @property
+    def options(self) -> dict[str, Text]:
+        criteria = self.criteria or {}
+        return {"true": criteria.get("true"), "false": criteria.get("false")}
+
+
+class Score(_Strict):
+    type: Literal["score"]
+    instructions: Text = None
+    criteria: Annotated[list[Text], Field(min_length=1, max_length=MAX_LEVELS)]
+
+    @property
+    def options(self) -> dict[str, Text]:
+        return {str(index): level for index, level in enumerate(self.criteria)}
+
+
+Question = Annotated[Choice | Noul | Score, Field(discriminator="type")]
+
+
+class Options(_Strict):
+    model_config = ConfigDict(extra="forbid")
+
+    temperature: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 1.0
+    temperature_scaling: bool = True
+    permutations: Annotated[int, Field(ge=1, le=MAX_PERMUTATIONS)] = 1
+    return_logprobs: bool = False
+    assistant_prefix: str | None = None
+
+    @property
+    def effective_temperature(self) -> float:
+        return self.temperature if self.temperature_scaling else 1.0
+
+
+class Request(_Strict):
+    state: Text
+    questions: Annotated[
+        dict[str, Question], Field(min_length=1, max_length=MAX_QUESTIONS), AfterValidator(_check_names)
+    ]
+    model: str | None = None
+    images: list[str] | None = None
+    assets: dict[str, Any] | None = None
+    options: Options = Options()
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _null_is_default(cls, value: object) -> object:
+        return {} if value is None else value
+
+
+def rotation(question: Question, turn: int) -> tuple[int, ...]:
+    """The canonical index of the option at each displayed position. Score levels never move."""
+    count = len(question.options)
+    shift = 0 if question.type == "score" else turn
+    return tuple((position + shift) % count for position in range(count))
+
+
+def parse_request(body: object) -> Request:
+    if not isinstance(body, dict):
+        raise RequestError("invalid_request", "The request must be a JSON object with state and questions.")
+    try:
+        return Request.model_validate(body)
+    except ValidationError as error:
+        raise _explain(error) from None
+
+
+# The size limits, by the question type that they belong to: error code, error type when over, limit, unit.
+_COUNTS = {
+    None: ("bad_question_count", "too_many_questions", MAX_QUESTIONS, "questions"),
+    "choice": ("bad_option_count", "too_many_options", MAX_OPTIONS, "options"),
+    "score": ("bad_score_levels", "too_many_options", MAX_LEVELS, "levels"),
+}
+
+
+def _explain(error: ValidationError) -> RequestError:
+    first = error.errors(include_url=False)[0]
+    path = [str(part) for part in first["loc"] if part != "[key]"]
+    # pydantic puts the union's tag after the question id; the caller's body has no such level.
+    tag = path.pop(2) if path[0] == "questions" and len(path) > 2 else None
+    field = ".".join(path)
+    if first["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        return RequestError("bad_type", f"{field}.type must be one of {', '.join(QUESTION_TYPES)}.", f"{field}.type")
+    if first["type"] in ("too_short", "too_long"):
+        code, over, limit, unit = _COUNTS[tag]
+        message = f"{field} has {len(first['input'])} {unit}; it needs 1 to {limit}."
+        return RequestError(code, message, field, kind=over if first["type"] == "too_long" else None)
+    return RequestError("invalid_request", f"{field}: {first['msg'].removeprefix('Value error, ')}.", field)

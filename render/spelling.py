@@ -1,0 +1,45 @@
+"""Rewrites the characters that a tokenizer lacks, so that none of them vanishes."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from render.template import Template
+from render.tokens import Tokenizer
+
+ACCENT_MARK = "\u2032"  # A prime follows a letter whose accent the tokenizer lacks.
+
+_BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
+
+
+@dataclass(frozen=True)
+class Spelled:
+    text: str
+    characters: int  # In the original, without white space.
+    unreadable: int  # Those of them in words that hold a character which could only be given as a number.
+
+
+def spell(text: str, template: Template, tokenizer: Tokenizer) -> Spelled:
+    text = _BARE_LINE_END.sub(lambda _: template.line_break + " ", unicodedata.normalize("NFC", text))
+    table = dict(template.spellings)
+    numbered = set()
+    for character in set(text) - table.keys():
+        if tokenizer.lacks(character):
+            stand_in = _stand_in(character, tokenizer)
+            table[character] = stand_in or f"u{ord(character):04x}"
+            if stand_in is None:
+                numbered.add(character)
+    pieces = text.split()
+    unreadable = sum(len(word) for word in pieces if not numbered.isdisjoint(word)) if numbered else 0
+    return Spelled(text.translate(str.maketrans(table)), sum(map(len, pieces)), unreadable)
+
+
+def _stand_in(character: str, tokenizer: Tokenizer) -> str | None:
+    """Something that an English reader understands: a symbol's name, or a Latin letter without its accent."""
+    name = unicodedata.name(character, "")
+    if name and unicodedata.category(character).startswith(("S", "P", "No")):
+        return f" {name.lower()} "
+    base = unicodedata.normalize("NFD", character)[0]
+    if base.isascii() and base.isalpha():
+        return base + ("'" if tokenizer.lacks(ACCENT_MARK) else ACCENT_MARK)
+    return None

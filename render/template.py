@@ -1,0 +1,23 @@
+"""The wording and limits of a trained model's prompt. A model folder stores all of it as data."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+
+class Template(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    layout: Literal["branched"]
+
+    options_heading: Annotated[str, Field(pattern=r"\S")]
+    bullet: Annotated[str, Field(pattern=r"\S")]
+    noul_names: tuple[str, str]  # What the model reads for `true` and for `false`.
+    line_break: str  # Closes a line that ends without punctuation.
+    spellings: dict[Annotated[str, Field(min_length=1, max_length=1)], str]
+
+    window_tokens: PositiveInt  # A longer state is read in windows of at most this size.
+    group_options: PositiveInt  # More options are shown in groups of at most this size.
+    max_state_tokens: PositiveInt
+    max_request_tokens: PositiveInt  # The state and one rotation of every question.
