@@ -1,0 +1,1 @@
+"""Internal. Backbones, the schema head, and the folders that store them."""

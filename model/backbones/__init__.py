@@ -1,0 +1,1 @@
+"""Backbones: blocks of tokens in, tapped hidden states out."""

@@ -1,0 +1,51 @@
+"""Reading a model's files. Every failure becomes one line that names the file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from render.errors import SetupError
+from render.strict_json import parse_json
+
+Settings = TypeVar("Settings", bound=BaseModel)
+
+
+@contextmanager
+def reading(source: Path | str) -> Iterator[None]:
+    """The libraries that parse these files raise anything up to a bare Exception."""
+    try:
+        yield
+    except SetupError:
+        raise
+    except FileNotFoundError as error:
+        raise SetupError(f"{error.filename or source} does not exist.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SetupError(f"{source}: {'.'.join(map(str, first['loc'])) or 'content'}: {first['msg']}.") from error
+    except Exception as error:
+        raise SetupError(f"{source}: {' '.join(str(error).split())}") from error
+
+
+def read_settings(path: Path, schema: type[Settings]) -> Settings:
+    with reading(path):
+        return schema.model_validate(parse_json(path.read_bytes()))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with reading(path):
+        return load_file(path)
+
+
+def check_tensors(path: Path, found: Mapping[str, Tensor], needed: Mapping[str, Tensor]) -> None:
+    for name, tensor in needed.items():
+        if name not in found:
+            raise SetupError(f"{path} lacks the tensor {name}.")
+        if found[name].shape != tensor.shape:
+            raise SetupError(f"{path}: {name} has shape {list(found[name].shape)}, but {list(tensor.shape)} is needed.")
+    if extra := sorted(found.keys() - needed.keys()):
+        raise SetupError(f"{path} has the tensor {extra[0]}, which this model has no place for.")

@@ -1,0 +1,50 @@
+"""A head directory: the two files of the published checkpoint format."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel, StrictBool
+from safetensors.torch import save_file
+
+from model.backbones.base import Backbone
+from model.files import check_tensors, read_settings, read_tensors
+from model.head import HeadSizes, SchemaHead, Tap
+from render.errors import SetupError
+
+CONFIG_FILE = "schema_head_config.json"
+WEIGHTS_FILE = "schema_head.safetensors"
+DEFAULT_TAPS: list[Tap] = ["final", 25]  # The published 8B head's.
+
+
+class _Sizes(HeadSizes):
+    taps: list[Tap] | None = None
+
+
+class HeadConfig(BaseModel):
+    head: _Sizes = _Sizes()
+    taps: list[Tap] | None = None
+    preview: StrictBool = True
+
+
+def check_taps(taps: list[Tap], backbone: Backbone, source: Path | str) -> None:
+    for tap in taps:
+        if tap != "final" and not 0 <= tap < backbone.layers:
+            raise SetupError(f"{source}: tap {tap} is out of range: the backbone has layers 0 to {backbone.layers - 1}.")
+
+
+def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
+    config = read_settings(folder / CONFIG_FILE, HeadConfig)
+    taps = config.taps or config.head.taps or DEFAULT_TAPS
+    check_taps(taps, backbone, folder / CONFIG_FILE)
+    head = SchemaHead(config.head, backbone.hidden_size, taps)
+    tensors = read_tensors(folder / WEIGHTS_FILE)
+    check_tensors(folder / WEIGHTS_FILE, tensors, head.state_dict())
+    head.load_state_dict(tensors)
+    return head.to(backbone.device).eval().requires_grad_(False)
+
+
+def save_head(head: SchemaHead, folder: Path) -> None:
+    folder.mkdir()
+    config = {"head": head.sizes.model_dump(), "taps": head.taps, "preview": False}
+    (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
+    save_file(head.state_dict(), folder / WEIGHTS_FILE)

@@ -1,0 +1,53 @@
+"""Where and how the numbers are computed."""
+
+import ctypes
+import platform
+
+import torch
+from transformers.utils import logging
+
+from render.errors import SetupError
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def pick_device(name: str) -> torch.device:
+    best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    if name == "auto":
+        return best
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise SetupError(f"Unknown device {name!r}: use auto, cpu, cuda, cuda:N or mps.") from None
+    if device.type != "cpu" and (device.type != best.type or (device.index or 0) >= torch.accelerator.device_count()):
+        raise SetupError(f"The device {name} is not available on this machine.")
+    return device
+
+
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    if name == "auto":
+        return torch.bfloat16 if device.type == "cuda" else torch.float32
+    if name not in DTYPES:
+        raise SetupError(f"Unknown dtype {name!r}: use auto, {', '.join(DTYPES)}.")
+    return DTYPES[name]
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """A CPU without these instructions emulates bfloat16 at a third of float32's speed."""
+    if device.type == "cpu":
+        return bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cuda" and torch.cuda.is_bf16_supported()
+
+
+def tune_process() -> None:
+    """Process-wide settings. The commands own their process and call this; the library never does."""
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    torch.set_flush_denormal(True)  # Attention weights underflow, and denormal arithmetic is very slow.
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each large tensor is mapped, faulted in and unmapped again.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
