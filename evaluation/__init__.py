@@ -1,0 +1,1 @@
+"""Internal. Labelled records, and what can be measured on them."""

@@ -1,0 +1,63 @@
+"""The backbone's features for examples: computed with gradients, or frozen and cached on disk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from rich.progress import Progress
+from torch import Tensor
+from torch.nn import functional
+
+from model.backbones.base import Backbone
+from model.files import read_tensors
+from model.head import SchemaHead, Tap
+from render.blocks import Prompt, computed_tokens, distinct_blocks
+from training.examples import Example
+from training.workspace import save_whole
+
+SHARD_EXAMPLES = 256  # A kill loses at most one shard: some seconds of work.
+PREFILL_EXAMPLES = 8
+
+
+def prompts_of(examples: Sequence[Example]) -> list[Prompt]:
+    return [prompt for example in examples for prompt in example.prompts]
+
+
+@dataclass(frozen=True)
+class Extractor:
+    backbone: Backbone
+    taps: Sequence[Tap]
+    bfloat16: bool
+
+    def __call__(self, examples: Sequence[Example]) -> Tensor:
+        with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return self.backbone.prefill(distinct_blocks(prompts_of(examples)), self.taps)
+
+
+@torch.no_grad()
+def cached_features(examples: Sequence[Example], extract: Extractor, folder: Path, progress: Progress) -> list[Tensor]:
+    """One tensor for each example. Shards that an earlier run finished are read, not computed."""
+    task = progress.add_task("Frozen features", total=len(examples))
+    features: list[Tensor] = []
+    for start in range(0, len(examples), SHARD_EXAMPLES):
+        shard, path = examples[start : start + SHARD_EXAMPLES], folder / f"features-{start}.safetensors"
+        if not path.exists():
+            parts = []
+            for at in range(0, len(shard), PREFILL_EXAMPLES):
+                raw = extract(shard[at : at + PREFILL_EXAMPLES]).float()
+                # The head normalises each tap anyway; doing it first keeps T5's large activations within float16.
+                parts.append(functional.rms_norm(raw, raw.shape[-1:]).half().cpu())
+                progress.update(task, completed=start + at)
+            save_whole({"features": torch.cat(parts)}, path)
+        features += read_tensors(path)["features"].split([computed_tokens(example.prompts) for example in shard])
+        progress.update(task, completed=len(features))
+    return features
+
+
+@torch.no_grad()
+def equalise_channels(head: SchemaHead, features: Tensor) -> None:
+    """Start the tap norms so that every channel has unit size. A few huge channels would otherwise drown the rest."""
+    size = features.float().square().mean(0).sqrt()
+    for tap_norm, channels in zip(head.tap_norms, size, strict=True):
+        tap_norm.get_parameter("weight").copy_(1 / channels.clamp(min=0.1 * float(channels.median())))
