@@ -1,20 +1,95 @@
-"""LoRA adapters in peft's folder format."""
+"""LoRA adapters in peft's folder format: saved, attached, merged and switched."""
 
 from pathlib import Path
 
-from peft import LoraConfig, get_peft_model_state_dict, inject_adapter_in_model
+from peft import LoraConfig, PeftConfig, get_peft_model_state_dict, inject_adapter_in_model, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
 from safetensors.torch import save_file
 from torch import nn
 
+from model.backbones.base import Backbone
 from model.files import check_tensors, read_tensors, reading
+from render.errors import SetupError
 
 CONFIG_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
+
 _PEFT_PREFIX = "base_model.model."
+_UNLOADED_PARTS = {"lm_head", "decoder"}
+# peft's other initialisations rewrite the backbone's own weights, which several models may share.
+_PLAIN_INITS = (True, False, "gaussian", "eva", "orthogonal")
 
 
 def save_adapter(module: nn.Module, config: LoraConfig, folder: Path) -> None:
     config.save_pretrained(str(folder))
     tensors = get_peft_model_state_dict(module, save_embedding_layers=False)
     save_file({_PEFT_PREFIX + name: tensor for name, tensor in tensors.items()}, folder / WEIGHTS_FILE)
+
+
+def attach_adapter(backbone: Backbone, folder: Path, name: str) -> None:
+    """Add the adapter beside the backbone's weights. No adapter is active afterwards."""
+    config, path = _read_config(folder), folder / WEIGHTS_FILE
+    tensors = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in read_tensors(path).items()}
+    tensors = {key: tensor for key, tensor in tensors.items() if _UNLOADED_PARTS.isdisjoint(key.split("."))}
+    holder = _as_trained(backbone.module, next(iter(tensors), ""), path)
+    with reading(folder):
+        inject_adapter_in_model(config, holder, name)
+        own = {key: tensor for key, tensor in holder.state_dict().items() if name in key.split(".")}
+        check_tensors(path, tensors, get_peft_model_state_dict(holder, own, name, save_embedding_layers=False))
+        set_peft_model_state_dict(holder, tensors, name)
+    del holder.peft_config  # peft would take it for a mistake when the next adapter comes.
+    backbone.module.eval().requires_grad_(False)
+    backbone.active_adapter = name
+    select_adapter(backbone, None)
+
+
+def merge_adapter(backbone: Backbone, name: str) -> None:
+    """Fold the adapter into the weights, and remove peft's layers."""
+    for path, layer in list(backbone.module.named_modules()):
+        if isinstance(layer, LoraLayer):
+            layer.merge(adapter_names=[name])
+            backbone.module.set_submodule(path, layer.get_base_layer())
+
+
+def select_adapter(backbone: Backbone, name: str | None) -> None:
+    if name != backbone.active_adapter:
+        for layer in backbone.module.modules():
+            if isinstance(layer, LoraLayer):
+                layer.set_adapter([name] if name else [], inference_mode=True)
+        backbone.active_adapter = name
+
+
+def _read_config(folder: Path) -> LoraConfig:
+    path = folder / CONFIG_FILE
+    if not path.is_file():  # peft would go on to look for a repository of this name.
+        raise SetupError(f"{path} does not exist.")
+    with reading(path):
+        config = PeftConfig.from_pretrained(str(folder))
+    if (
+        type(config) is not LoraConfig
+        or config.bias != "none"
+        or config.layer_replication
+        or config.alora_invocation_tokens
+        or config.init_lora_weights not in _PLAIN_INITS
+    ):
+        raise SetupError(
+            f"{path}: only a plain LoRA adapter, which leaves the backbone's own weights alone, can be used."
+        )
+    config.modules_to_save = [part for part in config.modules_to_save or () if part not in _UNLOADED_PARTS] or None
+    return config
+
+
+def _as_trained(module: nn.Module, key: str, path: Path) -> nn.Module:
+    """The module under the path that it had in training, often inside a wrapper with a language-model head.
+
+    The adapter's tensor names and its target patterns both hold that path.
+    """
+    parts = key.partition(".lora_")[0].split(".")
+    known = dict(module.named_modules())
+    for depth in range(len(parts)):
+        if ".".join(parts[depth:]) in known:
+            holder = module
+            for part in reversed(parts[:depth]):
+                holder = nn.ModuleDict({part: holder})
+            return holder
+    raise SetupError(f"{path} has the tensor {key}, which this backbone has no place for.")

@@ -37,7 +37,6 @@ class _Versioned(BaseModel):
 class Manifest(_Versioned):
     model_config = ConfigDict(frozen=True)
 
-    name: str
     description: str
     release_date: date
     backbone: BackboneSource
@@ -49,7 +48,9 @@ class Manifest(_Versioned):
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
     if (version := read_settings(path, _Versioned).format_version) != FORMAT_VERSION:
-        raise SetupError(f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade schema-head.")
+        raise SetupError(
+            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade schema-head."
+        )
     return read_settings(path, Manifest)
 
 

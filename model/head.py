@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
-from pydantic.types import NonNegativeInt
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StrictInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,7 +12,7 @@ from model.head_layers import InteractBlock, RouteBlock, norm
 from model.nodes import OPTION_KIND, STATE_ROLE, Nodes
 from render.request import MAX_LEVELS, QUESTION_TYPES
 
-Tap = Literal["final"] | int  # The output after the last norm, or the residual stream that leaves a layer.
+Tap = Literal["final"] | StrictInt  # The output after the last norm, or the residual stream that leaves a layer.
 
 _ROLES = 5
 _LEVEL_FEATURES = 33

@@ -18,6 +18,7 @@ DEFAULT_TAPS: list[Tap] = ["final", 25]  # The published 8B head's.
 
 class _Sizes(HeadSizes):
     taps: list[Tap] | None = None
+    template: str = "schema-v1"
 
 
 class HeadConfig(BaseModel):
@@ -28,12 +29,17 @@ class HeadConfig(BaseModel):
 
 def check_taps(taps: list[Tap], backbone: Backbone, source: Path | str) -> None:
     for tap in taps:
-        if tap != "final" and not 0 <= tap < backbone.layers:
-            raise SetupError(f"{source}: tap {tap} is out of range: the backbone has layers 0 to {backbone.layers - 1}.")
+        if tap != "final" and not 0 <= tap < len(backbone.stack):
+            layers = f"layers 0 to {len(backbone.stack) - 1}" if backbone.stack else 'no tap but "final"'
+            raise SetupError(f"{source}: tap {tap} is out of range: the backbone has {layers}.")
+
+
+def read_head_config(folder: Path) -> HeadConfig:
+    return read_settings(folder / CONFIG_FILE, HeadConfig)
 
 
 def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
-    config = read_settings(folder / CONFIG_FILE, HeadConfig)
+    config = read_head_config(folder)
     taps = config.taps or config.head.taps or DEFAULT_TAPS
     check_taps(taps, backbone, folder / CONFIG_FILE)
     head = SchemaHead(config.head, backbone.hidden_size, taps)
@@ -43,8 +49,8 @@ def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
     return head.to(backbone.device).eval().requires_grad_(False)
 
 
-def save_head(head: SchemaHead, folder: Path) -> None:
+def save_head(head: SchemaHead, template: str, folder: Path) -> None:
     folder.mkdir()
-    config = {"head": head.sizes.model_dump(), "taps": head.taps, "preview": False}
+    config = {"head": head.sizes.model_dump() | {"template": template}, "taps": head.taps, "preview": False}
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
     save_file(head.state_dict(), folder / WEIGHTS_FILE)

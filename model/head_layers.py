@@ -68,8 +68,7 @@ class RouteBlock(nn.Module):
 
     def forward(self, x: Tensor, memory: Tensor, nodes: Nodes) -> Tensor:
         x = x + self.cross(self.n1(x), self.nkv(memory), nodes.to_memory)
-        x = x + self.ffn(self.n2(x))
-        return x
+        return torch.add(x, self.ffn(self.n2(x)))
 
 
 class InteractBlock(RouteBlock):
@@ -85,8 +84,7 @@ class InteractBlock(RouteBlock):
         normed = self.n1(x)
         x = x + self.self_attn(normed, normed, nodes.to_nodes, lambda bucket: self._bias(bucket, nodes))
         x = x + self.cross(self.n2(x), self.nkv(memory), nodes.to_memory)
-        x = x + self.ffn(self.n3(x))
-        return x
+        return torch.add(x, self.ffn(self.n3(x)))
 
     def _bias(self, bucket: Bucket, nodes: Nodes) -> Tensor:
         a, c = bucket.queries[:, :, None], bucket.keys[:, None, :]

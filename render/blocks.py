@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+from numpy.typing import NDArray
+
 from render.request import QuestionType, Request
 
 Ids = tuple[int, ...]
+Picture = NDArray[np.uint8]  # [height, width, 3], at the size that the model reads.
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +20,7 @@ class Block:
     ids: Ids
     start: int = 0  # The position of the first token.
     parents: tuple["Block", ...] = ()
+    pictures: tuple[Picture, ...] = ()  # They fill the block's image tokens, in order.
 
     @property
     def stop(self) -> int:
@@ -50,6 +55,7 @@ class Encoded:
     rotations: tuple[tuple[Prompt, ...], ...]
     input_tokens: int
     warnings: tuple[str, ...] = ()
+    image_tokens: int = 0  # Among `input_tokens`.
 
     @property
     def prompts(self) -> tuple[Prompt, ...]:
@@ -64,6 +70,9 @@ class Encoder(Protocol):
 
     @property
     def context_length(self) -> int: ...
+
+    @property
+    def reads_images(self) -> bool: ...
 
     def encode(self, request: Request) -> Encoded: ...
 

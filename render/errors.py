@@ -8,12 +8,20 @@ class RequestError(ValueError):
     """
 
     def __init__(
-        self, code: str, message: str, field: str | None = None, status: int = 422, *, kind: str | None = None
+        self,
+        code: str,
+        message: str,
+        field: str | tuple[str, ...] | None = None,
+        status: int = 422,
+        *,
+        kind: str | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
-        self.field = field
+        # Internal: the field's steps, kept apart because a question id may hold dots.
+        self.path = tuple(field.split(".")) if isinstance(field, str) else field or ()
+        self.field = ".".join(self.path) or None
         self.status = status
         self.kind = kind or code  # Internal: `error.type` on the wire.
 

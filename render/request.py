@@ -99,6 +99,12 @@ class Options(_Strict):
         return self.temperature if self.temperature_scaling else 1.0
 
 
+class Asset(_Strict):
+    type: Literal["image"] | None = None
+    format: Literal["png", "jpeg"] | None = None  # Only a hint: the bytes decide.
+    data_base64: str
+
+
 class Request(_Strict):
     state: Text
     questions: Annotated[
@@ -106,7 +112,7 @@ class Request(_Strict):
     ]
     model: str | None = None
     images: list[str] | None = None
-    assets: dict[str, Any] | None = None
+    assets: Annotated[dict[str, Asset], AfterValidator(_check_names)] | None = None
     options: Options = Options()
 
     @field_validator("options", mode="before")
@@ -146,9 +152,9 @@ def _explain(error: ValidationError) -> RequestError:
     tag = path.pop(2) if path[0] == "questions" and len(path) > 2 else None
     field = ".".join(path)
     if first["type"] in ("union_tag_invalid", "union_tag_not_found"):
-        return RequestError("bad_type", f"{field}.type must be one of {', '.join(QUESTION_TYPES)}.", f"{field}.type")
+        return RequestError("bad_type", f"{field}.type must be one of {', '.join(QUESTION_TYPES)}.", (*path, "type"))
     if first["type"] in ("too_short", "too_long"):
         code, over, limit, unit = _COUNTS[tag]
         message = f"{field} has {len(first['input'])} {unit}; it needs 1 to {limit}."
-        return RequestError(code, message, field, kind=over if first["type"] == "too_long" else None)
-    return RequestError("invalid_request", f"{field}: {first['msg'].removeprefix('Value error, ')}.", field)
+        return RequestError(code, message, tuple(path), kind=over if first["type"] == "too_long" else None)
+    return RequestError("invalid_request", f"{field}: {first['msg'].removeprefix('Value error, ')}.", tuple(path))

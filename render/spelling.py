@@ -15,12 +15,20 @@ _BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
 @dataclass(frozen=True)
 class Spelled:
     text: str
-    characters: int  # In the original, without white space.
-    unreadable: int  # Those of them in words that hold a character which could only be given as a number.
+    unreadable: bool  # Most of it is words with a character that could only be given as a number.
+
+
+def unreadable_warning(field: str) -> str:
+    return (
+        f"{field}: the model cannot read most of this text, because its vocabulary lacks the characters. "
+        "Do not trust the probabilities."
+    )
 
 
 def spell(text: str, template: Template, tokenizer: Tokenizer) -> Spelled:
-    text = _BARE_LINE_END.sub(lambda _: template.line_break + " ", unicodedata.normalize("NFC", text))
+    text = unicodedata.normalize("NFC", text)
+    if template.line_break:
+        text = _BARE_LINE_END.sub(lambda _: f"{template.line_break} ", text)
     table = dict(template.spellings)
     numbered = set()
     for character in set(text) - table.keys():
@@ -29,9 +37,10 @@ def spell(text: str, template: Template, tokenizer: Tokenizer) -> Spelled:
             table[character] = stand_in or f"u{ord(character):04x}"
             if stand_in is None:
                 numbered.add(character)
-    pieces = text.split()
-    unreadable = sum(len(word) for word in pieces if not numbered.isdisjoint(word)) if numbered else 0
-    return Spelled(text.translate(str.maketrans(table)), sum(map(len, pieces)), unreadable)
+    unreadable = (
+        bool(numbered) and sum(len(word) * (-1 if numbered.isdisjoint(word) else 1) for word in text.split()) > 0
+    )
+    return Spelled(text.translate(str.maketrans(table)), unreadable)
 
 
 def _stand_in(character: str, tokenizer: Tokenizer) -> str | None:

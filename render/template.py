@@ -9,13 +9,14 @@ class Template(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    layout: Literal["branched"]
+    layout: Literal["branched", "paired"]
 
+    separator: str = " "  # Before the instructions, the heading and each option.
     options_heading: Annotated[str, Field(pattern=r"\S")]
     bullet: Annotated[str, Field(pattern=r"\S")]
     noul_names: tuple[str, str]  # What the model reads for `true` and for `false`.
-    line_break: str  # Closes a line that ends without punctuation.
-    spellings: dict[Annotated[str, Field(min_length=1, max_length=1)], str]
+    line_break: str = ""  # For a tokenizer without line feeds: closes a line that ends without punctuation.
+    spellings: dict[Annotated[str, Field(min_length=1, max_length=1)], str] = {}
 
     window_tokens: PositiveInt  # A longer state is read in windows of at most this size.
     group_options: PositiveInt  # More options are shown in groups of at most this size.

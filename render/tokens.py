@@ -14,6 +14,8 @@ from render.errors import too_long
 PROBE_CHARACTERS = 1_000_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Some added tokens steer the model without being flagged as special, such as Qwen's <think>.
+_MARKUP = re.compile(r"<.+>|\[.+\]")
 
 
 @dataclass(frozen=True)
@@ -22,43 +24,66 @@ class Tokens:
     offsets: tuple[tuple[int, int], ...]  # The code points that each token covers.
 
 
+@dataclass(frozen=True)
+class Frame:
+    """What a backbone expects around a text. `lead` and `trail` are plain text, tokenized together with it."""
+
+    opening: Ids
+    closing: Ids
+    lead: str = ""
+    trail: str = ""
+
+
 class Tokenizer:
-    def __init__(self, definition: str) -> None:
-        """`definition` is the content of a tokenizer.json."""
-        self._text = tokenizers.Tokenizer.from_str(definition)
-        self._text.no_truncation()
-        self._text.no_padding()
-        self._text.encode_special_tokens = True
+    def __init__(self, definition: str, chat: tuple[str, str] | None = None) -> None:
+        """`definition` is the content of a tokenizer.json, and `chat` the text before and after a user's turn."""
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self.size: int = self._backend.get_vocab_size()
         model = json.loads(definition)["model"]
         unknown = model.get("unk_token")
-        self._unknown_id = model.get("unk_id") if unknown is None else self._text.token_to_id(unknown)
-        added = self._text.get_added_tokens_decoder()
-        self._control = {index for index, token in added.items() if token.special} - {self._unknown_id}
-        framed = self._text.encode("a")
-        first, last = (framed.sequence_ids.index(0), len(framed.ids) - framed.sequence_ids[::-1].index(0))
-        # The control tokens that the backbone expects around a text, such as T5's end token.
-        self.opening: Ids = tuple(framed.ids[:first])
-        self.closing: Ids = tuple(framed.ids[last:])
-        self._text.post_processor = None  # It would trim the offsets.
+        self.unknown_id: int | None = model.get("unk_id") if unknown is None else self._backend.token_to_id(unknown)
+        added = self._backend.get_added_tokens_decoder().items()
+        self._control = {index for index, token in added if token.special or _MARKUP.fullmatch(token.content)}
+        self._control.discard(self.unknown_id)
+
+        framed = self._backend.encode("a")
+        self._backend.post_processor = None  # It would trim the offsets.
+        if chat:
+            self.frame = self._chat_frame(*chat)
+        else:
+            inside = [index for index, sequence in enumerate(framed.sequence_ids) if sequence is not None]
+            self.frame = Frame(tuple(framed.ids[: inside[0]]), tuple(framed.ids[inside[-1] + 1 :]))
+        self._backend.encode_special_tokens = True
         self.lacks = lru_cache(maxsize=65536)(self._lacks)
+
+    def _chat_frame(self, before: str, after: str) -> Frame:
+        head, tail = self._backend.encode(before), self._backend.encode(after)
+        stop = max((at + 1 for at, token in enumerate(head.ids) if token in self._control), default=0)
+        start = min((at for at, token in enumerate(tail.ids) if token in self._control), default=len(tail.ids))
+        lead = before[head.offsets[stop - 1][1] :] if stop else before
+        trail = after[: tail.offsets[start][0]] if start < len(tail.ids) else after
+        return Frame(tuple(head.ids[:stop]), tuple(tail.ids[start:]), lead, trail)
 
     def _lacks(self, character: str) -> bool:
         """Whether the character would become the unknown token, or nothing at all."""
         if character.isspace():
             return False
         ids = self.encode(character).ids
-        return self._unknown_id in ids or ids in ((), self.encode(" ").ids)
+        return self.unknown_id in ids or ids in ((), self.encode(" ").ids)
 
     def encode(self, text: str) -> Tokens:
         text = _SURROGATE.sub("\ufffd", text)  # Half an emoji has no UTF-8 form.
-        encoding = self._text.encode(text)
+        encoding = self._backend.encode(text)
         if self._control.isdisjoint(encoding.ids):
             return Tokens(tuple(encoding.ids), tuple(encoding.offsets))
-        # A vocabulary may hold its control tokens as ordinary pieces too: spell those a character at a time.
+        # A vocabulary may match control tokens in plain text too: spell those a character at a time.
         pairs = []
         for token, (start, stop) in zip(encoding.ids, encoding.offsets, strict=True):
             if token in self._control:
-                pairs += [(part, (at, at + 1)) for at in range(start, stop) for part in self._text.encode(text[at]).ids]
+                for at in range(start, stop):
+                    pairs += [(part, (at, at + 1)) for part in self._backend.encode(text[at]).ids]
             else:
                 pairs.append((token, (start, stop)))
         return Tokens(tuple(token for token, _ in pairs), tuple(offset for _, offset in pairs))

@@ -7,10 +7,12 @@ from evaluation.records import Record
 from model.folder import Manifest
 
 
-def model_card(manifest: Manifest, trained: Sequence[Record], held: Sequence[Record], results: Mapping[str, str]) -> str:
-    temperatures = ", ".join(f"{name} {value}" for name, value in manifest.temperature_by_type.items())
+def model_card(
+    name: str, manifest: Manifest, trained: Sequence[Record], held: Sequence[Record], results: Mapping[str, str]
+) -> str:
+    temperatures = ", ".join(f"{kind} {value}" for kind, value in manifest.temperature_by_type.items())
     lines = [
-        f"# {manifest.name}",
+        f"# {name}",
         "",
         manifest.description,
         "",

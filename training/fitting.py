@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -29,7 +30,7 @@ MAX_GRADIENT_NORM = 1.0
 def question_logits(head: SchemaHead, features: Tensor, examples: Sequence[Example]) -> tuple[Tensor, ...]:
     prompts, device = prompts_of(examples), head.tap_gain.device
     logits: Tensor = head(features.to(device), index_nodes(prompts, device))
-    return logits.split([len(question.options) for prompt in prompts for question in prompt.questions])
+    return tuple(logits.split([len(question.options) for prompt in prompts for question in prompt.questions]))
 
 
 def mean_loss(head: SchemaHead, features: Tensor, examples: Sequence[Example]) -> Tensor:
@@ -59,7 +60,8 @@ def fit(
     optimizer = torch.optim.AdamW([{"params": members} for members, _ in groups], betas=(0.9, 0.98), fused=True)
     done = _restore(checkpoint, parameters, optimizer) if checkpoint.exists() else 0
     task = progress.add_task(title, total=len(batches), completed=done)
-    saved_at, recent = time.monotonic(), []
+    saved_at = time.monotonic()
+    recent: deque[float] = deque(maxlen=50)
     for step in range(done, len(batches)):
         for group, (_, peak) in zip(optimizer.param_groups, groups, strict=True):
             group["lr"] = peak * _one_cycle(step, len(batches))
@@ -69,7 +71,7 @@ def fit(
         if not nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM).isfinite():
             raise SetupError(f"{title}: the gradient is not finite at step {step + 1}. Lower the recipe's rates.")
         optimizer.step()
-        recent = [*recent[-49:], loss.item()]
+        recent.append(loss.item())
         progress.update(task, completed=step + 1, description=f"{title}, loss {sum(recent) / len(recent):.3f}")
         if step + 1 == len(batches) or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             _save(checkpoint, step + 1, parameters, optimizer)

@@ -11,18 +11,19 @@ import torch
 from peft import LoraConfig, inject_adapter_in_model
 from rich.progress import Progress
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
 from evaluation.calibration import fit_temperatures
 from evaluation.records import Record, read_records
 from model import folder
 from model.adapters import save_adapter
 from model.backbones.base import Backbone
-from model.backbones.loading import load_backbone, load_tokenizer
+from model.backbones.loading import load_backbone
+from model.encoders import trained_encoder
 from model.head import SchemaHead
 from model.head_files import check_taps, save_head
 from model.hub import locate, pin
 from model.runtime import has_fast_bfloat16, pick_device
-from render.branched import BranchedEncoder
 from render.errors import SetupError
 from training.card import model_card
 from training.examples import Example, make_example, split
@@ -46,13 +47,14 @@ def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, 
 
     with workspace(output, _identity(recipe, records)) as work:
         snapshot = locate(recipe.backbone.name, recipe.backbone.revision)
-        encoder = BranchedEncoder(recipe.template, load_tokenizer(snapshot))
+        backbone = load_backbone(snapshot, device, torch.float32)
+        encoder = trained_encoder(recipe.template, backbone, snapshot)
         frozen_examples, lora_examples, held_examples = (
             [make_example(record, encoder, rng) for record in part] for part in (first, second, held)
         )
-        extract = _extractor(recipe, load_backbone(snapshot, device, torch.float32))
+        extract = _extractor(recipe, backbone)
         torch.manual_seed(recipe.seed)
-        head = SchemaHead(recipe.head, extract.backbone.hidden_size, recipe.taps).to(device)
+        head = SchemaHead(recipe.head, backbone.hidden_size, recipe.taps).to(device)
         staged = work / "model"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
@@ -61,7 +63,7 @@ def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, 
         for stage in ["frozen", "lora"] if recipe.lora else ["frozen"]:
             if recipe.lora and stage == "lora":
                 config = _fit_lora(recipe.lora, head, extract, lora_examples, rng, work, progress)
-                save_adapter(extract.backbone.module, config, staged / folder.ADAPTER_FOLDER)
+                save_adapter(backbone.module, config, staged / folder.ADAPTER_FOLDER)
             else:
                 _fit_frozen(recipe, head, extract, frozen_examples, rng, work, progress)
             observations = observe(head, extract, held_examples, progress)
@@ -71,7 +73,6 @@ def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, 
 
         manifest = folder.Manifest(
             format_version=folder.FORMAT_VERSION,
-            name=output.name,
             description=recipe.description,
             release_date=date.today(),
             backbone=pin(recipe.backbone.name, snapshot),
@@ -79,9 +80,9 @@ def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, 
             has_adapter=recipe.lora is not None,
             temperature_by_type=fit_temperatures(observations),
         )
-        save_head(head, staged / folder.HEAD_FOLDER)
+        save_head(head, recipe.template.name, staged / folder.HEAD_FOLDER)
         folder.write_manifest(manifest, staged)
-        card = model_card(manifest, pool[: len(first) + len(second)], held, results)
+        card = model_card(output.name, manifest, pool[: len(first) + len(second)], held, results)
         (staged / folder.CARD_FILE).write_text(card, encoding="utf-8")
         staged.replace(output)
 
@@ -131,13 +132,9 @@ def _fit_lora(
     work: Path,
     progress: Progress,
 ) -> LoraConfig:
-    module, layers = extract.backbone.module, extract.backbone.layers
-    top = {str(index) for index in range(layers - stage.top_layers, layers)}
-    targets = [
-        name
-        for name, layer in module.named_modules()
-        if isinstance(layer, nn.Linear) and next(filter(str.isdigit, name.split(".")), None) in top
-    ]
+    module = extract.backbone.module
+    top = {part for layer in extract.backbone.stack[-stage.top_layers :] for part in layer.modules()}
+    targets = [name for name, part in module.named_modules() if part in top and isinstance(part, nn.Linear | Conv1D)]
     config = LoraConfig(r=stage.rank, lora_alpha=stage.alpha, target_modules=targets)
     inject_adapter_in_model(config, module)
     adapter = [parameter for parameter in module.parameters() if parameter.requires_grad]

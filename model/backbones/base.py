@@ -1,28 +1,56 @@
 """What every backbone offers to the head."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import Enum, auto
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from model.head import Tap
 from render.blocks import Block, Prompt
+from render.images import Vision
+
+MAX_POSITIONS = 2**31  # For a backbone that states no limit of its own.
+
+
+class Sharing(Enum):
+    """Which parents a block may have."""
+
+    NONE = auto()
+    PREFIX = auto()  # One, and the result is that of the two read as one text.
+    WINDOWS = auto()  # Any number, which do not see the child.
 
 
 class Backbone(ABC):
     """Features are [tokens, taps, hidden], with no padding among the tokens."""
 
+    sharing = Sharing.NONE
+    chat = False  # Whether its text goes inside the tokenizer's chat template.
+    vision: Vision | None = None
+    max_positions = MAX_POSITIONS
+
     def __init__(self, module: PreTrainedModel) -> None:
         self.module = module
-        self.config = module.config.get_text_config()
+        self.text_model: PreTrainedModel = getattr(module, "language_model", module)
+        self.config = self.text_model.config
         self.layers: int = self.config.num_hidden_layers
         self.hidden_size: int = self.config.hidden_size
+        # The layers that a tap can name. Empty where an architecture keeps no list of them.
+        lists = (part for part in self.text_model.modules() if isinstance(part, nn.ModuleList))
+        self.stack: list[nn.Module] = next((list(part) for part in lists if len(part) == self.layers), [])
+        self.lock = threading.Lock()  # Held for a pass, since taps and the active adapter are state on the module.
+        self.active_adapter: str | None = None
 
     @property
     def device(self) -> torch.device:
         return self.module.device
+
+    @abstractmethod
+    def cost(self, blocks: Sequence[Block]) -> int:
+        """The tokens that `prefill` computes, padding included."""
 
     @abstractmethod
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
@@ -30,4 +58,4 @@ class Backbone(ABC):
 
     @abstractmethod
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
-        """The plain path: the features of each prompt, from one full padded row apiece."""
+        """The plain path: the features of each prompt, from full padded rows that share nothing."""

@@ -1,33 +1,86 @@
-"""Loads a backbone and its tokenizer from a transformers snapshot."""
+"""Builds the right kind of backbone from a transformers snapshot or configuration."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
-import transformers
+from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding, PreTrainedConfig, PreTrainedModel
+from transformers.models.auto import modeling_auto
 
 from model.backbones.base import Backbone
+from model.backbones.causal import CausalBackbone, can_share
+from model.backbones.pixtral import PixtralReader
+from model.backbones.stock import StockBackbone
 from model.backbones.t5 import T5Backbone
 from model.files import reading
 from render.errors import SetupError
-from render.tokens import Tokenizer
+
+_NUMBER = re.compile(r"\d+")
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
-    path = folder / "tokenizer.json"
-    with reading(path):
-        return Tokenizer(path.read_text(encoding="utf-8"))
-
-
-def load_backbone(folder: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
-    with reading(folder):
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        if config.model_type != "t5":
-            raise SetupError(f"{folder} holds a {config.model_type} model; only T5 backbones are supported.")
-        if config.dense_act_fn == "gelu_new":
+def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
+    if not (snapshot / "config.json").is_file():
+        raise SetupError(f"{snapshot} is not a transformers snapshot: it has no config.json.")
+    with reading(snapshot):
+        config = AutoConfig.from_pretrained(snapshot, trust_remote_code=False)
+        if getattr(config, "dense_act_fn", None) == "gelu_new":
             config.dense_act_fn = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
-        module, report = transformers.T5EncoderModel.from_pretrained(
-            folder, config=config, dtype=dtype, use_safetensors=True, output_loading_info=True
+        whole, report = _auto_class(config).from_pretrained(
+            snapshot,
+            config=config,
+            dtype=dtype,
+            device_map=device,
+            use_safetensors=True,
+            trust_remote_code=False,
+            ignore_mismatched_sizes=True,  # Reported below, by name.
+            output_loading_info=True,
         )
-    if missing := sorted(report["missing_keys"]):
-        raise SetupError(f"{folder} lacks the tensor {missing[0]}.")
-    return T5Backbone(module.to(device).eval().requires_grad_(False))
+        backbone = _wrap(whole, snapshot)
+    # transformers fills a missing or misshapen tensor with random numbers.
+    kept = {id(tensor) for tensor in backbone.module.state_dict(keep_vars=True).values()}
+    used = {name for name, t in whole.state_dict(keep_vars=True).items() if id(t) in kept and "pooler." not in name}
+    if missing := sorted(used.intersection(report["missing_keys"])):
+        raise SetupError(f"{snapshot} lacks the tensor {missing[0]}.")
+    for name, found, needed in sorted(report["mismatched_keys"]):
+        if name in used:
+            raise SetupError(f"{snapshot}: {name} has shape {list(found)}, but config.json needs {list(needed)}.")
+    # It also skips the layers past the count in config.json. A task's own head is rightly left out.
+    shapes = {_NUMBER.sub("", name) for name in used}
+    if extra := sorted(name for name in report["unexpected_keys"] if _NUMBER.sub("", name) in shapes):
+        raise SetupError(f"{snapshot} has the tensor {extra[0]}, which config.json has no place for.")
+    return backbone
+
+
+def random_backbone(settings: Mapping[str, Any], files: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
+    """The same random weights on every call, for tests. `files` holds the image settings, if any are needed."""
+    with reading("The tiny configuration"), torch.random.fork_rng(devices=[]):
+        if "model_type" not in settings:
+            raise ValueError("model_type is missing.")
+        torch.manual_seed(0)
+        config = AutoConfig.for_model(**settings)
+        return _wrap(_auto_class(config).from_config(config, dtype=dtype).to(device), files)
+
+
+def _auto_class(config: PreTrainedConfig) -> Any:
+    """Neither class has a language-model head, and the first has no decoder."""
+    encoder_only = config.model_type in modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
+    return AutoModelForTextEncoding if encoder_only and config.model_type.endswith("t5") else AutoModel
+
+
+def _wrap(whole: PreTrainedModel, files: Path) -> Backbone:
+    config = whole.config
+    whole.eval().requires_grad_(False)
+    if config.model_type == "t5":
+        return T5Backbone(whole)
+    if config.is_encoder_decoder:
+        return StockBackbone(whole.get_encoder(), chat=False)
+    # BERT and its kin are listed as causal too, for the rare checkpoint that is configured as a decoder.
+    kinds = {config.model_type, config.get_text_config().model_type}
+    chat = not kinds.isdisjoint(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES) and kinds.isdisjoint(
+        modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    )
+    reader = PixtralReader(whole, files) if config.model_type == "mistral3" else None
+    stock = StockBackbone(whole, chat=chat, reader=reader)
+    return CausalBackbone(whole, chat=chat, reader=reader) if can_share(stock) else stock

@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from model.backbones.base import Backbone
+from model.backbones.base import Backbone, Sharing
 from model.head import Tap
 from render.blocks import Block, Prompt
 
@@ -41,13 +41,17 @@ class _Tile:
 
 
 class T5Backbone(Backbone):
+    sharing = Sharing.WINDOWS
+
     def __init__(self, module: PreTrainedModel) -> None:
         super().__init__(module)
-        self._stack: Any = module.encoder
+        self._encoder: Any = module.encoder
         self._reach: int = self.config.relative_attention_max_distance
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
-        hidden = self._stack.embed_tokens(torch.tensor([t for block in blocks for t in block.ids], device=self.device))
+        hidden = self._encoder.embed_tokens(
+            torch.tensor([t for block in blocks for t in block.ids], device=self.device)
+        )
         lengths = [len(block.ids) for block in blocks]
         tiles = list(_tiles(blocks))
         heights = [tile.height for tile in tiles]
@@ -58,7 +62,7 @@ class T5Backbone(Backbone):
                 kept[tile] = self._bias(tile, by_distance)
 
         tapped: dict[Tap, Tensor] = {}
-        for index, layer in enumerate(self._stack.block):
+        for index, layer in enumerate(self._encoder.block):
             attend, feed_forward = layer.layer
             attention, normed = attend.SelfAttention, attend.layer_norm(hidden)
             q, k, v = (
@@ -79,13 +83,16 @@ class T5Backbone(Backbone):
             hidden = torch.cat([feed_forward(rows) for rows in hidden.split(FEED_FORWARD_ROWS)])
             if index in taps:
                 tapped[index] = hidden
-        tapped["final"] = self._stack.final_layer_norm(hidden)
+        tapped["final"] = self._encoder.final_layer_norm(hidden)
         return torch.stack([tapped[tap] for tap in taps], dim=1)
+
+    def cost(self, blocks: Sequence[Block]) -> int:
+        return sum(len(block.ids) for block in blocks)
 
     def _bias_by_distance(self) -> Tensor:
         """[heads, 2 * reach + 2]: each distance from -reach to reach, past which the bias is constant; then a mask."""
         size = self._reach + 1
-        square = self._stack.block[0].layer[0].SelfAttention.compute_bias(size, size)[0]
+        square: Tensor = self._encoder.block[0].layer[0].SelfAttention.compute_bias(size, size)[0]
         table = torch.cat([square[:, -1, :-1], square[:, 0, :]], dim=1)
         return functional.pad(table, (0, 1), value=-torch.inf)
 
@@ -99,16 +106,16 @@ class T5Backbone(Backbone):
             column = distance.clamp(-self._reach, self._reach) + self._reach
             rows.append(column.masked_fill(~visible.repeat_interleave(lengths), 2 * self._reach + 1))
         columns = torch.cat(rows).to(self.device)
-        return by_distance.gather(1, columns.view(1, -1).expand(len(by_distance), -1)).unflatten(1, columns.shape)
+        return by_distance.gather(1, columns.view(1, -1).expand(len(by_distance), -1)).view(-1, *columns.shape)
 
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
         rows = [torch.tensor(prompt.ids, device=self.device) for prompt in prompts]
-        hidden = self._stack.embed_tokens(pad_sequence(rows, batch_first=True))
+        hidden = self._encoder.embed_tokens(pad_sequence(rows, batch_first=True))
         bias = torch.stack([self._dense_bias(prompt, hidden.shape[1]) for prompt in prompts])
         states: dict[Tap, Tensor] = {}
-        for index, layer in enumerate(self._stack.block):
+        for index, layer in enumerate(self._encoder.block):
             states[index] = hidden = layer(hidden, position_bias=bias)[0]
-        states["final"] = self._stack.final_layer_norm(hidden)
+        states["final"] = self._encoder.final_layer_norm(hidden)
         features = torch.stack([states[tap] for tap in taps], dim=2)
         return [padded[: len(row)] for padded, row in zip(features, rows, strict=True)]
 
@@ -124,7 +131,7 @@ class T5Backbone(Backbone):
         for index, block in enumerate(prompt.blocks):
             for parent in block.parents:
                 visible |= (owner == index)[:, None] & (owner == prompt.blocks.index(parent))
-        stock: Tensor = self._stack.block[0].layer[0].SelfAttention.compute_bias(width, width)[0]
+        stock: Tensor = self._encoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0]
         return stock[:, positions[:, None], positions].masked_fill(~visible.to(self.device), -torch.inf)
 
 

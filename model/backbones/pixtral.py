@@ -1,0 +1,58 @@
+"""The vision half of a Mistral3 model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from model.files import read_settings
+from render.blocks import Picture
+from render.images import Vision
+
+SETTINGS_FILE = "processor_config.json"
+_BREAK_ID, _END_ID = 12, 13  # [IMG_BREAK] and [IMG_END] in every Mistral3 vocabulary.
+
+
+class _Size(BaseModel):
+    longest_edge: PositiveInt
+
+
+class _ImageSettings(BaseModel):
+    image_mean: tuple[float, float, float]
+    image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+    size: _Size
+
+
+class _Processor(BaseModel):
+    image_processor: _ImageSettings
+
+
+class PixtralReader:
+    def __init__(self, module: Any, snapshot: Path) -> None:
+        self._module = module
+        self._settings = read_settings(snapshot / SETTINGS_FILE, _Processor).image_processor
+        cell = module.config.vision_config.patch_size * module.config.spatial_merge_size
+        self.vision = Vision(self._settings.size.longest_edge, cell, module.config.image_token_id, _BREAK_ID, _END_ID)
+
+    def embed(self, ids: Tensor, pictures: Sequence[Picture]) -> Tensor:
+        """The embeddings of `ids`, with the pictures in the places of the image tokens."""
+        embeddings: Tensor = self._module.get_input_embeddings()(ids)
+        features = torch.cat([self._features(picture) for picture in pictures])
+        return embeddings.index_put((ids == self.vision.image_id,), features.to(embeddings.dtype))
+
+    def _features(self, picture: Picture) -> Tensor:
+        """One image at a time: images never see each other, and together they would need a mask over all patches."""
+        mean, std = torch.tensor(self._settings.image_mean), torch.tensor(self._settings.image_std)
+        pixels = ((torch.from_numpy(picture) / 255 - mean) / std).permute(2, 0, 1)[None]
+        # transformers squeezes away the token dimension when it is 1, so an image of one token goes in twice.
+        copies = 2 if max(picture.shape[:2]) == self.vision.cell else 1
+        output = self._module.get_image_features(
+            pixel_values=pixels.expand(copies, -1, -1, -1).to(self._module.device, self._module.dtype),
+            image_sizes=torch.tensor([picture.shape[:2]] * copies, device=self._module.device),
+            return_dict=True,
+        )
+        features: Tensor = output.pooler_output[0]
+        return features

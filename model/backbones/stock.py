@@ -1,0 +1,106 @@
+"""Any transformers model, through its own forward pass over padded rows."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+from model.backbones.base import MAX_POSITIONS, Backbone
+from model.backbones.pixtral import PixtralReader
+from model.head import Tap
+from render.blocks import Block, Prompt
+
+Row = Sequence[Block]  # Blocks read as one text.
+
+
+class StockBackbone(Backbone):
+    def __init__(self, module: PreTrainedModel, *, chat: bool, reader: PixtralReader | None = None) -> None:
+        super().__init__(module)
+        self.chat = chat
+        self.vision = reader.vision if reader else None
+        self.max_positions = self._usable_positions()
+        self._reader = reader
+        self._pad_id: int = getattr(self.config, "pad_token_id", None) or 0
+        takes_cache = "use_cache" in inspect.signature(self.text_model.forward).parameters
+        self._defaults = {"use_cache": False} if takes_cache else {}
+
+    def _usable_positions(self) -> int:
+        limit = getattr(self.config, "max_position_embeddings", None) or 0
+        table = getattr(getattr(self.text_model, "embeddings", None), "position_embeddings", None)
+        if (padding := getattr(table, "padding_idx", None)) is not None:
+            limit -= padding + 1  # RoBERTa and its kin count positions from after the padding index.
+        return limit if limit > 0 else MAX_POSITIONS
+
+    @property
+    def rescales_positions(self) -> bool:
+        """These rotary encodings depend on the longest row of the batch."""
+        return any(kind in str(getattr(self.config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
+
+    @cached_property
+    def _pads(self) -> bool:
+        """Whether rows may share a batch. Some architectures, convolutional ones for instance, read masked tokens."""
+        mask = torch.tensor([[1, 1, 1, 1, 0, 0, 0, 0]], device=self.device)
+        with torch.no_grad():
+            first, second = (
+                self.run(["final"], input_ids=torch.where(mask == 1, 5, filler), attention_mask=mask)[0, :4]
+                for filler in (6, 7)
+            )
+        return torch.equal(first, second) and not self.rescales_positions
+
+    def cost(self, blocks: Sequence[Block]) -> int:
+        return len(blocks) * max(len(block.ids) for block in blocks)
+
+    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
+        return torch.cat(self._read([[block] for block in blocks], taps))
+
+    def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
+        """A prompt whose options are in groups takes a row for each group."""
+        rows = [
+            (prompt, (*block.parents, block))
+            for prompt in prompts
+            for block in prompt.blocks
+            if not any(block in other.parents for other in prompt.blocks)
+        ]
+        found: dict[tuple[Prompt, Block], Tensor] = {}
+        for (prompt, row), features in zip(rows, self._read([row for _, row in rows], taps), strict=True):
+            for block, part in zip(row, features.split([len(block.ids) for block in row]), strict=True):
+                found[prompt, block] = part
+        return [torch.cat([found[prompt, block] for block in prompt.blocks]) for prompt in prompts]
+
+    def _read(self, rows: Sequence[Row], taps: Sequence[Tap]) -> list[Tensor]:
+        features = []
+        for batch in [rows] if self._pads else [[row] for row in rows]:
+            inputs = self.inputs(batch)
+            lengths = inputs["attention_mask"].sum(1).tolist()
+            features += [padded[:length] for padded, length in zip(self.run(taps, **inputs), lengths, strict=True)]
+        return features
+
+    def inputs(self, rows: Sequence[Row]) -> dict[str, Tensor]:
+        """The rows, padded on the right, as arguments of the text model."""
+        tokens = [torch.tensor([t for block in row for t in block.ids], dtype=torch.long) for row in rows]
+        ids = pad_sequence(tokens, batch_first=True, padding_value=self._pad_id).to(self.device)
+        mask = pad_sequence([torch.ones_like(row) for row in tokens], batch_first=True).to(self.device)
+        pictures = [picture for row in rows for block in row for picture in block.pictures]
+        if self._reader and pictures:
+            return {"inputs_embeds": self._reader.embed(ids, pictures), "attention_mask": mask}
+        return {"input_ids": ids, "attention_mask": mask}
+
+    def run(self, taps: Sequence[Tap], **inputs: Any) -> Tensor:
+        """[rows, tokens, taps, hidden]. Hooks keep only the tapped layers, and give the last one before its norm."""
+        tapped: dict[Tap, Tensor] = {}
+
+        def keep(tap: int, _layer: nn.Module, _arguments: object, output: Any) -> None:
+            tapped[tap] = (output if isinstance(output, Tensor) else output[0]).clone()
+
+        hooks = [self.stack[tap].register_forward_hook(partial(keep, tap)) for tap in taps if tap != "final"]
+        try:
+            tapped["final"] = self.text_model(**self._defaults | inputs).last_hidden_state
+        finally:
+            for hook in hooks:
+                hook.remove()
+        return torch.stack([tapped[tap] for tap in taps], dim=2)

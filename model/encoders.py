@@ -1,0 +1,81 @@
+"""Fits a layout to a backbone and its tokenizer, or says why the backbone cannot do it."""
+
+import re
+from datetime import date
+from pathlib import Path
+
+from transformers import AutoTokenizer
+
+from model.backbones.base import Backbone, Sharing
+from model.files import reading
+from render.blocks import Encoder
+from render.errors import SetupError
+from render.joint import JointEncoder
+from render.separate import SeparateEncoder
+from render.template import Template
+from render.tokens import Tokenizer
+
+JOINT_CONTEXT = 32768  # The published checkpoints' limit.
+
+_CONTENT = "SCHEMA-HEAD-CONTENT"
+# Ministral's template may add a default system message, which the published heads never saw.
+_MISTRAL_SYSTEM = re.compile(r"\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]", re.DOTALL)
+# Some templates print today's date. A prompt must not change overnight.
+_FIXED_DAY = date(2025, 1, 1)
+
+
+def trained_encoder(template: Template, backbone: Backbone, files: Path) -> Encoder:
+    kind = backbone.config.model_type
+    if template.layout == "branched" and backbone.sharing is Sharing.NONE:
+        raise SetupError(
+            f"This {kind} backbone cannot do the branched layout, which needs a T5 encoder or a full-attention "
+            'causal model. Use layout = "paired".'
+        )
+    windowed = template.layout == "branched" and template.window_tokens < template.max_state_tokens
+    if windowed and backbone.sharing is not Sharing.WINDOWS:
+        raise SetupError(f"A {kind} backbone cannot read a state in windows. Set window_tokens to max_state_tokens.")
+    tokenizer = load_tokenizer(files, backbone)
+    return SeparateEncoder(template, tokenizer, causal=backbone.chat, max_positions=backbone.max_positions)
+
+
+def joint_encoder(backbone: Backbone, files: Path, *, max_nodes: int, preview: bool, isolate: bool) -> Encoder:
+    return JointEncoder(
+        load_tokenizer(files, backbone),
+        context_length=min(JOINT_CONTEXT, backbone.max_positions),
+        max_nodes=max_nodes,
+        preview=preview,
+        share=backbone.sharing is Sharing.PREFIX,
+        isolate=isolate,
+        vision=backbone.vision,
+    )
+
+
+def load_tokenizer(files: Path, backbone: Backbone) -> Tokenizer:
+    path = files / "tokenizer.json"
+    with reading(path):
+        definition = path.read_text(encoding="utf-8")
+        tokenizer = Tokenizer(definition, _chat_wrapper(files, backbone) if backbone.chat else None)
+    if tokenizer.size > (rows := backbone.config.vocab_size):
+        raise SetupError(f"{path} has {tokenizer.size} tokens, but the backbone's vocabulary has only {rows}.")
+    return tokenizer
+
+
+def _chat_wrapper(files: Path, backbone: Backbone) -> tuple[str, str] | None:
+    """The text before and after one user turn, up to where the answer would begin."""
+    with reading(files):
+        tokenizer = AutoTokenizer.from_pretrained(files, trust_remote_code=False)
+        if not tokenizer.chat_template:
+            if backbone.vision:
+                raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")
+            return None
+        text = tokenizer.apply_chat_template(
+            [{"role": "user", "content": _CONTENT}],
+            tokenize=False,
+            add_generation_prompt=True,
+            enable_thinking=False,
+            strftime_now=_FIXED_DAY.strftime,
+        )
+    before, found, after = _MISTRAL_SYSTEM.sub("", str(text)).partition(_CONTENT)
+    if not found:
+        raise SetupError(f"The chat template in {files} leaves out the user's message.")
+    return before, after
