@@ -1,0 +1,13 @@
+"""For Hugging Face Inference Endpoints: copy this file into the model's repository. See docs/deployment.md."""
+
+from typing import Any
+
+from scoring import load_scorer
+
+
+class EndpointHandler:
+    def __init__(self, path: str = "") -> None:
+        self._scorer, _ = load_scorer(model=path or None)
+
+    def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
+        return self._scorer.score(data.get("inputs", data))
