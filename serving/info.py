@@ -1,0 +1,55 @@
+"""The bodies of the routes that describe the server."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from render import schema_v1
+from scoring.served import ServedModel
+
+ALIAS = "jev-latest"
+
+
+def model_list(models: Sequence[ServedModel]) -> dict[str, Any]:
+    """TypeSafe's list and OpenAI's, in one object."""
+    by_name = {model.name: model for model in models}
+    by_name.setdefault(ALIAS, models[0])
+    return {
+        "models": [
+            {"name": name, "description": model.description, "release_date": model.release_date.isoformat()}
+            for name, model in by_name.items()
+        ],
+        "object": "list",
+        "data": [
+            {"id": model.name, "object": "model", "owned_by": "schema-head", "label_scheme": schema_v1.NAME}
+            for model in models
+        ],
+    }
+
+
+def model_info(model: ServedModel) -> dict[str, Any]:
+    return {
+        "model_path": model.path,
+        "served_model_name": model.name,
+        "is_generation": False,
+        "has_image_understanding": model.encoder.reads_images,
+        "model_type": "schema-head",
+        "architectures": [type(model.network.backbone.module).__name__, type(model.network.head).__name__],
+    }
+
+
+def server_info(model: ServedModel) -> dict[str, Any]:
+    return {
+        "model_path": model.path,
+        "served_model_name": model.name,
+        # Nothing is kept from one request to the next.
+        "disable_radix_cache": True,
+        "mm_preprocess_cache_size_mb": 0,
+        "enable_prefix_mm_cache": False,
+        "enable_mm_global_cache": False,
+        "speculative_algorithm": None,
+        "context_length": model.encoder.context_length,
+        "dtype": model.info()["dtype"],
+        "attention_backend": model.network.backbone.config._attn_implementation,
+        "version": version("schema-head"),
+    }

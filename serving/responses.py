@@ -1,0 +1,30 @@
+"""JSON responses, and the two error envelopes that clients parse."""
+
+import json
+from typing import Any
+
+from starlette.responses import JSONResponse
+
+from render.errors import RequestError
+
+RETRY_AFTER_SECONDS = 1
+
+# Hosted clients look for these names in `detail`.
+_DETAIL_TYPES = {"unauthorized": "authentication_error", "too_long": "max_tokens_exceeded"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(RETRY_AFTER_SECONDS)}}
+
+
+class JsonResponse(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        # An id may hold half an emoji, which has no UTF-8 form; backslashreplace writes its JSON escape.
+        text = json.dumps(content, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        return text.encode("utf-8", "backslashreplace")
+
+
+def error_response(error: RequestError) -> JsonResponse:
+    detail_type = _DETAIL_TYPES.get(error.code, error.code)
+    detail: object = {"error_type": detail_type, "message": error.message}
+    if error.status == 422:
+        detail = [{"loc": ["body", *error.path], "msg": error.message, "type": detail_type}]
+    summary = {"code": error.code, "message": error.message, "field": error.field, "type": error.kind}
+    return JsonResponse({"error": summary, "detail": detail}, error.status, _HEADERS.get(error.status))

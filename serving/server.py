@@ -1,0 +1,37 @@
+"""Listening: the socket, uvicorn, and the line that says the server is ready."""
+
+import json
+import socket
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from render.errors import SetupError
+
+KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep theirs, so that they close first.
+
+
+def bind(host: str, port: int) -> socket.socket:
+    """Claim the port before the model loads, so that a taken one is reported at once."""
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except (OSError, OverflowError) as error:
+        listener.close()
+        raise SetupError(f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port.") from None
+    return listener
+
+
+def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any]) -> None:
+    host, port = listener.getsockname()[:2]
+    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            print(json.dumps({"serving": url, **facts}), flush=True)
+
+    config = uvicorn.Config(app, log_level="warning", lifespan="on", ws="none", timeout_keep_alive=KEEP_ALIVE_SECONDS)
+    Server(config).run([listener])
