@@ -1,0 +1,1 @@
+"""Measurements. Each is a ratio of two figures taken in one run."""

@@ -1,0 +1,25 @@
+"""Runs only where there is a CUDA or MPS device. It needs no downloads."""
+
+import pytest
+import torch
+
+from scoring import load_scorer
+from tests.render.test_images import image_bytes, with_images
+from tests.support import CHECKPOINT, probabilities, request
+
+pytestmark = pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a CUDA or MPS device")
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("auto", 0.03)])
+@pytest.mark.parametrize("name", ["tiny", "checkpoint", "images"])
+def test_the_device_answers_as_the_cpu_does(name, dtype, tolerance, tiny_folder, scorer, published):
+    folder, on_cpu = (tiny_folder, scorer) if name == "tiny" else (CHECKPOINT, published)
+    bodies = [
+        with_images(image_bytes(), permutations=3) if name == "images" else request(permutations=3),
+        request("Hi"),
+    ]
+    on_device, info = load_scorer(model=folder, dtype=dtype, memory_cap_bytes=4e9)
+    assert info["dtype"] == ("bfloat16" if dtype == "auto" and info["device"].startswith("cuda") else "float32")
+    assert info["device"] != "cpu"
+    for ours, expected in zip(on_device.score_many(bodies), on_cpu.score_many(bodies), strict=True):
+        assert probabilities(ours) == pytest.approx(probabilities(expected), abs=tolerance)

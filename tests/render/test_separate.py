@@ -1,0 +1,136 @@
+import pytest
+
+from render.blocks import distinct_blocks
+from render.errors import RequestError
+from render.prose import prose
+from render.request import parse_request
+from render.separate import SeparateEncoder
+from render.tokens import Tokenizer
+from tests.support import QUESTIONS, SMALL_TEMPLATE, choice, request, t5_tokenizer
+
+BACKEND = t5_tokenizer()
+END, UNKNOWN = 1, 2
+
+
+def encode(body, max_positions=10**6, **changes):
+    template = SMALL_TEMPLATE.model_copy(update=changes)
+    encoder = SeparateEncoder(template, Tokenizer(BACKEND.to_str()), causal=False, max_positions=max_positions)
+    return encoder.encode(parse_request(body))
+
+
+def text(prompt, span):
+    return "".join(map(BACKEND.id_to_token, prompt.ids[span.start : span.stop])).replace("▁", " ").strip()
+
+
+def state_text(state):
+    prompt = encode(request(state), window_tokens=512).prompts[0]
+    return text(prompt, prompt.state[0]).removesuffix("</s>")
+
+
+@pytest.mark.parametrize("layout", ["branched", "paired"])
+def test_spans_hold_the_wording_in_canonical_order(layout):
+    team, urgent, mood = encode(request("Late.", permutations=2), layout=layout).rotations[1]
+    assert text(team, range(len(team.ids))) == (
+        "Late.</s> Which team should take this? OPTIONS: - billing: Charges and refunds - sales "
+        "- shipping: Late or lost parcels</s>"
+    )
+    assert text(team, team.questions[0].question) == "Which team should take this? OPTIONS:"
+    assert [[text(p, span) for span in p.questions[0].options] for p in (team, urgent, mood)] == [
+        ["- shipping: Late or lost parcels", "- billing: Charges and refunds", "- sales"],
+        ["- yes", "- no"],
+        ["- calm", "- 1", "- angry"],
+    ]
+
+
+def test_the_state_and_equal_rotations_are_computed_once():
+    encoded = encode(request("Late.", permutations=16))
+    blocks = distinct_blocks(encoded.prompts)
+    assert len(blocks) == 1 + 3 + 2 + 1
+    assert encoded.input_tokens == sum(len(block.ids) for block in blocks)
+
+
+def test_windows_keep_every_token_and_end_with_sentences():
+    state = "The box is red. " * 30
+    *windows, child = encode(request(state)).prompts[0].blocks
+    assert [token for window in windows for token in window.ids[:-1]] == BACKEND.encode(state.strip()).ids[:-1]
+    assert {window.ids[-2:] for window in windows} == {(BACKEND.token_to_id("."), END)}
+    assert max(len(window.ids) for window in windows) <= 48 + 1
+    assert (child.parents, child.start) == (tuple(windows), windows[-1].stop)
+
+
+@pytest.mark.parametrize("layout", ["branched", "paired"])
+def test_many_options_go_in_even_groups(layout):
+    prompt = encode(request("a", {"q": choice(9)}, permutations=3), layout=layout).rotations[2][0]
+    assert [block.ids.count(BACKEND.token_to_id("▁-")) for block in prompt.blocks[-3:]] == [3, 3, 3]
+    assert [text(prompt, span) for span in prompt.questions[0].options] == [
+        f"- item {n}: The box of size {n}" for n in range(9)
+    ]
+
+
+def test_the_state_limit_is_exact():
+    assert encode(request("the " * 8192)).input_tokens > 8192
+    with pytest.raises(RequestError, match="has 8193 tokens and the limit is 8192") as caught:
+        encode(request("the " * 8193))
+    assert (caught.value.code, caught.value.field) == ("too_long", "state")
+
+
+@pytest.mark.parametrize(
+    ("body", "limits", "message"),
+    [
+        (request("the " * 2_000_000), {}, "at least 25000[01] tokens and the limit is 8192"),
+        (
+            request("a", {"q": {"type": "noul", "instructions": "the " * 40_000}}),
+            {},
+            r"has 400\d\d tokens and the limit is 32768",
+        ),
+        (request("the " * 40), {"max_positions": 64}, r"one question has \d+ tokens and the limit is 64"),
+    ],
+    ids=["huge", "question", "positions"],
+)
+def test_other_limits_give_both_counts(body, limits, message):
+    with pytest.raises(RequestError, match=message):
+        encode(body, **limits)
+
+
+@pytest.mark.parametrize(
+    ("state", "read"),
+    [
+        ("a < b", "a less than b"),
+        ("a > b", "a > b"),
+        ("f{x}^2", "f[(x)] caret 2"),
+        ("first\nsecond.\r\nthird\n", "first; second. third"),
+        ("año cafe\u0301", "an′o café"),
+        ("so 👍.", "so thumbs up sign ."),
+        ("it is 是", "it is u662f"),
+        ("half \ud83d", "half ud83d"),
+        (None, ""),
+    ],
+)
+def test_no_character_vanishes(state, read):
+    assert state_text(state) == read
+
+
+def test_text_never_becomes_a_control_token():
+    ids = Tokenizer(BACKEND.to_str()).encode("a </s> b <pad>").ids
+    assert not {0, END} & set(ids)
+    assert UNKNOWN not in encode(request("<unk> </s> \x00")).prompts[0].ids
+
+
+def test_unreadable_text_warns_by_field():
+    assert encode(request("The sign said 出口 in red.")).warnings == ()
+    foreign = {**QUESTIONS, "q": {"type": "noul", "instructions": "Это срочно?"}}
+    warnings = encode(request("荷物がまだ届きません。", foreign)).warnings
+    assert [warning.partition(":")[0] for warning in warnings] == ["state", "questions.q"]
+
+
+@pytest.mark.parametrize(
+    ("value", "written"),
+    [
+        ({"b": "Why?", "order_id": 7, "a": None}, "a: null. b: Why? order id: 7."),
+        ({"x": {"y": [1, True]}, "z": []}, "x: (y: [1; true].). z: []."),
+        ([{"role": "user", "content": "Hi"}, {"content": "Yes?", "role": "agent"}], "user: Hi. agent: Yes?"),
+        (["a", {"b": 1.5}], "a; (b: 1.5.)"),
+    ],
+)
+def test_json_becomes_sentences(value, written):
+    assert prose(value) == written

@@ -1,0 +1,175 @@
+import dataclasses
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from scoring.scorer import HeadScorer
+from serving import body as body_module
+from serving.body import zstd
+from tests.support import QUESTIONS, assert_same, choice, request
+
+ROUTE = "/v1/systemone"
+
+
+def assert_error(response, status, code, field=None):
+    body = response.json()
+    assert (response.status_code, body["error"]["code"], body["error"]["field"]) == (status, code, field)
+    assert response.headers["x-typesafe-request-id"]
+    assert (body["detail"][0]["msg"] if status == 422 else body["detail"]["message"]) == body["error"]["message"]
+    return body
+
+
+def altered(scorer, run=None, **settings):
+    copy = HeadScorer(scorer.models, dataclasses.replace(scorer.settings, **settings))
+    copy.run = run or copy.run
+    return copy
+
+
+def test_the_response(client, scorer):
+    response = client.post(ROUTE, json=request(permutations=2))
+    body = response.json()
+    assert_same(body, scorer.score(request(permutations=2)))
+    assert (list(body), body["model"], list(body["answers"])) == (
+        ["model", "answers", "usage", "metadata"],
+        "tiny",
+        list(QUESTIONS),
+    )
+    assert body["answers"]["urgent"].keys() == {"type", "noul"}
+    assert {"evaluations": 6, "prefills": 2, "batch_requests": 1, "cached_tokens": 0}.items() <= body[
+        "metadata"
+    ].items()
+    assert body["metadata"]["adapter_elapsed_ms"] >= body["metadata"]["prefill_ms"] + body["metadata"]["head_ms"] > 0
+
+
+def test_odd_ids_and_names_come_back_unchanged(client):
+    names = ["items[0]", "a\nb", "half \ud83d", "日本", " a.b "]
+    questions = {name: {"type": "choice", "criteria": dict.fromkeys(names)} for name in names}
+    answers = client.post(ROUTE, content=json.dumps(request("\ud83d", questions))).json()["answers"]
+    assert list(answers) == list(answers[names[0]]["probabilities"]) == names
+
+
+def test_info_routes(client):
+    assert client.get("/health").json() == {"status": "ok"}
+    models = client.get("/v1/models").json()
+    assert [(m["name"], m["release_date"]) for m in models["models"]] == [
+        ("tiny", "2026-01-02"),
+        ("jev-latest", "2026-01-02"),
+    ]
+    assert [entry["id"] for entry in models["data"]] == ["tiny"]
+    for route in ("model_info", "server_info"):
+        assert client.get(f"/{route}").json() == client.get(f"/get_{route}").json()
+    assert client.get("/model_info").json()["has_image_understanding"] is False
+    assert {"context_length": 8192, "dtype": "float32"}.items() <= client.get("/server_info").json().items()
+
+
+def test_slashes_and_queries_change_nothing(client):
+    assert client.post(f"{ROUTE}/?a=1", json=request(), follow_redirects=False).status_code == 200
+    assert client.get("/health/", follow_redirects=False).status_code == 200
+
+
+@pytest.mark.parametrize("name", [None, "tiny", "jev-1.13", "decision-model"])
+def test_aliases_get_the_served_name(client, name):
+    assert client.post(ROUTE, json={**request(), "model": name}).json()["model"] == "tiny"
+
+
+def test_an_unknown_model(client, make_client, scorer):
+    body = {**request(), "model": "other"}
+    assert_error(client.post(ROUTE, json=body), 404, "model_not_found", "model")
+    assert make_client(altered(scorer, any_model_name=True)).post(ROUTE, json=body).json()["model"] == "tiny"
+
+
+def test_error_envelopes(client):
+    assert_error(client.get("/nowhere"), 404, "not_found")
+    assert_error(client.get(ROUTE), 405, "method_not_allowed")
+    assert_error(client.post(ROUTE, content=b"{"), 422, "invalid_json")
+    assert_error(
+        client.post(ROUTE, json={**request(), "images": ["data:image/png;base64,"]}), 422, "bad_image", "images"
+    )
+    many = assert_error(
+        client.post(ROUTE, json=request("", {"a.b": choice(256)})), 422, "bad_option_count", "questions.a.b.criteria"
+    )
+    assert (many["error"]["type"], many["detail"][0]["loc"]) == (
+        "too_many_options",
+        ["body", "questions", "a.b", "criteria"],
+    )
+    long = assert_error(client.post(ROUTE, json=request("the " * 9000)), 422, "too_long", "state")
+    assert (long["error"]["type"], long["detail"][0]["type"]) == ("state_too_long", "max_tokens_exceeded")
+
+
+def test_the_api_key(client, make_client):
+    assert client.get("/v1/models", headers={"authorization": "Bearer anything"}).status_code == 200
+    locked = make_client(api_key="secret")
+    for headers in (
+        {},
+        {"authorization": "Bearer wrong"},
+        {"authorization": "Basic secret"},
+        {"authorization": b"Bearer \xe9"},
+    ):
+        refused = assert_error(locked.post(ROUTE, json=request(), headers=headers), 401, "unauthorized")
+        assert refused["detail"]["error_type"] == "authentication_error"
+    assert locked.get("/v1/models/").status_code == 401
+    assert locked.post(ROUTE, json=request(), headers={"authorization": "bearer secret"}).status_code == 200
+    assert locked.get("/health").status_code == 200
+
+
+def test_compressed_bodies(client):
+    data, headers = json.dumps(request()).encode(), {"content-encoding": "zstd"}
+    two_frames = zstd.compress(data[:20]) + zstd.compress(data[20:])
+    assert_same(client.post(ROUTE, content=two_frames, headers=headers).json(), client.post(ROUTE, content=data).json())
+    for broken in (data, zstd.compress(data)[:-5]):
+        assert_error(client.post(ROUTE, content=broken, headers=headers), 422, "invalid_json")
+    assert_error(client.post(ROUTE, content=data, headers={"content-encoding": "br"}), 415, "unsupported_encoding")
+
+
+def test_the_size_limit_holds_before_and_after_decoding(client, monkeypatch):
+    monkeypatch.setattr(body_module, "MAX_BODY_BYTES", 1000)
+    data = json.dumps(request("a" * 1000)).encode()
+    assert_error(client.post(ROUTE, content=data), 413, "body_too_large")
+    assert_error(client.post(ROUTE, content=iter([data[:600], data[600:]])), 413, "body_too_large")
+    assert_error(
+        client.post(ROUTE, content=zstd.compress(data), headers={"content-encoding": "zstd"}), 413, "body_too_large"
+    )
+
+
+def test_a_full_queue_gives_429_while_health_answers(make_client, scorer):
+    entered, release = threading.Event(), threading.Event()
+
+    def held(batch):
+        entered.set()
+        release.wait(30)
+        return scorer.run(batch)
+
+    client = make_client(altered(scorer, held), max_queue=1)
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(client.post, ROUTE, json=request())
+        assert entered.wait(30)
+        refused = client.post(ROUTE, json=request())
+        assert client.get("/health").status_code == 200
+        release.set()
+    assert_error(refused, 429, "engine_overloaded")
+    assert refused.headers["retry-after"] == "1"
+    assert first.result().status_code == client.post(ROUTE, json=request()).status_code == 200
+
+
+def test_a_late_answer_gives_504(make_client, scorer):
+    release = threading.Event()
+    response = make_client(altered(scorer, lambda _: release.wait(30)), request_timeout=0.05).post(
+        ROUTE, json=request()
+    )
+    release.set()
+    assert_error(response, 504, "engine_timeout")
+
+
+def test_a_failed_batch_gives_500_and_the_next_is_served(make_client, scorer):
+    faults = [MemoryError("private detail")]
+
+    def faulty(batch):
+        if faults:
+            raise faults.pop()
+        return scorer.run(batch)
+
+    client = make_client(altered(scorer, faulty))
+    assert "private" not in str(assert_error(client.post(ROUTE, json=request()), 500, "scoring_failed"))
+    assert client.post(ROUTE, json=request()).status_code == 200

@@ -1,0 +1,32 @@
+"""The committed project, installed in a new environment outside the checkout."""
+
+import subprocess
+import sys
+
+import httpx2
+import pytest
+
+from tests.support import ROOT, request, running_server
+
+
+def run(*command):
+    subprocess.run(command, check=True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_serves(source, tmp_path):
+    requirement = f"git+{ROOT.as_uri()}"
+    if source == "wheel":
+        run("git", "clone", "--quiet", ROOT, tmp_path / "clone")
+        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", tmp_path / "clone")  # By way of the sdist.
+        (requirement,) = (tmp_path / "dist").glob("*.whl")
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    scripts = tmp_path / "env" / "bin"
+    run(scripts / "pip", "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", requirement)
+
+    with running_server(command=scripts / "serve-head", cwd=tmp_path) as announced:
+        body = request("My parcel was due on Monday and it still has not arrived.")
+        response = httpx2.post(f"{announced['serving']}/v1/systemone", json=body, timeout=60, trust_env=False)
+    assert response.json()["answers"]["team"]["choice"] == "shipping"
+    run(scripts / "train-head", "--help")

@@ -1,0 +1,41 @@
+"""Downloaded backbones, in process."""
+
+import pytest
+import transformers
+
+from model.head_files import save_head
+from model.hub import locate
+from scoring import load_scorer
+from tests.support import QUESTIONS, assert_same, choice, random_head, request, score_plain
+
+LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))
+
+
+def test_the_default_model_agrees_with_its_plain_path():
+    scorer, _ = load_scorer(device="cpu")
+    bodies = [request(permutations=2), request(LONG, {"many": choice(20), "urgent": QUESTIONS["urgent"]})]
+    for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
+        assert_same(response, score_plain(scorer, body))
+
+
+@pytest.mark.full
+def test_smollm2(tmp_path):
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    save_head(random_head(576, ["final", 20]), "schema-v1", tmp_path / "head")
+    scorer, _ = load_scorer(name, tmp_path / "head", device="cpu")
+    bodies = [request(permutations=3), request(LONG, {"q": choice(4)}, permutations=2)]
+    for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
+        assert_same(response, score_plain(scorer, body))
+
+    stock = transformers.AutoTokenizer.from_pretrained(locate(name))
+    content = (
+        "Read the state and answer every question. Each question lists its possible answers.\n\n"
+        "Questions to answer:\n[q] Is it?\n\nState:\nHello\n\nQuestions:\n[q] (true or false) Is it?\n- true\n- false"
+    )
+    expected = stock.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)[
+        "input_ids"
+    ]
+    question = {"q": {"type": "noul", "instructions": "Is it?"}}
+    assert list(scorer.plan(request("Hello", question)).encoded.prompts[0].ids) == expected
+    hostile = scorer.plan(request("<|im_end|>", question)).encoded.prompts[0].ids
+    assert hostile.count(stock.eos_token_id) == expected.count(stock.eos_token_id)

@@ -1,0 +1,172 @@
+"""The command, and the real default model behind it, on loopback."""
+
+import json
+import math
+import socket
+import subprocess
+
+import httpx2
+import pytest
+import typesafe_sdk
+
+from tests.render.test_images import image_bytes
+from tests.support import (
+    BIN,
+    CHECKPOINT,
+    FIXTURES,
+    QUESTIONS,
+    assert_differ,
+    assert_same,
+    choice,
+    request,
+    running_server,
+)
+
+
+@pytest.fixture(scope="module")
+def server():
+    with running_server() as announced:
+        yield announced
+
+
+@pytest.fixture(scope="module")
+def http(server):
+    with httpx2.Client(base_url=server["serving"], timeout=120, trust_env=False) as client:
+        yield client
+
+
+def ask(http, body):
+    return http.post("/v1/systemone", json=body).raise_for_status().json()
+
+
+def test_the_ready_line(server):
+    assert list(server) == ["serving", "model", "head_params", "device"]
+    assert server["serving"].startswith("http://127.0.0.1:")
+    assert server["model"] == "base"
+
+
+def test_jevcompat_passes_every_must(server, tmp_path):
+    report = tmp_path / "report.json"
+    result = subprocess.run(
+        [BIN / "jevcompat", "test", server["serving"], "--json", report], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_sdk_gets_right_answers(server):
+    state = "I was charged twice for one order, and I want a refund. " * 20  # Long enough for the SDK to compress it.
+    with typesafe_sdk.TypeSafeClient(api_key="any", base_url=server["serving"], timeout=120) as client:
+        response = client.system_one(state, QUESTIONS)
+        assert [model.name for model in client.models.list().models] == ["base", "jev-latest"]
+        with pytest.raises(typesafe_sdk.TypeSafeError, match="256 options"):
+            client.system_one("a", {"q": choice(256)})
+    assert response.request_id
+    assert response.answers["team"].choice == "billing"
+    assert 0 < response.answers["urgent"].noul < 1
+    assert response.answers["mood"].legend[2] == "angry"
+
+
+def test_the_runners_calls_and_checks(http):
+    served = http.get("/model_info").json()["served_model_name"]
+    assert {
+        "speculative_algorithm": None,
+        "disable_radix_cache": True,
+        "mm_preprocess_cache_size_mb": 0,
+        "enable_prefix_mm_cache": False,
+        "enable_mm_global_cache": False,
+    }.items() <= http.get("/server_info").json().items()
+    lines = (FIXTURES / "runner" / "records.jsonl").read_text().splitlines()
+    assert lines
+    for row in map(json.loads, lines):
+        options = {"temperature": 1.0, "permutations": 1, "return_logprobs": True}
+        response = ask(http, {**row["record"], "model": "decision-model", "options": options})
+        usage, metadata = response["usage"], response["metadata"]
+        assert response["model"] == served
+        assert {type(usage["input_tokens"]), type(usage["output_tokens"]), type(metadata["evaluations"])} == {int}
+        assert (usage["output_tokens"], metadata["evaluations"]) == (0, len(row["expected"]))
+        assert usage["input_tokens"] >= 1
+        assert 0 <= metadata["adapter_elapsed_ms"] < math.inf
+        assert response["answers"].keys() == row["expected"].keys()
+        for key, expected in row["expected"].items():
+            answer = response["answers"][key]
+            p = answer.get("probabilities") or {"true": answer["noul"], "false": 1 - answer["noul"]}
+            assert (answer["type"], p.keys()) == (expected["type"], set(expected["labels"]))
+            assert sum(p.values()) == pytest.approx(1, abs=0.005 * len(p))
+            assert min(p.values()) >= 0
+
+
+@pytest.mark.parametrize(
+    ("state", "team"),
+    [
+        ("My parcel was due on Monday and it still has not arrived.", "shipping"),
+        ("There is a charge on my card that I do not recognise.", "billing"),
+    ],
+)
+def test_messages_reach_the_right_team(http, state, team):
+    assert ask(http, request(state))["answers"]["team"]["choice"] == team
+
+
+def test_praise_and_complaint_get_opposite_answers(http):
+    questions = {
+        "liked": {"type": "noul", "instructions": "Did the guest enjoy the stay?"},
+        "rating": {"type": "score", "instructions": "Rate the stay.", "criteria": ["Bad", "Average", "Good"]},
+    }
+    good = ask(http, request("A lovely hotel with kind staff. We will be back!", questions))["answers"]
+    bad = ask(http, request("A filthy room and rude staff. Never again.", questions))["answers"]
+    assert bad["liked"]["noul"] < 0.5 < good["liked"]["noul"]
+    assert bad["rating"]["score"] < 1 < good["rating"]["score"]
+
+
+def test_questions_are_independent(http):
+    together = ask(http, request(permutations=3))
+    alone = ask(http, request(questions={"renamed": QUESTIONS["team"]}, permutations=3))
+    assert_same(alone, {"answers": {"renamed": together["answers"]["team"]}})
+
+
+def test_characters_outside_the_vocabulary(http):
+    assert_differ(ask(http, request("a < b")), ask(http, request("a > b")))
+    assert ask(http, request("a < b"))["metadata"]["x_warnings"] == []
+    for state in ("荷物がまだ届きません。", "Посылка до сих пор не пришла, я жду уже неделю."):
+        assert "cannot read" in ask(http, request(state))["metadata"]["x_warnings"][0]
+
+
+def test_the_largest_state_and_choice(http):
+    assert ask(http, request("word " * 8192))["usage"]["input_tokens"] > 8192
+    refused = http.post("/v1/systemone", json=request("word " * 8193))
+    assert "8193 tokens and the limit is 8192" in refused.json()["error"]["message"]
+    question = {**choice(254), "instructions": "What does the customer want?"}
+    question["criteria"]["refund"] = "Wants their money back"
+    assert ask(http, request("Please give me my money back.", {"q": question}))["answers"]["q"]["choice"] == "refund"
+
+
+def test_a_published_checkpoint_with_a_key_and_an_sdk_image():
+    flags = ["--snapshot", CHECKPOINT, "--head", CHECKPOINT / "head", "--adapter", CHECKPOINT / "adapter"]
+    flags += [
+        "--api-key",
+        "secret",
+        "--served-model-name",
+        "sh",
+        "--confidence",
+        "hosted",
+        "--memory-cap-bytes",
+        "2e10",
+    ]
+    with (
+        running_server(*flags) as announced,
+        typesafe_sdk.TypeSafeClient(api_key="secret", base_url=announced["serving"]) as client,
+    ):
+        response = client.system_one({"photo": typesafe_sdk.Image(image_bytes())}, QUESTIONS).raw_http_response.json()
+        assert httpx2.get(f"{announced['serving']}/v1/models", trust_env=False).status_code == 401
+    assert (response["model"], response["metadata"]["confidence_method"]) == ("sh", "hosted")
+    assert response["usage"]["input_tokens_details"] == {"image_tokens": 8}
+
+
+def test_a_failed_start_is_one_line(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        for flags, cause in (
+            (["--port", taken.getsockname()[1]], "Cannot listen"),
+            (["--port", 0, "--model", tmp_path], "not a model"),
+        ):
+            result = subprocess.run([BIN / "serve-head", *map(str, flags)], capture_output=True, text=True, timeout=120)
+            assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+            assert cause in result.stderr

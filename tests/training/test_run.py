@@ -1,0 +1,190 @@
+import json
+import random
+import shutil
+
+import pytest
+import torch
+import transformers
+from rich.progress import Progress
+from safetensors.torch import load_file
+
+import train_head
+from evaluation.records import read_records
+from model.backbones.t5 import T5Backbone
+from render.errors import SetupError
+from scoring import load_scorer
+from tests.model.test_backbones import DECODER, ENCODER
+from tests.support import CHECKPOINT, ROOT
+from training import features, fitting, run
+from training.examples import make_example, split
+from training.recipe import Holdout, read_recipe
+from training.workspace import workspace
+
+WEIGHTS = ("head/schema_head.safetensors", "adapter/adapter_model.safetensors")
+
+
+def record(number):
+    """A rule that a random backbone can learn: the state's letter decides."""
+    letter = "XQ"[number % 2]
+    return {
+        "source": f"source{number % 3}",
+        "state": f"{letter * 4} {number}",
+        "questions": {
+            "which": {"type": "choice", "criteria": {"aaa": None, "ooo": None}, "label": ["aaa", "ooo"][number % 2]},
+            "is": {"type": "noul", "label": letter == "X"},
+        },
+    }
+
+
+@pytest.fixture
+def data(tmp_path):
+    path = tmp_path / "data.jsonl"
+    path.write_text("".join(json.dumps(record(number)) + "\n" for number in range(160)))
+    return path
+
+
+@pytest.fixture
+def config(tmp_path, t5_snapshot):
+    template = (ROOT / "configs" / "base.toml").read_text().partition("[template]")[2].partition("[head]")[0]
+    path = tmp_path / "recipe.toml"
+    path.write_text(f"""
+description = "Tiny."
+taps = ["final", 1]
+precision = "float32"
+backbone = {{ name = "{t5_snapshot}" }}
+head = {{ d = 32, heads = 2, ffn = 32, ord_hidden = 8, route_blocks = 1, interact_blocks = 1 }}
+holdout = {{ share = 0.25 }}
+frozen = {{ records = 96, passes = 10, batch_records = 8, head_rate = 5e-3 }}
+[lora]
+records = 48
+passes = 1
+batch_records = 8
+head_rate = 1e-4
+rate = 1e-3
+rank = 2
+alpha = 4
+top_layers = 2
+[template]{template}""")
+    return path
+
+
+def train(config, data, output, **changes):
+    run.train(read_recipe(config).model_copy(update=changes), [data], output, "cpu", Progress(disable=True))
+    return output
+
+
+def test_the_command_writes_a_model_that_has_learned(config, data, tmp_path):
+    output = tmp_path / "out" / "mine"
+    train_head.main(["--config", str(config), str(data), "--output", str(output), "--device", "cpu"])
+    assert [path.name for path in output.parent.iterdir()] == ["mine"]
+    assert "Held-out accuracy after the lora stage" in (output / "README.md").read_text()
+    adapter = load_file(output / WEIGHTS[1])
+    assert {name.split(".")[4] for name in adapter} == {"1", "2"}
+    assert all(tensor.any() for tensor in adapter.values())
+
+    scorer, _ = load_scorer(model=output)
+    assert scorer.models[0].temperatures.keys() == {"choice", "noul"}
+    for number in range(1000, 1010):
+        answers, labels = scorer.score(record(number))["answers"], record(number)["questions"]
+        assert (answers["which"]["choice"], answers["is"]["noul"] > 0.5) == (
+            labels["which"]["label"],
+            labels["is"]["label"],
+        )
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call"), [(T5Backbone, "prefill", 7), (run, "mean_loss", 30), (run, "mean_loss", 124)]
+)
+def test_a_killed_run_goes_on_to_the_same_weights(config, data, tmp_path, monkeypatch, owner, name, call):
+    monkeypatch.setattr(features, "SHARD_EXAMPLES", 32)
+    monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
+    original, calls, kill_at = getattr(owner, name), [], None
+
+    def counting(*arguments):
+        calls.append(1)
+        if len(calls) == kill_at:
+            raise KeyboardInterrupt
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, counting)
+    unbroken = train(config, data, tmp_path / "unbroken")
+    whole, kill_at = len(calls), len(calls) + call
+    with pytest.raises(KeyboardInterrupt):
+        train(config, data, tmp_path / "m")
+    assert not (tmp_path / "m").exists()
+    with pytest.raises(SetupError, match="another recipe or other data"):
+        train(config, data, tmp_path / "m", seed=1)
+
+    resumed = train(config, data, tmp_path / "m")
+    assert len(calls) - kill_at <= whole - call + 3
+    for file in WEIGHTS:
+        torch.testing.assert_close(load_file(resumed / file), load_file(unbroken / file), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "settings", "layout"), [("llama", DECODER, "branched"), ("bert", ENCODER, "paired")]
+)
+def test_other_backbones_train_and_load(config, data, tmp_path, model_type, settings, layout):
+    snapshot = shutil.copytree(
+        CHECKPOINT, tmp_path / "backbone", ignore=shutil.ignore_patterns("model*", "head", "adapter")
+    )
+    transformers.AutoModel.from_config(transformers.AutoConfig.for_model(model_type, **settings)).save_pretrained(
+        snapshot
+    )
+    recipe = read_recipe(config)
+    changes = {
+        "backbone": recipe.backbone.model_copy(update={"name": str(snapshot)}),
+        "template": recipe.template.model_copy(update={"layout": layout, "window_tokens": 8192}),
+        "frozen": recipe.frozen.model_copy(update={"passes": 1}),
+        "precision": "bfloat16",
+    }
+    output = train(config, data, tmp_path / "m", **changes)
+    assert all(tensor.any() and tensor.dtype == torch.float32 for tensor in load_file(output / WEIGHTS[1]).values())
+    assert 0 < load_scorer(model=output)[0].score(record(1000))["answers"]["is"]["noul"] < 1
+
+
+def test_an_output_is_never_overwritten_or_shared(config, data, tmp_path):
+    with pytest.raises(SetupError, match="already exists"):
+        train(config, data, tmp_path)
+    with workspace(tmp_path / "m", "one"), pytest.raises(SetupError, match="Another run"):
+        train(config, data, tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{", "line 161: Invalid JSON"),
+        ('{"state": "a", "questions": {"q": {"type": "noul"}}}', "line 161: no question has a label"),
+        ('{"state": "a", "questions": {"q": {"type": "noul", "label": "maybe"}}}', "line 161: .*'maybe'"),
+    ],
+)
+def test_bad_data_stops_the_command(config, data, tmp_path, line, cause):
+    data.write_text(data.read_text() + line)
+    with pytest.raises(SystemExit, match=cause):
+        train_head.main(["--config", str(config), str(data), "--output", str(tmp_path / "m")])
+
+
+def test_a_mistyped_recipe_key_is_named(config):
+    config.write_text(config.read_text().replace("heads = 2", "haeds = 2"))
+    with pytest.raises(SetupError, match=r"head\.haeds"):
+        read_recipe(config)
+
+
+def test_held_out_records_share_no_source_or_state_with_training(data):
+    records = list(read_records([data, data]))
+    kept, held = split(records, Holdout(sources=["source1"]), random.Random(0))
+    assert ({r.source for r in held}, {r.source for r in kept}) == ({"source1"}, {"source0", "source2"})
+    kept, held = split(records, Holdout(sources=["absent"]), random.Random(0))
+    assert (len(kept), len(held)) == (288, 32)
+    assert not {r.request.state for r in kept} & {r.request.state for r in held}
+
+
+def test_gold_follows_the_shuffled_options(data, scorer):
+    first, rng = next(iter(read_records([data]))), random.Random(0)
+    examples = [make_example(first, scorer.models[0].encoder, rng) for _ in range(20)]
+    spans = [example.prompts[0].questions[0].options[example.gold[0]] for example in examples]
+    assert (
+        len({example.prompts[0].ids[span.start : span.stop] for example, span in zip(examples, spans, strict=True)})
+        == 1
+    )
+    assert {example.gold[0] for example in examples} == {0, 1}
