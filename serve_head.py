@@ -7,9 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from render.errors import SetupError
-from scoring.settings import add_model_flags, at_least, settings_from
-
-_KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
+from scoring.settings import KEY_VARIABLE, add_model_flags, at_least, settings_from
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,9 +18,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--port", type=at_least(0), default=30171, help="default %(default)s; 0 takes a free one")
     add(
         "--api-key",
-        default=os.environ.get(_KEY_VARIABLE),
+        default=os.environ.get(KEY_VARIABLE),
         metavar="KEY",
-        help=f"required on /v1/* (default ${_KEY_VARIABLE})",
+        help=f"required on /v1/* (default ${KEY_VARIABLE})",
     )
     add(
         "--batch-wait-ms",
@@ -50,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
     if args.api_key is not None and not args.api_key.strip():
-        parser.error(f"the API key is blank: check --api-key and ${_KEY_VARIABLE}")
+        parser.error(f"the API key is blank: check --api-key and ${KEY_VARIABLE}")
     try:
         _serve(args)
     except SetupError as error:

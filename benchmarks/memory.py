@@ -1,33 +1,67 @@
-"""The memory of a process with two models on one backbone, against one with a single model. Linux only.
+"""Peak memory, each figure from a process of its own: a second model, and ten times the rows. Linux only.
 
 python -m benchmarks.memory
 """
 
+import contextlib
+import io
+import json
 import multiprocessing
 import resource
 import shutil
 import tempfile
 from pathlib import Path
 
+import eval_head
 from model.folder import BUNDLED, DEFAULT_MODEL
 from model.runtime import tune_process
 from scoring import load_scorer
 
+_ROOT = Path(__file__).parent.parent
+_TINY = {
+    "model_type": "llama",
+    "vocab_size": 1536,
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
 
-def _peak_megabytes(folders: list[Path]) -> float:
+
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _evaluating(rows: int, scratch: str) -> float:
+    data, questions = Path(scratch, f"{rows}.csv"), Path(scratch, "questions.json")
+    with data.open("w") as file:
+        file.write("text\n")
+        file.writelines(f"Order {n} has not come. Please find it.\n" for n in range(rows))
+    questions.write_text(json.dumps({"late": {"type": "noul", "instructions": "Is it late?"}}))
+    flags = ["--questions", questions, "--output", Path(scratch, str(rows)), "--max-batch-requests", 64]
+    flags += ["--tiny", json.dumps(_TINY), "--tokenizer", _ROOT / "tests" / "fixtures" / "checkpoint"]
+    with contextlib.redirect_stdout(io.StringIO()):
+        if eval_head.main([str(data), *map(str, flags)]):
+            raise RuntimeError("The evaluation failed.")
+    return _peak_megabytes()
+
+
+def _serving(folders: list[Path]) -> float:
     tune_process()
     scorer, _ = load_scorer(model=folders, device="cpu")
     for folder in folders:
         scorer.score({"model": folder.name, "state": "A short message. " * 50, "questions": {"q": {"type": "noul"}}})
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return _peak_megabytes()
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [shutil.copytree(BUNDLED / DEFAULT_MODEL, Path(scratch, name)) for name in ("first", "second")]
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
-            one, two = (fresh.apply(_peak_megabytes, [folders[:count]]) for count in (1, 2))
-    print(f"Peak resident memory, two models against one: {two / one:.2f}x ({two:.0f} MB, {one:.0f} MB)")
+            one, two = (fresh.apply(_serving, [folders[:count]]) for count in (1, 2))
+            few, many = (fresh.apply(_evaluating, [rows, scratch]) for rows in (10_000, 100_000))
+    print(f"Two models on one backbone against one: {two / one:.2f}x ({two:.0f} MB, {one:.0f} MB)")
+    print(f"Evaluating 100,000 rows against 10,000: {many / few:.2f}x ({many:.0f} MB, {few:.0f} MB)")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,21 @@
 """Fits the temperature that makes a model's probabilities most likely on labelled questions."""
 
-from collections.abc import Sequence
+import dataclasses
+import random
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evaluation.metrics import Array, group, metrics
+from evaluation.results import Graded
+from render.errors import SetupError
 from render.request import QUESTION_TYPES, QuestionType
 
-# With fewer questions of a type, a fitted temperature is mostly noise.
-MIN_QUESTIONS = 30
+MIN_QUESTIONS = 30  # With fewer of a type, a fitted temperature is mostly noise.
+STEADY_QUESTIONS = 200
+FOLDS = 5
 # From 1/4 to 20 in steps of 1%. The bounds keep a perfect or a useless sample from giving 0 or infinity.
 _CANDIDATES = np.geomspace(0.25, 20, 441)
 
@@ -17,21 +23,64 @@ _CANDIDATES = np.geomspace(0.25, 20, 441)
 @dataclass(frozen=True)
 class Observation:
     type: QuestionType
-    logits: NDArray[np.float64]  # [rotations, options], before any temperature.
+    logits: Array  # [rotations, options], before any temperature.
     gold: int
 
-    def gold_probability(self, temperatures: NDArray[np.float64]) -> NDArray[np.float64]:
+    def probabilities(self, temperatures: Array) -> Array:
+        """[temperatures, options]: the mean over rotations, as it is served."""
         weights = np.exp((self.logits - self.logits.max(1, keepdims=True)) / temperatures[:, None, None])
-        probability: NDArray[np.float64] = (weights[..., self.gold] / weights.sum(-1)).mean(1)
-        return probability
+        mean: Array = (weights / weights.sum(2, keepdims=True)).mean(1)
+        return mean
+
+
+def _likelihood(observations: Sequence[Observation]) -> Array:
+    """Of the gold labels, for each candidate temperature."""
+    logs = (np.log(np.maximum(seen.probabilities(_CANDIDATES)[:, seen.gold], 1e-300)) for seen in observations)
+    return sum(logs, np.zeros_like(_CANDIDATES))
+
+
+def _best(likelihood: Array) -> float:
+    return round(float(_CANDIDATES[likelihood.argmax()]), 3)
 
 
 def fit_temperatures(observations: Sequence[Observation]) -> dict[QuestionType, float]:
     """A temperature for each type that has enough questions."""
-    fitted = {}
-    for question_type in QUESTION_TYPES:
-        own = [seen for seen in observations if seen.type == question_type and seen.logits.shape[1] > 1]
-        if len(own) >= MIN_QUESTIONS:
-            likelihood = sum(np.log(np.maximum(seen.gold_probability(_CANDIDATES), 1e-300)) for seen in own)
-            fitted[question_type] = round(float(_CANDIDATES[np.argmax(likelihood)]), 3)
-    return fitted
+    by_type = {kind: [o for o in observations if o.type == kind and o.logits.shape[1] > 1] for kind in QUESTION_TYPES}
+    return {kind: _best(_likelihood(own)) for kind, own in by_type.items() if len(own) >= MIN_QUESTIONS}
+
+
+def calibrate(items: Sequence[Graded], current: Mapping[str, float]) -> dict[str, Any]:
+    """Temperatures fitted on all questions, and their effect when each row is judged by a fit on the other folds.
+
+    A temperature file replaces the model's own, so a type that cannot be fitted keeps its `current` one.
+    """
+    seen = {item: Observation(item.type, item.logits, item.label) for item in items if item.logits is not None}
+    if len(seen) < len(items):
+        raise SetupError("--calibrate needs raw logits, and this server does not return logprobs.")
+    rows = sorted({item.index for item in items})
+    fold = {index: place % FOLDS for place, index in enumerate(random.Random(0).sample(rows, len(rows)))}
+    temperatures, warnings = dict(current), []
+    types: dict[str, dict[str, Any]] = {}
+    for kind, own in group([item for item in items if len(item.keys) > 1], "type").items():
+        if len(own) < MIN_QUESTIONS:
+            warnings.append(
+                f"{kind}: {len(own)} labelled questions are too few (under {MIN_QUESTIONS}). Left as it was."
+            )
+            continue
+        by_fold = [_likelihood([seen[item] for item in own if fold[item.index] == part]) for part in range(FOLDS)]
+        whole = np.sum(by_fold, axis=0)
+        unseen = [np.array([_best(whole - part)]) for part in by_fold]
+        after = [dataclasses.replace(item, p=seen[item].probabilities(unseen[fold[item.index]])[0]) for item in own]
+        temperatures[kind] = _best(whole)
+        types[kind] = {"temperature": temperatures[kind], "before": metrics(own), "after": metrics(after)}
+        if len(own) < STEADY_QUESTIONS:
+            warnings.append(
+                f"{kind}: {len(own)} labelled questions are few; under {STEADY_QUESTIONS}, the temperature is rough."
+            )
+        if whole.argmax() in (0, len(whole) - 1):
+            warnings.append(
+                f"{kind}: the temperature is at its bound: the answers are nearly all right, or mere guesses."
+            )
+        if types[kind]["after"]["nll"] > types[kind]["before"]["nll"]:
+            warnings.append(f"{kind}: the new temperature did not help on the rows that it was not fitted on.")
+    return {"temperature_by_type": temperatures, "folds": FOLDS, "types": types, "warnings": warnings}

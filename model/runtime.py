@@ -1,6 +1,7 @@
 """Where and how the numbers are computed."""
 
 import ctypes
+import gc
 import platform
 
 import torch
@@ -60,3 +61,10 @@ def cap_memory(device: torch.device, cap_bytes: float) -> None:
         torch.cuda.set_per_process_memory_fraction(min(1.0, cap_bytes / total), device.index)
     elif device.type == "mps":
         torch.mps.set_per_process_memory_fraction(min(1.0, cap_bytes / torch.mps.recommended_max_memory()))
+
+
+def free_memory() -> None:
+    """Return what a dropped model held. Modules refer to themselves, so counting references is not enough."""
+    gc.collect()
+    if torch.accelerator.is_available():
+        torch.accelerator.empty_cache()

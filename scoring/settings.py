@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Literal
 
+KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
+
 Location = str | PathLike[str]
 ConfidenceMethod = Literal["entropy", "hosted"]
 

@@ -23,6 +23,7 @@ from training.recipe import read_recipe
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 CHECKPOINT = FIXTURES / "checkpoint"
+RUNNER_REPORT = json.loads((FIXTURES / "runner" / "report.json").read_text())
 BIN = Path(sys.executable).parent
 
 TEMPLATE = read_recipe(ROOT / "configs" / "base.toml").template

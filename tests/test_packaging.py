@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from tests.support import ROOT, request, running_server
+from tests.test_eval_head import EXAMPLE
 
 
 def run(*command):
@@ -30,3 +31,4 @@ def test_an_installed_package_serves(source, tmp_path):
         response = httpx2.post(f"{announced['serving']}/v1/systemone", json=body, timeout=60, trust_env=False)
     assert response.json()["answers"]["team"]["choice"] == "shipping"
     run(scripts / "train-head", "--help")
+    run(scripts / "eval-head", *EXAMPLE, "--output", tmp_path / "out", "--min-accuracy", "0.6")

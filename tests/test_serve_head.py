@@ -21,6 +21,7 @@ from tests.support import (
     request,
     running_server,
 )
+from tests.test_eval_head import EXAMPLE
 
 
 @pytest.fixture(scope="module")
@@ -137,6 +138,13 @@ def test_the_largest_state_and_choice(http):
     question = {**choice(254), "instructions": "What does the customer want?"}
     question["criteria"]["refund"] = "Wants their money back"
     assert ask(http, request("Please give me my money back.", {"q": question}))["answers"]["q"]["choice"] == "refund"
+
+
+def test_the_shipped_example_through_the_server(server, tmp_path):
+    command = [BIN / "eval-head", *EXAMPLE, "--url", server["serving"], "--output", tmp_path, "--min-accuracy", "0.6"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "base: 24 of 24 rows scored; 72 of their 72" in result.stdout
 
 
 def test_a_published_checkpoint_with_a_key_and_an_sdk_image():

@@ -50,8 +50,9 @@ def split(records: Sequence[Record], holdout: Holdout, rng: random.Random) -> tu
 def make_example(record: Record, encoder: Encoder, rng: random.Random) -> Example:
     """Options are shuffled, so that the model cannot learn from their places."""
     questions, gold = {}, []
-    for key, right in record.gold.items():
+    for key, label in record.gold.items():
         question = record.request.questions[key]
+        right = list(question.options).index(label.name)
         if question.type == "choice":
             order = rng.sample(range(len(question.criteria)), len(question.criteria))
             entries = list(question.criteria.items())

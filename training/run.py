@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from evaluation.calibration import fit_temperatures
-from evaluation.records import Record, read_records
+from evaluation.inputs import read_records
+from evaluation.records import Record
 from model import folder
 from model.adapters import save_adapter
 from model.backbones.base import Backbone

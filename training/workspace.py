@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from safetensors.torch import save_file
 from torch import Tensor
 
+from evaluation.outputs import replacing
 from render.errors import SetupError
 
 
@@ -36,6 +37,5 @@ def workspace(output: Path, identity: str) -> Iterator[Path]:
 
 def save_whole(tensors: Mapping[str, Tensor], path: Path) -> None:
     """A kill leaves the old file or the new one, never a part."""
-    partial = path.with_suffix(".partial")
-    save_file(dict(tensors), partial)
-    partial.replace(path)
+    with replacing(path) as partial:
+        save_file(dict(tensors), partial)

@@ -9,7 +9,7 @@ from rich.progress import Progress
 from safetensors.torch import load_file
 
 import train_head
-from evaluation.records import read_records
+from evaluation.inputs import read_records
 from model.backbones.t5 import T5Backbone
 from render.errors import SetupError
 from scoring import load_scorer

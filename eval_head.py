@@ -1,0 +1,134 @@
+#!/usr/bin/env python3
+"""Score files of requests or tables of text, measure against gold labels, calibrate, and find a safe threshold.
+
+Run the same command again to resume. Exit status: 0 done, 1 some rows were not scored, 2 could not finish,
+3 accuracy below --min-accuracy.
+"""
+
+import argparse
+import dataclasses
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from render.errors import SetupError
+from scoring.settings import KEY_VARIABLE, Settings, add_model_flags, at_least, settings_from
+
+if TYPE_CHECKING:
+    from evaluation.job import Opener
+
+
+def _share(text: str) -> float:
+    if not 0 <= (value := float(text)) <= 1:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1; 5% is written 0.05")
+    return value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("data", nargs="+", type=Path, metavar="DATA", help="JSON Lines, CSV, TSV or xlsx files, or folders of them")
+    add("--output", required=True, type=Path, metavar="DIR", help="a new folder, or that of the run to resume")
+    add(
+        "--permutations",
+        type=int,
+        choices=range(1, 17),
+        metavar="K",
+        help="rotations of the options, 1 to 16 (default: each row's own, or 1)",
+    )
+    add = parser.add_argument_group("tables").add_argument
+    add("--questions", type=Path, metavar="FILE", help="the questions to ask of each row, as JSON")
+    add("--text-column", metavar="NAME", help="the state (default: the whole row, less its gold columns)")
+    add(
+        "--label-column",
+        action="append",
+        default=[],
+        metavar="[QUESTION=]NAME",
+        help="a gold column that is not named after its question; repeats",
+    )
+    add("--sheet", metavar="NAME", help="of a workbook with several tables")
+    add("--encoding", default="utf-8", help="of text files (default %(default)s)")
+    add = parser.add_argument_group("decisions").add_argument
+    add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
+    add("--max-error", type=_share, metavar="RATE", help="find the threshold that keeps errors within this rate")
+    add("--min-accuracy", type=_share, metavar="RATE", help="exit with status 3 below this accuracy")
+    add = parser.add_argument_group("a server in place of a local model").add_argument
+    add("--url", help="its root; --model then names its models (default jev-latest)")
+    add("--api-key", default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=f"default ${KEY_VARIABLE}")
+    add("--concurrency", type=at_least(1), default=4, metavar="N", help="requests at once (default %(default)s)")
+    add("--retries", type=at_least(0), default=8, metavar="N", help="for each request (default %(default)s)")
+    add("--timeout", type=at_least(0.001, float), default=130.0, metavar="S", help="seconds (default %(default)s)")
+    add_model_flags(parser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.max_error in (0, 1):
+        parser.error("--max-error must be above 0 and below 1")
+    if args.url and dataclasses.replace(settings_from(args), model=()) != Settings():
+        parser.error("with --url the server holds the model, so of the model flags only --model applies")
+    # Imported late, so that --help and a mistyped flag answer at once.
+    from evaluation.inputs import find_files, read_questions
+    from evaluation.job import Job, evaluate
+    from evaluation.tables import Reading
+    from evaluation.terminal import warn
+
+    try:
+        questions = read_questions(args.questions) if args.questions else {}
+        labels = _label_columns(args.label_column, questions)
+        files = find_files(
+            args.data, Reading(questions, args.text_column, labels, args.sheet, args.encoding), args.output
+        )
+        job = Job(files, args.output, args.permutations, args.calibrate, args.max_error, args.min_accuracy)
+        return evaluate(job, _remote_models(args) if args.url else _local_models(settings_from(args)))
+    except (SetupError, OSError) as error:
+        warn(f"error: {error}")
+    except KeyboardInterrupt:
+        warn("Interrupted. Run the same command to resume.")
+    return 2
+
+
+def _label_columns(given: Sequence[str], questions: Mapping[str, object]) -> dict[str, str]:
+    columns: dict[str, str] = {}
+    for text in given:
+        key = next((key for key in questions if text.startswith(f"{key}=")), None)
+        if key is None and len(questions) != 1:
+            raise SetupError(
+                f"--label-column {text}: say which of the --questions {list(questions)} it labels, as QUESTION=NAME."
+            )
+        key, name = (next(iter(questions)), text) if key is None else (key, text.removeprefix(f"{key}="))
+        if columns.setdefault(key, name) != name:
+            raise SetupError(f"--label-column gives the question {key!r} two columns.")
+    return columns
+
+
+def _remote_models(args: argparse.Namespace) -> "dict[str, Opener]":
+    from evaluation.remote import remote_engine
+
+    connection = (args.api_key, args.concurrency, args.retries, args.timeout)
+    return {name: partial(remote_engine, args.url, name, *connection) for name in args.model or ["jev-latest"]}
+
+
+def _local_models(settings: Settings) -> "dict[str, Opener]":
+    from evaluation.engines import local_engine
+    from model.runtime import tune_process
+    from scoring.sources import find_sources
+
+    tune_process()
+    if len(settings.model) <= 1:
+        return {"": partial(local_engine, settings)}
+    return {
+        source.name: partial(
+            local_engine, dataclasses.replace(settings, model=[model], served_model_name=[source.name])
+        )
+        for model, source in zip(settings.model, find_sources(settings), strict=True)
+    }
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,138 @@
+"""A whole evaluation: survey the data, score it with each model in turn, and write the reports."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from evaluation import page, terminal
+from evaluation.calibration import calibrate
+from evaluation.comparison import compare
+from evaluation.engines import Engine
+from evaluation.export import export_tables
+from evaluation.inputs import DataFile, all_rows
+from evaluation.outputs import unused_name, write_json, write_text
+from evaluation.predictions import read_predictions
+from evaluation.progress import progress_bars
+from evaluation.records import Record
+from evaluation.report import build_report
+from evaluation.results import Graded, gather
+from evaluation.run import PREDICTIONS_FILE, claimed, score_rows
+from evaluation.summaries import comparison_summaries, counts, summaries
+from evaluation.tables import open_table
+from evaluation.thresholds import threshold_report
+from render.errors import SetupError
+
+BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
+TERMINAL_TASKS, TERMINAL_FAILURES = 8, 20
+
+Opener = Callable[[], AbstractContextManager[Engine]]
+
+
+@dataclass(frozen=True)
+class Job:
+    files: Sequence[DataFile]
+    output: Path
+    permutations: int | None
+    calibrate: Path | None
+    max_error: float | None
+    min_accuracy: float | None
+
+
+def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
+    """Returns the exit status."""
+    if job.calibrate and len(models) > 1:
+        raise SetupError("--calibrate writes one model's temperatures, but several models are given.")
+    if job.calibrate and job.calibrate.exists() and b"temperature_by_type" not in job.calibrate.read_bytes():
+        raise SetupError(f"--calibrate would overwrite {job.calibrate}, which is not a temperature file.")
+    sizes = _survey(job)
+    identity = {
+        "data": [[file.path.name, file.digest()] for file in job.files],
+        # As text, because the order of questions and options counts.
+        "questions or columns": json.dumps(dataclasses.asdict(job.files[0].reading)),
+        "permutations": job.permutations,
+    }
+    if len(models) == 1:
+        return _evaluate_one(job, sizes, identity, next(iter(models.values())), job.output)[0]
+
+    folders: dict[str, str] = {}
+    for name in models:
+        folders[name] = unused_name(re.sub(r"[^\w-]+", "-", name), folders.values())
+    statuses, graded = [], {}
+    with claimed(job.output, identity | {"models": folders}):
+        for name, opener in models.items():
+            status, graded[name] = _evaluate_one(job, sizes, identity, opener, job.output / folders[name])
+            statuses.append(status)
+            print()
+        comparison = compare(graded)
+        write_json(job.output / "report.json", {"folders": folders, "comparison": comparison})
+        write_text(job.output / "report.html", page.comparison_page(comparison, folders))
+    terminal.show(comparison_summaries(comparison))
+    terminal.say(f"Comparison: {job.output / 'report.html'}")
+    return max(statuses)
+
+
+def _survey(job: Job) -> list[int]:
+    """Each file's row count. Reading everything first finds a fault of a whole file before any model loads."""
+    sizes, labelled = [], False
+    for file in job.files:
+        sizes.append(0)
+        for row in file.rows():
+            sizes[-1] += 1
+            labelled = labelled or (isinstance(row, Record) and bool(row.gold))
+        if file.is_table and (table := open_table(file.path, file.reading)).titled:
+            terminal.warn(f"{table.header.place} is taken as the header, and what is above it as a title.")
+    if not sum(sizes):
+        raise SetupError("The data has no rows.")
+    if not labelled and (job.calibrate, job.max_error, job.min_accuracy) != (None, None, None):
+        raise SetupError("--calibrate, --max-error and --min-accuracy need gold labels, and no readable row has one.")
+    return sizes
+
+
+def _evaluate_one(
+    job: Job, sizes: Sequence[int], identity: dict[str, Any], opener: Opener, folder: Path
+) -> tuple[int, list[Graded]]:
+    with opener() as engine, claimed(folder, identity | {"model": engine.identity}):
+        with progress_bars() as progress:
+            score_rows(job.files, sum(sizes), engine, job.permutations, folder / PREDICTIONS_FILE, progress)
+        results = gather(read_predictions(folder / PREDICTIONS_FILE))
+        report, clean = build_report(results, engine.identity), results.clean
+        export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), folder)
+        if job.max_error is not None:
+            report["threshold"] = threshold_report(clean, job.max_error)
+        if job.calibrate:
+            report["calibration"] = calibrate(clean, engine.identity["temperatures"])
+            stored = {
+                "temperature_by_type": report["calibration"]["temperature_by_type"],
+                "fingerprint": engine.identity["fingerprint"],
+            }
+            job.calibrate.parent.mkdir(parents=True, exist_ok=True)
+            write_json(job.calibrate, stored)
+        write_text(folder / "report.html", page.model_page(report, clean, all_rows(job.files)))
+        write_json(folder / "report.json", report)
+    _tell(report, folder)
+
+    accuracy = report["overall"]["clean"].get("acc", 0.0)
+    if job.min_accuracy is not None and accuracy < job.min_accuracy:
+        terminal.warn(f"The accuracy, {accuracy:.4f}, is below --min-accuracy {job.min_accuracy:g}.")
+        return BELOW_ACCURACY, clean
+    return BAD_ROWS if results.failed else 0, clean
+
+
+def _tell(report: Mapping[str, Any], folder: Path) -> None:
+    for failure in report["failures"][:TERMINAL_FAILURES]:
+        terminal.warn(f"{failure['place']}: {failure['message']}")
+    if report["errors"] > TERMINAL_FAILURES:
+        terminal.warn(
+            f"{report['errors'] - TERMINAL_FAILURES} more rows failed. {folder / PREDICTIONS_FILE} has each cause."
+        )
+    for warning, rows in report["warnings"].items():
+        terminal.warn(f"Warning on {rows} of the rows: {warning}")
+    terminal.say(f"{report['model']['model']}: {counts(report)}")
+    terminal.show(summaries(report, TERMINAL_TASKS))
+    print()
+    terminal.say(f"Report: {folder / 'report.html'}")

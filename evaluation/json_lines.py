@@ -1,0 +1,88 @@
+"""Records from JSON Lines: bare requests, requests whose questions carry labels, or jev_adapter records."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, StrictInt, ValidationError
+
+from evaluation.labels import read_gold
+from evaluation.records import BadRow, Gold, Record, Row
+from evaluation.text_files import check_decoded, read_lines, stem_of
+from render.errors import RequestError, SetupError
+from render.request import Request, parse_request
+from render.strict_json import parse_json
+
+_REQUEST_FIELDS = ("state", "questions", "images", "assets", "options")
+
+
+class _Expected(BaseModel):
+    labels: list[str]
+    label: StrictInt
+    task: str | None = None
+
+
+class _RunnerRecord(BaseModel):
+    expected: dict[str, _Expected] = {}
+
+
+def json_rows(path: Path, encoding: str, suite: str, questions: Mapping[str, Any] | None) -> Iterator[Row]:
+    """`questions` serve the rows that have none of their own."""
+    first = True
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
+            continue
+        if first and (line.lstrip().startswith("[") or line.strip() == "{"):
+            raise SetupError(f"{path} is one JSON document. JSON Lines is needed: a whole object on each line.")
+        first = False
+        place, row_id = f"{path}, line {number}", f"{stem_of(path)}:{number}"
+        try:
+            check_decoded(line)
+            row = parse_json(line.strip())
+            if not isinstance(row, dict):
+                raise RequestError("invalid_request", "The line is not a JSON object.")
+            row_id = _text(row, "id") or row_id
+            body, request, gold = _contents(row, questions)
+        except RequestError as error:
+            yield BadRow(place, row_id, error.code, error.message)
+        else:
+            groups = {"suite": suite, "source": stem_of(path), "split": "all", "variant": "clean"}
+            yield Record(place, row_id, body, request, gold, **{key: _text(row, key) or groups[key] for key in groups})
+
+
+def _text(row: Mapping[str, Any], key: str) -> str:
+    return "" if row.get(key) is None else str(row[key])
+
+
+def _contents(
+    row: dict[str, Any], questions: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], Request, dict[str, Gold]]:
+    from_runner = "state" not in row and isinstance(row.get("record"), dict)
+    given = row["record"] if from_runner else row
+    body = ({"questions": questions} if questions else {}) | {
+        key: given[key] for key in _REQUEST_FIELDS if key in given
+    }
+    request = parse_request(body)
+    prefix = f"{row['source']}/" if _text(row, "source") else ""
+    labelled = {
+        key: read_gold(key, q, body["questions"][key].get("label"), prefix + key)
+        for key, q in request.questions.items()
+    }
+    gold = {key: value for key, value in labelled.items() if value}
+    # A label must never reach the server that is being measured.
+    body["questions"] = {key: {k: v for k, v in q.items() if k != "label"} for key, q in body["questions"].items()}
+    return body, request, gold | (_expected(row, request) if from_runner else {})
+
+
+def _expected(row: dict[str, Any], request: Request) -> dict[str, Gold]:
+    try:
+        expected = _RunnerRecord.model_validate(row).expected
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RequestError("bad_label", f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    for key, entry in expected.items():
+        if key not in request.questions or sorted(entry.labels) != sorted(request.questions[key].options):
+            raise RequestError("bad_label", f"expected.{key}.labels are not the options of a question of that id.")
+        if not 0 <= entry.label < len(entry.labels):
+            raise RequestError("bad_label", f"expected.{key}.label is not an index into its labels.")
+    return {key: Gold(entry.task or key, tuple(entry.labels), entry.label) for key, entry in expected.items()}

@@ -1,0 +1,38 @@
+"""Files that appear whole or not at all."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from render.errors import SetupError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields the path to write, which takes the place of `path` on success."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise SetupError(f"{path} cannot be written: {error.strerror or error}.") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """The name, numbered if it is taken. Case does not count, as on many file systems and in spreadsheets."""
+    folded = {other.casefold() for other in taken}
+    candidates = (name if number == 1 else f"{name}_{number}" for number in count(1))
+    return next(candidate for candidate in candidates if candidate.casefold() not in folded)

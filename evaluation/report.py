@@ -1,0 +1,38 @@
+"""The content of report.json."""
+
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from evaluation.metrics import breakdown, group, spread
+from evaluation.results import Results
+
+
+def build_report(results: Results, model: Mapping[str, Any]) -> dict[str, Any]:
+    by_suite = group(results.graded, "suite")
+    return {
+        "status": "complete_with_errors" if results.failed else "complete",
+        "served_models": [model["model"]],
+        "model": dict(model),
+        "requested_records": results.rows,
+        "attempted_requests": results.rows,
+        "successful_requests": results.rows - results.failed,
+        "errors": results.failed,
+        "requested_questions": results.questions,
+        "labelled_questions": len(results.graded),
+        "latency_ms": spread(np.fromiter(chain.from_iterable(results.latency_ms.values()), float)),
+        "adapter_ms": spread(results.adapter_ms),
+        "input_tokens_per_request": spread(results.input_tokens),
+        "overall": breakdown(results.graded),
+        "suites": {
+            suite: breakdown(by_suite.get(suite, [])) | {"latency_ms": spread(latency)}
+            for suite, latency in sorted(results.latency_ms.items())
+        },
+        "rotation": {
+            kind: {"n": n, "flip_rate": results.changed[kind] / n} for kind, n in sorted(results.rotated.items())
+        },
+        "warnings": dict(results.warnings.most_common()),
+        "failures": results.failures,
+    }

@@ -1,0 +1,94 @@
+"""Scores every row into predictions.jsonl, and goes on from where a killed run stopped."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from rich.progress import Progress
+
+from evaluation.engines import Body, Engine
+from evaluation.inputs import DataFile, all_rows
+from evaluation.outputs import write_json
+from evaluation.predictions import failure, prediction, read_predictions
+from evaluation.records import BadRow, Record
+from render.errors import SetupError
+
+FORMAT_VERSION = 1
+RUN_FILE = "run.json"
+PREDICTIONS_FILE = "predictions.jsonl"
+# Rows are sorted by length within a chunk, and saved chunk by chunk: a kill loses the work of one at most.
+CHUNK_ROWS = 128
+
+_LOCK_FILE = ".lock"
+
+
+@contextmanager
+def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
+    """Hold a folder that is new, or that holds a run with the same `identity`."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / RUN_FILE).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+            raise SetupError(f"{folder} holds other files. Choose a new or empty --output.")
+        lock = FileLock(folder / _LOCK_FILE).acquire(blocking=False)
+    except Timeout:
+        raise SetupError(f"Another run is writing to {folder}.") from None
+    except OSError as error:
+        raise SetupError(f"{folder} cannot be written: {error.strerror}.") from None
+    with lock:
+        current = json.loads(json.dumps({"format_version": FORMAT_VERSION, **identity}))
+        if not (folder / RUN_FILE).exists():
+            write_json(folder / RUN_FILE, current)
+        try:
+            stored = dict(json.loads((folder / RUN_FILE).read_bytes()))
+        except (ValueError, TypeError):
+            raise SetupError(f"{folder / RUN_FILE} is damaged. Choose another --output.") from None
+        if changed := [key for key in current | stored if current.get(key) != stored.get(key)]:
+            raise SetupError(
+                f"{folder} holds a run that differs in its {' and '.join(changed)}. Choose another --output."
+            )
+        yield
+
+
+def score_rows(
+    files: Sequence[DataFile], total: int, engine: Engine, permutations: int | None, path: Path, progress: Progress
+) -> None:
+    done = _finished_rows(path)
+    task = progress.add_task(str(engine.identity["model"]), total=total, completed=done)
+    remaining = islice(enumerate(all_rows(files)), done, None)
+    with path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+        while chunk := list(islice(remaining, CHUNK_ROWS)):
+            bodies = [_body(row, permutations) for _, row in chunk if isinstance(row, Record)]
+            outcomes = iter(engine.answer(bodies, partial(progress.advance, task)))
+            lines = [
+                failure(i, row) if isinstance(row, BadRow) else prediction(i, row, next(outcomes)) for i, row in chunk
+            ]
+            file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
+            file.flush()
+            progress.update(task, completed=chunk[-1][0] + 1)
+
+
+def _body(record: Record, permutations: int | None) -> Body:
+    """Raw logits are asked for where they are of use: to calibrate, and to see what rotation changes."""
+    options = dict(record.body.get("options") or {})
+    if permutations is not None:
+        options["permutations"] = permutations
+    if record.gold or options.get("permutations", 1) > 1:
+        options["return_logprobs"] = True
+    return record.body | {"options": options} if options else record.body
+
+
+def _finished_rows(path: Path) -> int:
+    """Count the whole lines, and remove the half line that a kill may have left."""
+    with path.open("a+b") as file:
+        file.seek(0)
+        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+    count = 0
+    for count, line in enumerate(read_predictions(path), 1):
+        if line.get("index") != count - 1:
+            raise SetupError(f"{path}, line {count} is out of order. Delete it and the lines after it, to resume.")
+    return count

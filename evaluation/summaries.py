@@ -1,0 +1,112 @@
+"""A report's figures as small tables of text, which the terminal and the page both show."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from evaluation.metrics import accuracy_interval
+
+Report = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: tuple[str, ...] = ()
+
+
+def counts(report: Report) -> str:
+    return (
+        f"{report['successful_requests']} of {report['requested_records']} rows scored; "
+        f"{report['labelled_questions']} of their {report['requested_questions']} questions have a label."
+    )
+
+
+def metric_table(title: str, groups: Mapping[str, Mapping[str, Any]]) -> Summary:
+    rows: list[tuple[str, ...]] = []
+    for name, m in groups.items():
+        low, high = accuracy_interval(m["acc"], m["n"])
+        rows.append(
+            (
+                name,
+                str(m["n"]),
+                f"{m['acc']:.1%}",
+                f"{low:.1%} to {high:.1%}",
+                f"{m['mean_conf']:.1%}",
+                f"{m['ece']:.3f}",
+                f"{m['nll']:.3f}",
+            )
+        )
+    return Summary(title, ("", "Questions", "Accuracy", "95% interval", "Confidence", "ECE", "NLL"), rows)
+
+
+def summaries(report: Report, most_tasks: int) -> Iterator[Summary]:
+    overall = report["overall"]
+    if overall["clean"]["n"]:
+        types = overall["types"] if len(overall["types"]) > 1 else {}
+        yield metric_table("Results", {"all": overall["clean"], **types})
+    if report["rotation"]:
+        rows: list[tuple[str, ...]] = [
+            (kind, str(r["n"]), f"{r['flip_rate']:.1%}") for kind, r in report["rotation"].items()
+        ]
+        yield Summary("How often rotating the options changes the answer", ("", "Questions", "Changed"), rows)
+    if "threshold" in report:
+        yield _thresholds(report["threshold"], most_tasks, recalibrated="calibration" in report)
+    if "calibration" in report:
+        yield _calibration(report["calibration"])
+
+
+def _thresholds(found: Report, most_tasks: int, *, recalibrated: bool) -> Summary:
+    entries = [("all", found["overall"]), *(found["tasks"].items() if 1 < len(found["tasks"]) <= most_tasks else ())]
+    rows: list[tuple[str, ...]] = [
+        (name, str(e["rows"]), "none", "", "")
+        if e["threshold"] is None
+        else (name, str(e["rows"]), f"{e['threshold']:g}", f"{e['coverage']:.1%}", f"{e['observed_error']:.1%}")
+        for name, e in entries
+    ]
+    notes = (
+        ["Accept an answer when its top probability is at least the threshold."] if any(row[3] for row in rows) else []
+    )
+    if not all(row[3] for row in rows):
+        notes.append(
+            f"none: the data cannot support a threshold. It takes about {found['rows_needed']} confident rows "
+            "without an error, and more with errors."
+        )
+    if recalibrated:
+        notes.append("These hold for the old temperatures. Run again with --temperature-file for the new ones.")
+    title = (
+        f"Threshold for at most {100 * found['max_error']:g}% error, with {found['confidence_level']:.0%} confidence"
+    )
+    return Summary(title, ("", "Rows", "Threshold", "Covers", "Error seen"), rows, tuple(notes))
+
+
+def _calibration(fitted: Report) -> Summary:
+    rows: list[tuple[str, ...]] = [
+        (
+            kind,
+            str(e["before"]["n"]),
+            f"{e['temperature']:g}",
+            *(f"{e['before'][m]:.3f} to {e['after'][m]:.3f}" for m in ("ece", "nll")),
+        )
+        for kind, e in fitted["types"].items()
+    ]
+    title = "Calibration, before and after, on rows that were not fitted"
+    return Summary(title, ("", "Questions", "Temperature", "ECE", "NLL"), rows, tuple(fitted["warnings"]))
+
+
+def comparison_summaries(comparison: Report) -> Iterator[Summary]:
+    if not comparison["n"]:
+        return
+    yield metric_table("On the questions that every model answered", comparison["models"])
+
+    def span(entry: Report, style: str) -> str:
+        return f"{entry['difference']:{style}} ({entry['interval'][0]:{style}} to {entry['interval'][1]:{style}})"
+
+    rows: list[tuple[str, ...]] = [
+        (f"{pair['model']} minus {pair['against']}", span(pair["acc"], "+.1%"), span(pair["nll"], "+.3f"))
+        for pair in comparison["pairs"]
+    ]
+    note = "Where an interval includes 0, these rows do not tell the two models apart."
+    yield Summary("Paired differences, with 95% intervals", ("", "Accuracy", "NLL"), rows, (note,))

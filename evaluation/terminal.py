@@ -1,0 +1,36 @@
+"""Prints summaries. Names and messages come from the user's files, so they are printed as text only."""
+
+import sys
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from evaluation.summaries import Summary
+
+
+def printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def say(text: str) -> None:
+    print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def show(summaries: Iterable[Summary]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    for summary in summaries:
+        columns = [Column(name, justify="right" if name else "left", overflow="fold") for name in summary.header]
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for row in summary.rows:
+            table.add_row(*map(printable, row))
+        console.print(f"\n{summary.title}", style="bold")
+        if summary.rows:
+            console.print(table)
+        for note in summary.notes:
+            console.print(printable(note))
