@@ -122,12 +122,12 @@ def _local_models(settings: Settings) -> "dict[str, Opener]":
     tune_process()
     if len(settings.model) <= 1:
         return {"": partial(local_engine, settings)}
-    return {
-        source.name: partial(
-            local_engine, dataclasses.replace(settings, model=[model], served_model_name=[source.name])
-        )
-        for model, source in zip(settings.model, find_sources(settings), strict=True)
-    }
+    models: dict[str, Opener] = {}
+    for source in find_sources(settings):
+        adapter = None if source.manifest else settings.adapter
+        own = dataclasses.replace(settings, model=[source.path], served_model_name=[source.name], adapter=adapter)
+        models[source.name] = partial(local_engine, own)
+    return models
 
 
 if __name__ == "__main__":

@@ -17,15 +17,7 @@ from model.folder import BUNDLED, DEFAULT_MODEL
 from model.runtime import tune_process
 from scoring import load_scorer
 
-_ROOT = Path(__file__).parent.parent
-_TINY = {
-    "model_type": "llama",
-    "vocab_size": 1536,
-    "hidden_size": 16,
-    "intermediate_size": 16,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-}
+_FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
 
 
 def _peak_megabytes() -> float:
@@ -39,7 +31,7 @@ def _evaluating(rows: int, scratch: str) -> float:
         file.writelines(f"Order {n} has not come. Please find it.\n" for n in range(rows))
     questions.write_text(json.dumps({"late": {"type": "noul", "instructions": "Is it late?"}}))
     flags = ["--questions", questions, "--output", Path(scratch, str(rows)), "--max-batch-requests", 64]
-    flags += ["--tiny", json.dumps(_TINY), "--tokenizer", _ROOT / "tests" / "fixtures" / "checkpoint"]
+    flags += ["--tiny", _FIXTURES / "tiny.json", "--tokenizer", _FIXTURES / "checkpoint"]
     with contextlib.redirect_stdout(io.StringIO()):
         if eval_head.main([str(data), *map(str, flags)]):
             raise RuntimeError("The evaluation failed.")

@@ -20,7 +20,7 @@ KINDS = (".csv", ".tsv", ".xlsx")
 MAX_CELL_CHARACTERS = 2**26  # The csv module's own limit is shorter than a long state.
 
 _DELIMITERS = ",;\t|"
-_EXCEL_HINT = re.compile(r'"?sep=.+')
+_NOT_A_ROW = re.compile(r"sep=.|```\w*")  # Excel's hint of the delimiter, and the fence around pasted text.
 _EXCEL_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
 
 
@@ -101,7 +101,7 @@ def _text_lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]:
                 f"The quotes do not pair up ({error}). A quote inside a cell is written twice.",
             )
             continue
-        if (kept := _trimmed([*cells])) and not (number == 1 and _EXCEL_HINT.fullmatch(delimiter.join(cells))):
+        if (kept := _trimmed([*cells])) and not _NOT_A_ROW.fullmatch(delimiter.join(cells)):
             yield Line(number, f"{path}, line {number}", kept)
 
 

@@ -44,7 +44,7 @@ def json_rows(path: Path, encoding: str, suite: str, questions: Mapping[str, Any
             row_id = _text(row, "id") or row_id
             body, request, gold = _contents(row, questions)
         except RequestError as error:
-            yield BadRow(place, row_id, error.code, error.message)
+            yield BadRow(place, row_id, error.code, error.message.replace(": line 1 column", " at column"))
         else:
             groups = {"suite": suite, "source": stem_of(path), "split": "all", "variant": "clean"}
             yield Record(place, row_id, body, request, gold, **{key: _text(row, key) or groups[key] for key in groups})

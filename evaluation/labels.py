@@ -19,8 +19,8 @@ _LISTED_OPTIONS = 12
 
 
 def fold(text: str) -> str:
-    """The text without the differences that nobody means: case, spacing, underscores, the style of quotes."""
-    text = " ".join(unicodedata.normalize("NFKC", text).translate(_QUOTES).casefold().split())
+    """The text without the differences that nobody means: case, spacing, underscores, kinds of quote, a final stop."""
+    text = " ".join(unicodedata.normalize("NFKC", text).translate(_QUOTES).casefold().split()).removesuffix(".")
     return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evaluation.grids import Line, Unknown, cell_text
+from evaluation.grids import Cell, Line, Unknown, cell_text
 from evaluation.header import Table, find_table
 from evaluation.labels import fold, level_numbers, read_gold
 from evaluation.records import BadRow, Gold, Record, Row
@@ -33,6 +33,11 @@ def open_table(path: Path, reading: Reading) -> Table:
     return find_table(path, reading.encoding, reading.sheet, needed, hoped)
 
 
+def _plain(cell: Cell) -> str:
+    """Without the white space that differs only by the program that saved it."""
+    return cell_text(cell).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").strip()
+
+
 class TableRows:
     def __init__(self, path: Path, reading: Reading, suite: str) -> None:
         self._table = table = open_table(path, reading)
@@ -54,7 +59,7 @@ class TableRows:
     def __iter__(self) -> Iterator[Row]:
         seen: dict[str, set[str]] = {key: set() for key in self._labels}
         for line in self._table.lines():
-            texts = [cell_text(cell).replace("\r\n", "\n").replace("\r", "\n").strip() for cell in line.cells]
+            texts = [_plain(cell) for cell in line.cells]
             texts += [""] * (len(self._table.header.cells) - len(texts))
             row_id = (texts[self._id] if self._id is not None else "") or f"{self._stem}:{line.number}"
             for key, index in self._labels.items():

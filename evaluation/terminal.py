@@ -11,7 +11,10 @@ from evaluation.summaries import Summary
 
 
 def printable(text: str) -> str:
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    """Control characters, and those that the terminal's encoding lacks, become escapes."""
+    text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def say(text: str) -> None:

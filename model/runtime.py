@@ -5,6 +5,8 @@ import gc
 import platform
 
 import torch
+from huggingface_hub.constants import HF_HUB_DISABLE_PROGRESS_BARS
+from huggingface_hub.utils.tqdm import enable_progress_bars
 from transformers.utils import logging
 
 from render.errors import SetupError
@@ -46,6 +48,8 @@ def tune_process() -> None:
     """Process-wide settings. The commands own their process and call this; the library never does."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
+    if not HF_HUB_DISABLE_PROGRESS_BARS:
+        enable_progress_bars()  # The line above also hid the download's, which is worth seeing.
     torch.set_flush_denormal(True)  # Attention weights underflow, and denormal arithmetic is very slow.
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor is mapped, faulted in and unmapped again.

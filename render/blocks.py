@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -57,7 +58,7 @@ class Encoded:
     warnings: tuple[str, ...] = ()
     image_tokens: int = 0  # Among `input_tokens`.
 
-    @property
+    @cached_property
     def prompts(self) -> tuple[Prompt, ...]:
         return tuple(dict.fromkeys(prompt for prompts in self.rotations for prompt in prompts))
 

@@ -39,13 +39,15 @@ class Attachment:
     data: bytes
     rows: int
     columns: int
+    vision: Vision
 
-    def ids(self, vision: Vision) -> Ids:
-        row = (vision.image_id,) * self.columns
-        return (*row, vision.break_id) * (self.rows - 1) + (*row, vision.end_id)
+    @property
+    def ids(self) -> Ids:
+        row = (self.vision.image_id,) * self.columns
+        return (*row, self.vision.break_id) * (self.rows - 1) + (*row, self.vision.end_id)
 
-    def decode(self, vision: Vision) -> Picture:
-        size = (self.columns * vision.cell, self.rows * vision.cell)
+    def decode(self) -> Picture:
+        size = (self.columns * self.vision.cell, self.rows * self.vision.cell)
         with _opened(self.data, self.field) as image:
             # By way of RGBA, since Pillow warns when it drops a palette's transparency directly.
             rgb = (image.convert("RGBA") if image.mode == "P" else image).convert("RGB")
@@ -57,8 +59,11 @@ def refuse_images(request: Request) -> None:
         raise RequestError("bad_image", "This model cannot read images.", "images" if request.images else "assets")
 
 
-def attachments(request: Request, vision: Vision) -> list[Attachment]:
+def attachments(request: Request, vision: Vision | None) -> list[Attachment]:
     """`images` in order, then `assets` in order."""
+    if vision is None:
+        refuse_images(request)
+        return []
     encoded = {}
     for index, url in enumerate(request.images or ()):
         field = f"images.{index}"
@@ -83,7 +88,7 @@ def _measure(field: str, text: str, vision: Vision) -> Attachment:
         raise RequestError("bad_image", f"{field} has {width * height} pixels; the limit is {MAX_PIXELS}.", field)
     scale = max(1.0, max(height, width) / vision.longest_edge)
     rows, columns = (max(1, math.ceil(math.floor(side / scale) / vision.cell)) for side in (height, width))
-    return Attachment(field, data, rows, columns)
+    return Attachment(field, data, rows, columns, vision)
 
 
 @contextmanager

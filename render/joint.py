@@ -8,17 +8,15 @@ from itertools import takewhile
 from render import schema_v1
 from render.blocks import Block, Encoded, Ids, Picture, Prompt, QuestionSpans
 from render.errors import RequestError, too_long
-from render.images import Vision, attachments, refuse_images
+from render.images import Vision, attachments
 from render.request import Request, rotation
 from render.tokens import Tokenizer
 
 # Isolated questions each repeat the state. Together, their prompts may be this many times the context length.
 ISOLATED_CONTEXTS = 8
 
-_Orders = tuple[tuple[int, ...], ...]  # The displayed order of each question in a prompt.
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Row:
     ids: Ids
     state: tuple[range, ...]
@@ -43,33 +41,26 @@ class JointEncoder:
     def encode(self, request: Request) -> Encoded:
         groups = [[key] for key in request.questions] if self.isolate else [list(request.questions)]
         self._check_nodes(request, groups)
-        if self.vision is None:
-            refuse_images(request)
-        images = [(image, self.vision) for image in attachments(request, self.vision)] if self.vision else []
-        image_ids = tuple(token for image, vision in images for token in image.ids(vision))
-
+        images = attachments(request, self.vision)
+        image_ids = tuple(token for image in images for token in image.ids)
         wording = schema_v1.Wording(request, preview=self.preview)
-        turns = range(request.options.permutations)
-        shown = [[tuple(rotation(request.questions[key], turn) for key in keys) for turn in turns] for keys in groups]
-        rows: list[dict[_Orders, _Row]] = []
+
+        rows: list[list[_Row]] = []  # By group, then by rotation.
         total, limit = 0, ISOLATED_CONTEXTS * self.context_length
-        for keys, orders in zip(groups, shown, strict=True):
-            rows.append(
-                {o: self._row(request, wording, dict(zip(keys, o, strict=True)), image_ids) for o in set(orders)}
-            )
-            if (total := total + len(rows[-1][orders[0]].ids)) > limit:
+        for keys in groups:
+            rows.append(self._rotations(request, wording, keys, image_ids))
+            if (total := total + len(rows[-1][0].ids)) > limit:
                 raise too_long("The request, with a prompt for each question,", total, limit, at_least=True)
 
-        pictures = tuple(image.decode(vision) for image, vision in images)  # Only now that every limit holds.
-        by_group = [self._prompts(group, orders, pictures) for group, orders in zip(rows, shown, strict=True)]
-        count = sum(len(group[o].ids) for group, orders in zip(rows, shown, strict=True) for o in orders)
-        unknown = sum(
-            group[orders[0]].ids.count(self.tokenizer.unknown_id) for group, orders in zip(rows, shown, strict=True)
+        pictures = tuple(image.decode() for image in images)  # Only now that every limit holds.
+        unknown = sum(group[0].ids.count(self.tokenizer.unknown_id) for group in rows)
+        warning = f"The model's vocabulary lacks some characters: {unknown} tokens are unknown to it."
+        return Encoded(
+            rotations=tuple(zip(*(self._prompts(group, pictures) for group in rows), strict=True)),
+            input_tokens=sum(len(row.ids) for group in rows for row in group),
+            warnings=(warning,) if unknown else (),
+            image_tokens=len(image_ids) * sum(map(len, rows)),
         )
-        warnings = (
-            (f"The model's vocabulary lacks some characters: {unknown} tokens are unknown to it.",) if unknown else ()
-        )
-        return Encoded(tuple(zip(*by_group, strict=True)), count, warnings, len(image_ids) * len(groups) * len(turns))
 
     def _check_nodes(self, request: Request, groups: Sequence[Sequence[str]]) -> None:
         nodes = max(sum(1 + len(request.questions[key].options) for key in keys) for keys in groups)
@@ -78,6 +69,14 @@ class JointEncoder:
             raise RequestError(
                 "bad_option_count", f"{message} Split the request.", "questions", kind="too_many_options"
             )
+
+    def _rotations(
+        self, request: Request, wording: schema_v1.Wording, keys: Sequence[str], image_ids: Ids
+    ) -> list[_Row]:
+        turns = range(request.options.permutations)
+        shown = [tuple((key, rotation(request.questions[key], turn)) for key in keys) for turn in turns]
+        rows = {orders: self._row(request, wording, dict(orders), image_ids) for orders in dict.fromkeys(shown)}
+        return [rows[orders] for orders in shown]
 
     def _row(
         self, request: Request, wording: schema_v1.Wording, orders: Mapping[str, Sequence[int]], image_ids: Ids
@@ -114,18 +113,16 @@ class JointEncoder:
         image_block = (range(len(frame.opening), first),) if image_ids else ()
         return _Row(ids, (*image_block, span(content.state, "state")), tuple(questions))
 
-    def _prompts(
-        self, rows: Mapping[_Orders, _Row], shown: Sequence[_Orders], pictures: tuple[Picture, ...]
-    ) -> list[Prompt]:
+    def _prompts(self, rows: Sequence[_Row], pictures: tuple[Picture, ...]) -> list[Prompt]:
         """One prompt for each rotation. Equal rotations get the same one."""
-        if self.share and len(rows) > 1:
-            columns = zip(*(row.ids[:-1] for row in rows.values()), strict=False)  # No child may be empty.
+        distinct = dict.fromkeys(rows)
+        blocks: dict[_Row, tuple[Block, ...]]
+        if self.share and len(distinct) > 1:
+            columns = zip(*(row.ids[:-1] for row in distinct), strict=False)  # No child may be empty.
             common = takewhile(lambda column: len(set(column)) == 1, columns)
             shared = Block(tuple(column[0] for column in common), pictures=pictures)
-            blocks = {o: (shared, Block(row.ids[shared.stop :], shared.stop, (shared,))) for o, row in rows.items()}
-            prompts = {o: Prompt(blocks[o], row.state, row.questions) for o, row in rows.items()}
+            blocks = {row: (shared, Block(row.ids[shared.stop :], shared.stop, (shared,))) for row in distinct}
         else:
-            prompts = {
-                o: Prompt((Block(row.ids, pictures=pictures),), row.state, row.questions) for o, row in rows.items()
-            }
-        return [prompts[orders] for orders in shown]
+            blocks = {row: (Block(row.ids, pictures=pictures),) for row in distinct}
+        prompts = {row: Prompt(blocks[row], row.state, row.questions) for row in distinct}
+        return [prompts[row] for row in rows]

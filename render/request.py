@@ -152,7 +152,10 @@ def _explain(error: ValidationError) -> RequestError:
     tag = path.pop(2) if path[0] == "questions" and len(path) > 2 else None
     field = ".".join(path)
     if first["type"] in ("union_tag_invalid", "union_tag_not_found"):
-        return RequestError("bad_type", f"{field}.type must be one of {', '.join(QUESTION_TYPES)}.", (*path, "type"))
+        given = repr(first["ctx"]["tag"]) if "tag" in first["ctx"] else "missing"
+        return RequestError(
+            "bad_type", f"{field}.type is {given}; it must be one of {', '.join(QUESTION_TYPES)}.", (*path, "type")
+        )
     if first["type"] in ("too_short", "too_long"):
         code, over, limit, unit = _COUNTS[tag]
         message = f"{field} has {len(first['input'])} {unit}; it needs 1 to {limit}."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from model.network import Logits
-from render.blocks import Encoded, Prompt
+from render.blocks import Encoded, Prompt, computed_tokens
 from render.errors import RequestError
 from render.request import Request, parse_request
 from scoring.answers import CONFIDENCE_NAMES, answer
@@ -26,6 +26,7 @@ class Plan:
     request: Request
     model: ServedModel
     encoded: Encoded
+    tokens: int  # To be computed, before any padding.
     started: float
 
 
@@ -58,7 +59,8 @@ class HeadScorer:
         started = time.perf_counter() if started is None else started
         request = parse_request(body)
         model = self._model_named(request.model)
-        return Plan(request, model, model.encoder.encode(request), started)
+        encoded = model.encoder.encode(request)
+        return Plan(request, model, encoded, computed_tokens(encoded.prompts), started)
 
     def _model_named(self, name: str | None) -> ServedModel:
         for model in self.models:
@@ -75,13 +77,14 @@ class HeadScorer:
         return len(plans) == 1 or (
             len(plans) <= self.settings.max_batch_requests
             and all(plan.model is model and not plan.encoded.image_tokens for plan in plans)
+            and sum(plan.tokens for plan in plans) <= self.max_batch_tokens  # Quick, where the next can be slow.
             and model.network.cost(_prompts(plans)) <= self.max_batch_tokens
         )
 
     def batches(self, plans: Iterable[Plan]) -> list[list[Plan]]:
         """Plans of like length go together, which keeps padding low."""
         batches: list[list[Plan]] = []
-        for plan in sorted(plans, key=lambda plan: (plan.model.name, plan.encoded.input_tokens)):
+        for plan in sorted(plans, key=lambda plan: (plan.model.name, plan.tokens)):
             if batches and self.fits([*batches[-1], plan]):
                 batches[-1].append(plan)
             else:

@@ -31,7 +31,7 @@ class Source:
 def find_sources(settings: Settings) -> list[Source]:
     models = [os.fspath(model) for model in settings.model]
     if len(models) > 1:
-        for flag in ("snapshot", "head", "adapter", "tokenizer", "tiny", "temperature_file"):
+        for flag in ("snapshot", "head", "tokenizer", "tiny", "temperature_file"):
             if getattr(settings, flag) is not None:
                 raise SetupError(f"--{flag.replace('_', '-')} belongs to one model, but {len(models)} are given.")
     if len(settings.served_model_name) > max(1, len(models)):
@@ -50,6 +50,8 @@ def find_sources(settings: Settings) -> list[Source]:
     sources = [
         _model(model, names.get(index), settings) for index, model in enumerate(models or [folder.DEFAULT_MODEL])
     ]
+    if settings.adapter and (checkpoints := sum(source.manifest is None for source in sources)) != 1:
+        raise SetupError(f"--adapter belongs to one schema-v1 checkpoint, but {checkpoints} are given.")
     name, count = Counter(source.name for source in sources).most_common(1)[0]
     if count > 1:
         raise SetupError(f"{count} models are called {name}. Give each a --served-model-name.")
@@ -72,8 +74,8 @@ def _model(given: str, name: str | None, settings: Settings) -> Source:
             )
         return _checkpoint(name, given, root, settings)
 
-    if settings.head or settings.adapter:
-        raise SetupError(f"{given} has its own head and adapter. --head and --adapter are for schema-v1 checkpoints.")
+    if settings.head:
+        raise SetupError(f"{given} has its own head. --head is for a schema-v1 checkpoint.")
     manifest = folder.read_manifest(root)
     snapshot = _located(settings.snapshot) or locate(manifest.backbone.name, manifest.backbone.revision)
     adapter = root / folder.ADAPTER_FOLDER if manifest.has_adapter else None

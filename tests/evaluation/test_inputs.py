@@ -86,10 +86,11 @@ def test_a_label_is_never_guessed(question, label):
         CLEAN.replace(",", ";").replace("Late;", "Late,"),
         CLEAN.replace(",", "\t").replace("Late\t", "Late,"),
         "sep=,\n" + CLEAN,
+        f"```csv\n{CLEAN}```".replace("Café ", "Café\xa0").replace("yes", "Yes."),
         "Tickets,,,\nExported today\n\n" + CLEAN + ",,,\n\n",
         CLEAN.replace("text,team", " Text , TEAM").replace("\n", ",,\n"),
     ],
-    ids=["clean", "excel", "mac", "semicolons", "tabs", "hint", "title", "untidy"],
+    ids=["clean", "excel", "mac", "semicolons", "tabs", "hint", "pasted", "title", "untidy"],
 )
 def test_a_table_as_people_save_it(tmp_path, content):
     assert read(tmp_path / "t.csv", content) == EXPECTED

@@ -10,18 +10,11 @@ from safetensors.torch import load_file, save_file
 
 from render.errors import SetupError
 from scoring import load_scorer
-from tests.support import CHECKPOINT, ROOT, assert_differ, assert_same, probabilities, request, write_model
+from tests.support import CHECKPOINT, FIXTURES, ROOT, assert_differ, assert_same, probabilities, request, write_model
 
 HEAD_CONFIG, HEAD_WEIGHTS = "head/schema_head_config.json", "head/schema_head.safetensors"
 ADAPTER_WEIGHTS, SHARD = "adapter/adapter_model.safetensors", "model-00001-of-00002.safetensors"
-TINY = {
-    "model_type": "llama",
-    "vocab_size": 1536,
-    "hidden_size": 16,
-    "intermediate_size": 16,
-    "num_hidden_layers": 1,
-    "num_attention_heads": 2,
-}
+TINY = json.loads((FIXTURES / "tiny.json").read_text())
 
 
 def edit_json(name, change):
@@ -109,7 +102,8 @@ def test_settings_that_cannot_work(tiny_folder, t5_snapshot):
     assert_stops("--head needs --snapshot", head_dir=CHECKPOINT / "head")
     assert_stops("its own head", model=tiny_folder, head_dir=CHECKPOINT / "head")
     assert_stops("2 models are called tiny", model=[tiny_folder, tiny_folder])
-    assert_stops("--adapter belongs to one model", model=[tiny_folder, CHECKPOINT], adapter=CHECKPOINT / "adapter")
+    assert_stops("--head belongs to one model", model=[tiny_folder, CHECKPOINT], head_dir=CHECKPOINT / "head")
+    assert_stops("--adapter belongs to one schema-v1 checkpoint", model=tiny_folder, adapter=CHECKPOINT / "adapter")
     assert_stops("no place for", model=CHECKPOINT, adapter=tiny_folder / "adapter")
     assert_stops("has 1536 tokens, but", model=tiny_folder, tokenizer=CHECKPOINT)
     assert_stops("Unknown device", model=tiny_folder, device="gpu")
@@ -154,11 +148,10 @@ def test_the_reference_flags_give_the_reference_name():
     assert load_scorer(CHECKPOINT)[1]["model"] == "standardthinking/standard-schema-8b"
 
 
-def test_a_tiny_backbone_is_repeatable(tmp_path):
-    (tmp_path / "tiny.json").write_text(json.dumps(TINY))
+def test_a_tiny_backbone_is_repeatable():
     first, *others = (
         load_scorer(tiny=given, tokenizer=CHECKPOINT)[0].score(request())
-        for given in (TINY, json.dumps(TINY), tmp_path / "tiny.json")
+        for given in (TINY, json.dumps(TINY), FIXTURES / "tiny.json")
     )
     assert [probabilities(other) for other in others] == [probabilities(first)] * 2
     config = json.loads((CHECKPOINT / "config.json").read_text())
@@ -195,6 +188,14 @@ def test_models_share_a_backbone_but_never_an_adapter(t5_snapshot, tmp_path, mak
             assert response["model"] == body["model"]
             assert_same(response, alone[body["model"]])
     assert together.score({**request(), "model": "jev-latest"})["model"] == "a"
+
+
+def test_among_several_models_the_adapter_is_the_checkpoints(tiny_folder):
+    both, alone = (
+        load_scorer(model=models, adapter=CHECKPOINT / "adapter")[0]
+        for models in ([tiny_folder, CHECKPOINT], CHECKPOINT)
+    )
+    assert_same(both.score({**request(), "model": "checkpoint"}), alone.score(request()))
 
 
 def test_the_endpoint_handler(published):

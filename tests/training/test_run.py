@@ -15,7 +15,7 @@ from render.errors import SetupError
 from scoring import load_scorer
 from tests.model.test_backbones import DECODER, ENCODER
 from tests.support import CHECKPOINT, ROOT
-from training import features, fitting, run
+from training import features, fitting, run, stages
 from training.examples import make_example, split
 from training.recipe import Holdout, read_recipe
 from training.workspace import workspace
@@ -93,7 +93,7 @@ def test_the_command_writes_a_model_that_has_learned(config, data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "call"), [(T5Backbone, "prefill", 7), (run, "mean_loss", 30), (run, "mean_loss", 124)]
+    ("owner", "name", "call"), [(T5Backbone, "prefill", 7), (stages, "mean_loss", 30), (stages, "mean_loss", 124)]
 )
 def test_a_killed_run_goes_on_to_the_same_weights(config, data, tmp_path, monkeypatch, owner, name, call):
     monkeypatch.setattr(features, "SHARD_EXAMPLES", 32)
@@ -141,6 +141,12 @@ def test_other_backbones_train_and_load(config, data, tmp_path, model_type, sett
     output = train(config, data, tmp_path / "m", **changes)
     assert all(tensor.any() and tensor.dtype == torch.float32 for tensor in load_file(output / WEIGHTS[1]).values())
     assert 0 < load_scorer(model=output)[0].score(record(1000))["answers"]["is"]["noul"] < 1
+
+
+def test_without_a_lora_stage_there_is_no_adapter(config, data, tmp_path):
+    output = train(config, data, tmp_path / "m", lora=None)
+    assert not (output / "adapter").exists()
+    assert load_scorer(model=output)[0].score(record(1000))["answers"]["which"]["choice"] == "aaa"
 
 
 def test_an_output_is_never_overwritten_or_shared(config, data, tmp_path):
