@@ -53,7 +53,9 @@ def summaries(report: Report, most_tasks: int) -> Iterator[Summary]:
         ]
         yield Summary("How often rotating the options changes the answer", ("", "Questions", "Changed"), rows)
     if "threshold" in report:
-        yield _thresholds(report["threshold"], most_tasks, recalibrated="calibration" in report)
+        yield _thresholds(
+            report["threshold"], most_tasks, recalibrated=bool(report.get("calibration", {}).get("types"))
+        )
     if "calibration" in report:
         yield _calibration(report["calibration"])
 

@@ -4,11 +4,10 @@ from pathlib import Path
 
 from peft import LoraConfig, PeftConfig, get_peft_model_state_dict, inject_adapter_in_model, set_peft_model_state_dict
 from peft.tuners.lora import LoraLayer
-from safetensors.torch import save_file
 from torch import nn
 
 from model.backbones.base import Backbone
-from model.files import check_tensors, read_tensors, reading
+from model.files import check_tensors, read_tensors, reading, write_tensors
 from render.errors import SetupError
 
 CONFIG_FILE = "adapter_config.json"
@@ -23,7 +22,7 @@ _PLAIN_INITS = (True, False, "gaussian", "eva", "orthogonal")
 def save_adapter(module: nn.Module, config: LoraConfig, folder: Path) -> None:
     config.save_pretrained(str(folder))
     tensors = get_peft_model_state_dict(module, save_embedding_layers=False)
-    save_file({_PEFT_PREFIX + name: tensor for name, tensor in tensors.items()}, folder / WEIGHTS_FILE)
+    write_tensors({_PEFT_PREFIX + name: tensor for name, tensor in tensors.items()}, folder / WEIGHTS_FILE)
 
 
 def attach_adapter(backbone: Backbone, folder: Path, name: str) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from render.errors import SetupError
@@ -39,6 +39,11 @@ def read_settings(path: Path, schema: type[Settings]) -> Settings:
 def read_tensors(path: Path) -> dict[str, Tensor]:
     with reading(path):
         return load_file(path)
+
+
+def write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    """Not through `save_file`, whose files only their owner may read: a server often runs as someone else."""
+    path.write_bytes(save(dict(tensors)))
 
 
 def check_tensors(path: Path, found: Mapping[str, Tensor], needed: Mapping[str, Tensor]) -> None:

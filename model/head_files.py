@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 
 from pydantic import BaseModel, StrictBool
-from safetensors.torch import save_file
 
 from model.backbones.base import Backbone
-from model.files import check_tensors, read_settings, read_tensors
+from model.files import check_tensors, read_settings, read_tensors, write_tensors
 from model.head import HeadSizes, SchemaHead, Tap
 from render.errors import SetupError
 
@@ -53,4 +52,4 @@ def save_head(head: SchemaHead, template: str, folder: Path) -> None:
     folder.mkdir()
     config = {"head": head.sizes.model_dump() | {"template": template}, "taps": head.taps, "preview": False}
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
-    save_file(head.state_dict(), folder / WEIGHTS_FILE)
+    write_tensors(head.state_dict(), folder / WEIGHTS_FILE)

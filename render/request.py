@@ -12,6 +12,7 @@ MAX_OPTIONS = 255
 MAX_LEVELS = 10
 MAX_PERMUTATIONS = 16
 MAX_NESTING = 64  # Far below Python's recursion limit, which the templates and the JSON writer depend on.
+MAX_VALUES = 300_000  # Each takes a token at least, so no model could read more. Counting them is the quick refusal.
 
 QuestionType = Literal["choice", "noul", "score"]
 QUESTION_TYPES: tuple[QuestionType, ...] = ("choice", "noul", "score")  # In the order of the head's embeddings.
@@ -131,10 +132,21 @@ def rotation(question: Question, turn: int) -> tuple[int, ...]:
 def parse_request(body: object) -> Request:
     if not isinstance(body, dict):
         raise RequestError("invalid_request", "The request must be a JSON object with state and questions.")
+    _refuse_many_values([body.get("state"), body.get("questions")])
     try:
         return Request.model_validate(body)
     except ValidationError as error:
         raise _explain(error) from None
+
+
+def _refuse_many_values(waiting: list[object]) -> None:
+    count = 0
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | list):
+            if (count := count + len(value)) > MAX_VALUES:
+                message = f"The state and questions hold at least {count} JSON values and the limit is {MAX_VALUES}."
+                raise RequestError("too_long", message, "state", kind="state_too_long")
+            waiting += value.values() if isinstance(value, dict) else value
 
 
 # The size limits, by the question type that they belong to: error code, error type when over, limit, unit.

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from safetensors.torch import save_file
 from torch import Tensor
 
 from evaluation.outputs import replacing
+from model.files import write_tensors
 from render.errors import SetupError
 
 
@@ -38,4 +38,4 @@ def workspace(output: Path, identity: str) -> Iterator[Path]:
 def save_whole(tensors: Mapping[str, Tensor], path: Path) -> None:
     """A kill leaves the old file or the new one, never a part."""
     with replacing(path) as partial:
-        save_file(dict(tensors), partial)
+        write_tensors(tensors, partial)

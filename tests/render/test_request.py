@@ -24,6 +24,7 @@ def one(question):
         (request({1: "a"}), "invalid_request", "state", None),
         (request([{"a"}]), "invalid_request", "state", None),
         (request(json.loads("[" * 65 + "]" * 65)), "invalid_request", "state", None),
+        (request([[0] * 150_000] * 2), "too_long", "state", "state_too_long"),
         (request(questions=[]), "invalid_request", "questions", None),
         (request(questions={}), "bad_question_count", "questions", None),
         (request(questions={" ": {"type": "noul"}}), "invalid_request", "questions", None),

@@ -78,6 +78,7 @@ def test_the_command_writes_a_model_that_has_learned(config, data, tmp_path):
     train_head.main(["--config", str(config), str(data), "--output", str(output), "--device", "cpu"])
     assert [path.name for path in output.parent.iterdir()] == ["mine"]
     assert "Held-out accuracy after the lora stage" in (output / "README.md").read_text()
+    assert len({path.stat().st_mode for path in output.rglob("*.*")}) == 1
     adapter = load_file(output / WEIGHTS[1])
     assert {name.split(".")[4] for name in adapter} == {"1", "2"}
     assert all(tensor.any() for tensor in adapter.values())
