@@ -30,7 +30,7 @@ def test_smollm2(tmp_path):
     stock = transformers.AutoTokenizer.from_pretrained(locate(name))
     content = (
         "Read the state and answer every question. Each question lists its possible answers.\n\n"
-        "Questions to answer:\n[q] Is it?\n\nState:\nHello\n\nQuestions:\n[q] (true or false) Is it?\n- true\n- false"
+        "State:\nHello\n\nQuestions:\n[q] (true or false) Is it?\n- true\n- false"
     )
     expected = stock.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)[
         "input_ids"
