@@ -1,5 +1,6 @@
 """Records from a table: a state from each row, the same questions for all, and gold labels from columns."""
 
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,8 +35,14 @@ def open_table(path: Path, reading: Reading) -> Table:
 
 
 def _plain(cell: Cell) -> str:
-    """Without the white space that differs only by the program that saved it."""
-    return cell_text(cell).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").strip()
+    """Without what differs only by the program that saved it: line ends, kinds of space, decomposed accents."""
+    return (
+        unicodedata.normalize("NFC", cell_text(cell))
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+        .replace("\xa0", " ")
+        .strip()
+    )
 
 
 class TableRows:

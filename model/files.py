@@ -22,12 +22,12 @@ def reading(source: Path | str) -> Iterator[None]:
         yield
     except SetupError:
         raise
-    except FileNotFoundError as error:
-        raise SetupError(f"{error.filename} does not exist." if error.filename else str(error)) from error
     except ValidationError as error:
         first = error.errors()[0]
         raise SetupError(f"{source}: {'.'.join(map(str, first['loc'])) or 'content'}: {first['msg']}.") from error
     except Exception as error:
+        if isinstance(error, FileNotFoundError) and error.filename:
+            raise SetupError(f"{error.filename} does not exist.") from error
         raise SetupError(f"{source}: {' '.join(str(error).split())}") from error
 
 

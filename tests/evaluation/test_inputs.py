@@ -86,7 +86,7 @@ def test_a_label_is_never_guessed(question, label):
         CLEAN.replace(",", ";").replace("Late;", "Late,"),
         CLEAN.replace(",", "\t").replace("Late\t", "Late,"),
         "sep=,\n" + CLEAN,
-        f"```csv\n{CLEAN}```".replace("Café ", "Café\xa0").replace("yes", "Yes."),
+        f"```csv\n{CLEAN}```".replace("Café ", "Cafe\u0301\xa0").replace("yes", "Yes."),
         "Tickets,,,\nExported today\n\n" + CLEAN + ",,,\n\n",
         CLEAN.replace("text,team", " Text , TEAM").replace("\n", ",,\n"),
     ],
