@@ -9,6 +9,7 @@ import argparse
 import dataclasses
 import os
 import sys
+import traceback
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -90,6 +91,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         warn(f"error: {error}")
     except KeyboardInterrupt:
         warn("Interrupted. Run the same command to resume.")
+    except Exception:
+        traceback.print_exc()  # Python's own status would be 1, which here means a finished run.
     return 2
 
 

@@ -80,14 +80,15 @@ def test_rows_keep_their_order_and_bad_ones_their_place(evaluate, out, tmp_path,
     )
 
 
-def test_an_interrupted_run_resumes_with_each_row_once(evaluate, out, tmp_path, monkeypatch):
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
+def test_an_interrupted_run_resumes_with_each_row_once(evaluate, out, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(run, "CHUNK_ROWS", 5)
     answer, asked = engines.LocalEngine.answer, []
 
     def dying(engine, bodies, advance):
         asked.append(len(bodies))
         if len(asked) == 3:
-            raise KeyboardInterrupt
+            raise fault
         return answer(engine, bodies, advance)
 
     monkeypatch.setattr(engines.LocalEngine, "answer", dying)

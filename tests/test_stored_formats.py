@@ -1,0 +1,32 @@
+"""What users stored with an earlier release opens whole, and means the same."""
+
+import shutil
+
+import eval_head
+from evaluation.inputs import read_records
+from evaluation.predictions import read_predictions
+from scoring import load_scorer
+from tests.support import FIXTURES, assert_same
+
+STORED = FIXTURES / "format-1"
+
+
+def test_a_model_folder_and_its_temperature_file():
+    scorer, _ = load_scorer(
+        STORED / "backbone", model=STORED / "model", temperature_file=STORED / "temperatures.json", device="cpu"
+    )
+    stored = read_predictions(STORED / "run" / "predictions.jsonl")
+    for record, line in zip(read_records([STORED / "data.jsonl"]), stored, strict=True):
+        response = scorer.score(record.body | {"options": {"permutations": 2}})
+        assert_same(response, line["response"])
+        assert response["metadata"]["x_warnings"] == []
+
+
+def test_an_evaluation_run_resumes(tmp_path):
+    path = shutil.copytree(STORED / "run", tmp_path / "run") / "predictions.jsonl"
+    first = path.read_bytes().splitlines(keepends=True)[0]
+    path.write_bytes(first)
+    flags = ["--model", STORED / "model", "--snapshot", STORED / "backbone", "--permutations", 2, "--device", "cpu"]
+    assert eval_head.main([*map(str, (STORED / "data.jsonl", *flags, "--output", path.parent))]) == 0
+    assert path.read_bytes().startswith(first)
+    assert [line["index"] for line in read_predictions(path)] == [0, 1, 2]
