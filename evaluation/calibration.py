@@ -12,6 +12,7 @@ from evaluation.metrics import Array, group, metrics
 from evaluation.results import Graded
 from render.errors import SetupError
 from render.request import QUESTION_TYPES, QuestionType
+from scoring.answers import rotation_mean
 
 MIN_QUESTIONS = 30  # With fewer of a type, a fitted temperature is mostly noise.
 STEADY_QUESTIONS = 200
@@ -28,9 +29,7 @@ class Observation:
 
     def probabilities(self, temperatures: Array) -> Array:
         """[temperatures, options]: the mean over rotations, as it is served."""
-        weights = np.exp((self.logits - self.logits.max(1, keepdims=True)) / temperatures[:, None, None])
-        mean: Array = (weights / weights.sum(2, keepdims=True)).mean(1)
-        return mean
+        return rotation_mean((self.logits - self.logits.max(1, keepdims=True)) / temperatures[:, None, None])
 
 
 def _likelihood(observations: Sequence[Observation]) -> Array:

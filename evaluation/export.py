@@ -29,6 +29,8 @@ def export_tables(
     files: Sequence[DataFile], sizes: Sequence[int], predictions: Iterator[Prediction], folder: Path
 ) -> None:
     """`sizes` are the files' row counts."""
+    if not any(file.is_table for file in files):
+        return
     written: list[str] = []
     for file, size in zip(files, sizes, strict=True):
         own = islice(predictions, size)
@@ -43,7 +45,7 @@ def export_tables(
 
 
 def _rows(table: Table, questions: dict[str, Question], predictions: Iterable[Prediction]) -> Iterator[list[Cell]]:
-    names = table.names
+    names = list(table.names)
     width = len(names)
     added = [
         f"{key}_{part}"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +20,7 @@ class Table:
     grid: Grid
     header: Line
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [cell_text(cell).strip() for cell in self.header.cells]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from evaluation import grids
 from evaluation.json_lines import json_rows
+from evaluation.labels import without_labels
 from evaluation.records import BadRow, Record, Row
 from evaluation.tables import Reading, TableRows
 from evaluation.text_files import kind_of, read_lines, stem_of
@@ -89,4 +90,4 @@ def read_questions(path: Path) -> dict[str, Any]:
         raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except RequestError as error:
         raise SetupError(f"{path}: {error}") from None
-    return {key: {k: v for k, v in question.items() if k != "label"} for key, question in questions.items()}
+    return without_labels(questions)

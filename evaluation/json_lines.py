@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, StrictInt, ValidationError
 
-from evaluation.labels import read_gold
+from evaluation.labels import read_gold, without_labels
 from evaluation.records import BadRow, Gold, Record, Row
 from evaluation.text_files import check_decoded, read_lines, stem_of
 from render.errors import RequestError, SetupError
@@ -69,8 +69,7 @@ def _contents(
         for key, q in request.questions.items()
     }
     gold = {key: value for key, value in labelled.items() if value}
-    # A label must never reach the server that is being measured.
-    body["questions"] = {key: {k: v for k, v in q.items() if k != "label"} for key, q in body["questions"].items()}
+    body["questions"] = without_labels(body["questions"])
     return body, request, gold | (_expected(row, request) if from_runner else {})
 
 

@@ -3,6 +3,8 @@
 import json
 import re
 import unicodedata
+from collections.abc import Mapping
+from typing import Any
 
 from evaluation.records import Gold, metric_keys
 from render.errors import RequestError
@@ -30,6 +32,11 @@ def read_gold(key: str, question: Question, label: object, task: str) -> Gold | 
         return None
     keys = metric_keys(question)
     return Gold(task, keys, keys.index(_option_named(key, question, label)))
+
+
+def without_labels(questions: Mapping[str, Any]) -> dict[str, Any]:
+    """A label must never reach the server that is being measured."""
+    return {key: {k: v for k, v in question.items() if k != "label"} for key, question in questions.items()}
 
 
 def level_numbers(question: Question) -> dict[str, str]:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, StrictBool
 from model.backbones.base import Backbone
 from model.files import check_tensors, read_settings, read_tensors, write_tensors
 from model.head import HeadSizes, SchemaHead, Tap
+from render import schema_v1
 from render.errors import SetupError
 
 CONFIG_FILE = "schema_head_config.json"
@@ -17,7 +18,7 @@ DEFAULT_TAPS: list[Tap] = ["final", 25]  # The published 8B head's.
 
 class _Sizes(HeadSizes):
     taps: list[Tap] | None = None
-    template: str = "schema-v1"
+    template: str = schema_v1.NAME
 
 
 class HeadConfig(BaseModel):

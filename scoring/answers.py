@@ -14,6 +14,13 @@ Array = NDArray[np.float64]
 CONFIDENCE_NAMES = {"entropy": "1 - normalized_entropy", "hosted": "hosted"}
 
 
+def rotation_mean(scaled: Array) -> Array:
+    """The mean softmax over the rotations of [..., rotations, options]. No entry may be above 0."""
+    weights = np.exp(scaled)
+    mean: Array = (weights / weights.sum(-1, keepdims=True)).mean(-2)
+    return mean
+
+
 def answer(
     question: Question, logits: Array, type_temperature: float, options: Options, method: ConfidenceMethod
 ) -> dict[str, Any]:
@@ -21,8 +28,7 @@ def answer(
     names = list(question.options)
     centred = logits - logits.max(1, keepdims=True)
     with np.errstate(over="ignore", under="ignore"):  # An extreme temperature rightly ends in weights of 0.
-        weights = np.exp(centred / type_temperature / options.effective_temperature)
-    p = (weights / weights.sum(1, keepdims=True)).mean(0)
+        p = rotation_mean(centred / type_temperature / options.effective_temperature)
     p /= p.sum()
 
     result: dict[str, Any] = {"type": question.type}

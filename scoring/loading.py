@@ -133,6 +133,7 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
     if manifest:
         encoder = trained_encoder(manifest.template, backbone, source.tokenizer)
         wording = manifest.template.model_dump(exclude_defaults=True)
+        description, released, temperatures = manifest.description, manifest.release_date, manifest.temperature_by_type
     else:
         preview = head_files.read_head_config(source.head).preview if source.head else True
         isolate = settings.isolate_questions
@@ -140,6 +141,10 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
             backbone, source.tokenizer, max_nodes=network.head.sizes.max_nodes, preview=preview, isolate=isolate
         )
         wording = {"preview": preview, "isolate": isolate}
+        description = f"A schema-v1 head on a {backbone.module.config.model_type} backbone."
+        # A checkpoint states no date, so its files' date stands in.
+        released = date.fromtimestamp((source.head or source.tokenizer).stat().st_mtime)
+        temperatures = {}
 
     small = [source.head / head_files.WEIGHTS_FILE] if source.head else []
     small += [source.adapter / adapters.WEIGHTS_FILE] if source.adapter else []
@@ -147,7 +152,6 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
     shards = _backbone_files(source)[1:] if tiny is None else []
     mark = fingerprint(json.dumps([wording, network.head.taps, tiny], sort_keys=True), small, shards)
 
-    temperatures = manifest.temperature_by_type if manifest else {}
     warnings = [] if tiny is None else ["This model has random weights, for tests. Its answers mean nothing."]
     if settings.temperature_file is not None:
         stored = read_temperature_file(Path(settings.temperature_file))
@@ -160,13 +164,8 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
     return ServedModel(
         name=source.name,
         path=source.path,
-        description=manifest.description
-        if manifest
-        else f"A schema-v1 head on a {backbone.module.config.model_type} backbone.",
-        # A checkpoint states no date, so its files' date stands in.
-        release_date=manifest.release_date
-        if manifest
-        else date.fromtimestamp((source.head or source.tokenizer).stat().st_mtime),
+        description=description,
+        release_date=released,
         encoder=encoder,
         network=network,
         temperatures=temperatures,
