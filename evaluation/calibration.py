@@ -26,6 +26,7 @@ class Observation:
     type: QuestionType
     logits: Array  # [rotations, options], before any temperature.
     gold: int
+    soft: Array | None = None  # The gold as a share for each option. Temperatures are then fitted to it.
 
     def probabilities(self, temperatures: Array) -> Array:
         """[temperatures, options]: the mean over rotations, as it is served."""
@@ -34,8 +35,11 @@ class Observation:
 
 def _likelihood(observations: Sequence[Observation]) -> Array:
     """Of the gold labels, for each candidate temperature."""
-    logs = (np.log(np.maximum(seen.probabilities(_CANDIDATES)[:, seen.gold], 1e-300)) for seen in observations)
-    return sum(logs, np.zeros_like(_CANDIDATES))
+    total = np.zeros_like(_CANDIDATES)
+    for seen in observations:
+        logs = np.log(np.maximum(seen.probabilities(_CANDIDATES), 1e-300))
+        total += logs[:, seen.gold] if seen.soft is None else logs @ seen.soft
+    return total
 
 
 def _best(likelihood: Array) -> float:

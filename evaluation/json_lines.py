@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, StrictInt, ValidationError
 
-from evaluation.labels import read_gold, without_labels
+from evaluation.labels import read_gold, read_soft_label, without_labels
 from evaluation.records import BadRow, Gold, Record, Row
 from evaluation.text_files import check_decoded, read_lines, stem_of
 from render.errors import RequestError, SetupError
@@ -42,12 +42,13 @@ def json_rows(path: Path, encoding: str, suite: str, questions: Mapping[str, Any
             if not isinstance(row, dict):
                 raise RequestError("invalid_request", "The line is not a JSON object.")
             row_id = _text(row, "id") or row_id
-            body, request, gold = _contents(row, questions)
+            body, request, gold, soft = _contents(row, questions)
         except RequestError as error:
             yield BadRow(place, row_id, error.code, error.message.replace(": line 1 column", " at column"))
         else:
             groups = {"suite": suite, "source": stem_of(path), "split": "all", "variant": "clean"}
-            yield Record(place, row_id, body, request, gold, **{key: _text(row, key) or groups[key] for key in groups})
+            groups = {key: _text(row, key) or default for key, default in groups.items()}
+            yield Record(place, row_id, body, request, gold, soft=soft, **groups)
 
 
 def _text(row: Mapping[str, Any], key: str) -> str:
@@ -56,7 +57,7 @@ def _text(row: Mapping[str, Any], key: str) -> str:
 
 def _contents(
     row: dict[str, Any], questions: Mapping[str, Any] | None
-) -> tuple[dict[str, Any], Request, dict[str, Gold]]:
+) -> tuple[dict[str, Any], Request, dict[str, Gold], dict[str, dict[str, float]]]:
     from_runner = "state" not in row and isinstance(row.get("record"), dict)
     given = row["record"] if from_runner else row
     body = ({"questions": questions} if questions else {}) | {
@@ -69,8 +70,13 @@ def _contents(
         for key, q in request.questions.items()
     }
     gold = {key: value for key, value in labelled.items() if value}
+    soft = {
+        key: read_soft_label(key, q, shares)
+        for key, q in request.questions.items()
+        if (shares := body["questions"][key].get("soft_label")) is not None
+    }
     body["questions"] = without_labels(body["questions"])
-    return body, request, gold | (_expected(row, request) if from_runner else {})
+    return body, request, gold | (_expected(row, request) if from_runner else {}), soft
 
 
 def _expected(row: dict[str, Any], request: Request) -> dict[str, Gold]:

@@ -18,6 +18,7 @@ _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}")  # A spreadsheet's 1.0 or 1,00;
 _LEADING_NUMBER = re.compile(r"-?\d+(?![.,]?\d)")
 _QUOTES = str.maketrans("\u2018\u2019\u201c\u201d_", "''\"\" ")
 _LISTED_OPTIONS = 12
+_SUM_TOLERANCE = 0.02  # For rounded shares, such as three times 0.33.
 
 
 def fold(text: str) -> str:
@@ -34,9 +35,37 @@ def read_gold(key: str, question: Question, label: object, task: str) -> Gold | 
     return Gold(task, keys, keys.index(_option_named(key, question, label)))
 
 
+def read_soft_label(key: str, question: Question, shares: object) -> dict[str, float]:
+    """Probabilities by option, as an answer gives them: an object, a noul's number, or a score's list."""
+
+    def refuse(problem: str) -> RequestError:
+        return RequestError("bad_label", f"The soft_label of the question {key!r} {problem}.")
+
+    if isinstance(shares, dict):
+        pairs = [
+            (name if name in question.options else _option_named(key, question, name), share)
+            for name, share in shares.items()
+        ]
+    elif question.type == "noul" and isinstance(shares, int | float) and not isinstance(shares, bool):
+        pairs = [("true", shares), ("false", 1 - shares)]
+    elif question.type == "score" and isinstance(shares, list) and len(shares) == len(question.options):
+        pairs = list(zip(question.options, shares, strict=True))
+    else:
+        other = {"noul": ", or one number", "score": ", or a list with one for each level"}.get(question.type, "")
+        raise refuse(f"must be an object of probabilities by option{other}")
+    given = dict(pairs)
+    if len(given) < len(pairs):
+        raise refuse("names an option twice")
+    if not all(type(share) in (int, float) and 0 <= share <= 1 for share in given.values()):
+        raise refuse("holds a value that is not a number from 0 to 1")
+    if abs((total := sum(given.values())) - 1) > _SUM_TOLERANCE:
+        raise refuse(f"sums to {total:g}, not 1")
+    return {name: given.get(name, 0) / total for name in question.options}
+
+
 def without_labels(questions: Mapping[str, Any]) -> dict[str, Any]:
     """A label must never reach the server that is being measured."""
-    return {key: {k: v for k, v in question.items() if k != "label"} for key, question in questions.items()}
+    return {key: {k: v for k, v in q.items() if k not in ("label", "soft_label")} for key, q in questions.items()}
 
 
 def level_numbers(question: Question) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """What every input file is read into: a record for each row, or the reason why there is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from render.request import Question, Request
@@ -28,6 +28,7 @@ class Record:
     source: str
     split: str = "all"
     variant: str = "clean"
+    soft: dict[str, dict[str, float]] = field(default_factory=dict)  # By question id and option name. For training.
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,9 @@ class Task(_Strict):
             texts, labels = row[: self.width], row[self.width :]
             if len(labels) != len(self.questions) or not all(isinstance(text, str) for text in texts):
                 raise ValueError(f"{self.name}: {row} is not {self.width} texts and {len(self.questions)} labels")
-            if not all(label == UNLABELLED or ask.accepts(label) for ask, label in zip(self.questions, labels, strict=True)):
+            if not all(
+                label == UNLABELLED or ask.accepts(label) for ask, label in zip(self.questions, labels, strict=True)
+            ):
                 raise ValueError(f"{self.name}: {row} has a label that its question does not offer")
         return self
 

@@ -34,6 +34,8 @@ def trained_encoder(template: Template, backbone: Backbone, files: Path) -> Enco
     windowed = template.layout == "branched" and template.window_tokens < template.max_state_tokens
     if windowed and backbone.sharing is not Sharing.WINDOWS:
         raise SetupError(f"A {kind} backbone cannot read a state in windows. Set window_tokens to max_state_tokens.")
+    if (template.options_apart or template.max_paired_tokens) and backbone.sharing is not Sharing.WINDOWS:
+        raise SetupError(f"options_apart and max_paired_tokens need a T5 encoder, and this backbone is a {kind}.")
     tokenizer = load_tokenizer(files, backbone)
     return SeparateEncoder(template, tokenizer, causal=backbone.chat, max_positions=backbone.max_positions)
 

@@ -2,6 +2,9 @@
 
 `branched`: the state's windows are parents, and each question and rotation is a child. The state is read once.
 `paired`: state and question make one block, so the state is read again for each.
+
+With `options_apart`, each option of a choice is a child of its question. They all start at one position and none sees
+another, so the answer does not depend on their order, and rotations cost nothing.
 """
 
 import math
@@ -29,6 +32,25 @@ class _QuestionIds:
     options: tuple[Ids, ...]
 
 
+@dataclass(frozen=True)
+class _State:
+    """Where a question's block goes: below the state's windows, or after the state's tokens in one block."""
+
+    windows: tuple[Block, ...] = ()
+    inline: Ids = ()
+
+    @property
+    def start(self) -> int:
+        return self.windows[-1].stop if self.windows else 0
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.inline)
+
+
+_Known = dict[tuple[Ids, tuple[Block, ...]], Block]  # A request's blocks, by their tokens and parents.
+
+
 class SeparateEncoder:
     reads_images = False
 
@@ -38,7 +60,6 @@ class SeparateEncoder:
         self._template = template
         self._tokenizer = tokenizer
         self._max_positions = max_positions
-        self._paired = template.layout == "paired"
         self._opening = tokenizer.frame.opening + tokenizer.encode(tokenizer.frame.lead).ids
         self._closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
@@ -51,17 +72,20 @@ class SeparateEncoder:
             key: [self._spell(text, "The request", self._template.max_request_tokens) for text in self._wording(q)]
             for key, q in request.questions.items()
         }
-        windows = self._windows(state.text.strip())
-        pieces = self._tokenize(request, texts, windows[-1].stop)
+        placed = self._place(state.text.strip())
+        pieces = self._tokenize(request, texts, placed.stop)
 
-        blocks: dict[Ids, Block] = {}
+        blocks: _Known = {}
         prompts: dict[tuple[_QuestionIds, tuple[int, ...]], Prompt] = {}
         rotations = []
         for turn in range(request.options.permutations):
-            shown = [(ids, rotation(q, turn)) for ids, q in zip(pieces, request.questions.values(), strict=True)]
+            shown = [
+                (ids, rotation(question, 0 if self._apart(question.type) else turn))
+                for ids, question in zip(pieces, request.questions.values(), strict=True)
+            ]
             for ids, order in shown:
                 if (ids, order) not in prompts:
-                    prompts[ids, order] = self._prompt(windows, ids, order, blocks)
+                    prompts[ids, order] = self._prompt(placed, ids, order, blocks)
             rotations.append(tuple(prompts[key] for key in shown))
         if (longest := max(block.stop for block in blocks.values())) > self._max_positions:
             raise too_long("The state with one question", longest, self._max_positions)
@@ -84,15 +108,18 @@ class SeparateEncoder:
             options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
         return [prose(question.instructions), *options]
 
-    def _windows(self, text: str) -> tuple[Block, ...]:
+    def _place(self, text: str) -> _State:
         self._tokenizer.refuse_huge(text, "The state", self.context_length)  # Spelling may have multiplied it.
         tokens = self._tokenizer.encode(text)
         if len(tokens.ids) > self.context_length:
             raise too_long("The state", len(tokens.ids), self.context_length)
+        template = self._template
+        if template.layout == "paired" and len(tokens.ids) <= (template.max_paired_tokens or self.context_length):
+            return _State(inline=self._opening + tokens.ids + self._state_closing)
         windows: list[Block] = []
-        for part in [tokens.ids] if self._paired else _cut(text, tokens, self._template.window_tokens):
+        for part in _cut(text, tokens, template.window_tokens):
             windows.append(Block(self._opening + part + self._state_closing, windows[-1].stop if windows else 0))
-        return tuple(windows)
+        return _State(tuple(windows))
 
     def _tokenize(self, request: Request, texts: dict[str, list[Spelled]], state_tokens: int) -> list[_QuestionIds]:
         template, tokenizer, gap = self._template, self._tokenizer, self._template.separator
@@ -103,7 +130,8 @@ class SeparateEncoder:
             heading = tokenizer.encode(f"{gap}{instructions.text}{gap}{template.options_heading}").ids
             ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option.text}").ids for option in options)
             pieces.append(_QuestionIds(question.type, heading, ids))
-            total += self._group_count(len(ids)) * len(heading + self._closing) + sum(map(len, ids))
+            headings = 1 if self._apart(question.type) else self._group_count(len(ids))
+            total += headings * len(heading + self._closing) + sum(map(len, ids))
         if total > limit:
             raise too_long(what, total, limit)
         return pieces
@@ -111,25 +139,35 @@ class SeparateEncoder:
     def _group_count(self, options: int) -> int:
         return math.ceil(options / self._template.group_options)
 
-    def _prompt(
-        self, windows: tuple[Block, ...], question: _QuestionIds, order: tuple[int, ...], known: dict[Ids, Block]
-    ) -> Prompt:
-        """Each group of options is a block of its own, under the same instructions. The head sees them all."""
-        state_stop = windows[-1].stop
-        parents, before, start = ((), windows[0].ids, 0) if self._paired else (windows, (), state_stop)
-        groups = self._group_count(len(order))
-        children, spans, at = [], {}, start
-        for group in range(groups):
-            ids = before + question.heading
-            for option in order[len(order) * group // groups : len(order) * (group + 1) // groups]:
-                spans[option] = range(at + len(ids), at + len(ids) + len(question.options[option]))
-                ids += question.options[option]
-            ids += self._closing
-            children.append(known.setdefault(ids, Block(ids, start, parents)))
-            at += len(ids)
-        heading = range(state_stop, state_stop + len(question.heading))
+    def _apart(self, kind: QuestionType) -> bool:
+        return self._template.options_apart and kind == "choice"
+
+    def _prompt(self, state: _State, question: _QuestionIds, order: tuple[int, ...], known: _Known) -> Prompt:
+        def block(ids: Ids, start: int, parents: tuple[Block, ...]) -> Block:
+            return known.setdefault((ids, parents), Block(ids, start, parents))
+
+        opening, children, spans = state.inline + question.heading, [], {}
+        if self._apart(question.type):
+            children.append(block(opening + self._closing, state.start, state.windows))
+            parents, at = (*state.windows, *children), children[0].stop
+            for option, ids in enumerate(question.options):
+                children.append(block(ids, state.start + len(opening), parents))
+                spans[option] = range(at, at := at + len(ids))
+        else:
+            # Each group of options is a block of its own, under the same instructions. The head sees them all.
+            groups, at = self._group_count(len(order)), state.start
+            for group in range(groups):
+                ids = opening
+                for option in order[len(order) * group // groups : len(order) * (group + 1) // groups]:
+                    spans[option] = range(at + len(ids), at + len(ids) + len(question.options[option]))
+                    ids += question.options[option]
+                children.append(block(ids + self._closing, state.start, state.windows))
+                at += len(children[-1].ids)
+        heading = range(state.stop, state.stop + len(question.heading))
         options = tuple(spans[option] for option in range(len(order)))
-        return Prompt((*parents, *children), (range(state_stop),), (QuestionSpans(question.type, heading, options),))
+        return Prompt(
+            (*state.windows, *children), (range(state.stop),), (QuestionSpans(question.type, heading, options),)
+        )
 
 
 def _cut(text: str, tokens: Tokens, size: int) -> Iterator[Ids]:

@@ -19,6 +19,8 @@ class Template(BaseModel):
     spellings: dict[Annotated[str, Field(min_length=1, max_length=1)], str] = {}
 
     window_tokens: PositiveInt  # A longer state is read in windows of at most this size.
+    max_paired_tokens: PositiveInt | None = None  # In `paired`, a longer state is read once, as in `branched`.
     group_options: PositiveInt  # More options are shown in groups of at most this size.
+    options_apart: bool = False  # Instead, each option of a choice is read alone, so that their order cannot matter.
     max_state_tokens: PositiveInt
     max_request_tokens: PositiveInt  # The state and one rotation of every question.

@@ -17,7 +17,7 @@ from training.recipe import Holdout
 @dataclass(frozen=True)
 class Example:
     prompts: tuple[Prompt, ...]
-    gold: tuple[int, ...]  # For each question of the prompts in turn, the index of its right option.
+    targets: tuple[tuple[float, ...], ...]  # For each question of the prompts in turn, its options' probabilities.
 
 
 def mix(records: Sequence[Record], rng: random.Random) -> list[Record]:
@@ -49,21 +49,18 @@ def split(records: Sequence[Record], holdout: Holdout, rng: random.Random) -> tu
 
 def make_example(record: Record, encoder: Encoder, rng: random.Random) -> Example:
     """Options are shuffled, so that the model cannot learn from their places."""
-    questions, gold = {}, []
-    for key, label in record.gold.items():
+    questions, targets = {}, []
+    for key, shares in ({key: {gold.name: 1.0} for key, gold in record.gold.items()} | record.soft).items():
         question = record.request.questions[key]
-        right = list(question.options).index(label.name)
         if question.type == "choice":
-            order = rng.sample(range(len(question.criteria)), len(question.criteria))
-            entries = list(question.criteria.items())
-            question = question.model_copy(update={"criteria": dict(entries[index] for index in order)})
-            right = order.index(right)
+            entries = rng.sample(list(question.criteria.items()), len(question.criteria))
+            question = question.model_copy(update={"criteria": dict(entries)})
         questions[key] = question
-        gold.append(right)
+        targets.append(tuple(shares.get(name, 0.0) for name in question.options))
     # A noul's options can only be rotated, and are shown unrotated unless the caller asks for more.
     turns = 2 if rng.random() < 0.25 else 1
     request = record.request.model_copy(update={"questions": questions, "options": Options(permutations=turns)})
     try:
-        return Example(encoder.encode(request).rotations[-1], tuple(gold))
+        return Example(encoder.encode(request).rotations[-1], tuple(targets))
     except RequestError as error:
         raise SetupError(f"{record.place}: {error}") from None

@@ -10,8 +10,6 @@ from pathlib import Path
 import torch
 from rich.progress import Progress
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
 from model.files import read_tensors
 from model.head import SchemaHead
@@ -34,9 +32,10 @@ def question_logits(head: SchemaHead, features: Tensor, examples: Sequence[Examp
 
 
 def mean_loss(head: SchemaHead, features: Tensor, examples: Sequence[Example]) -> Tensor:
-    logits = pad_sequence(list(question_logits(head, features, examples)), batch_first=True, padding_value=-torch.inf)
-    gold = [index for example in examples for index in example.gold]
-    return functional.cross_entropy(logits, torch.tensor(gold, device=logits.device))
+    rows = question_logits(head, features, examples)
+    logs = torch.cat([row.log_softmax(0) for row in rows])
+    shares = [share for example in examples for target in example.targets for share in target]
+    return -(logs @ logs.new_tensor(shares)) / len(rows)
 
 
 def plan_batches(count: int, stage: Stage, rng: random.Random) -> list[list[int]]:

@@ -32,7 +32,7 @@ from training.workspace import workspace
 def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, progress: Progress) -> None:
     device, output = pick_device(device_name), output.resolve()
     records = list(read_records(data))
-    if unlabelled := next((record for record in records if not record.gold), None):
+    if unlabelled := next((record for record in records if not record.gold and not record.soft), None):
         raise SetupError(f"{unlabelled.place}: no question has a label.")
     rng = random.Random(recipe.seed)
     pool, held = split(records, recipe.holdout, rng)
@@ -85,5 +85,5 @@ def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, 
 def _identity(recipe: Recipe, records: Sequence[Record]) -> str:
     digest = hashlib.sha256(recipe.model_dump_json().encode())
     for record in records:
-        digest.update(ascii((record.source, record.request, record.gold)).encode())
+        digest.update(ascii((record.source, record.request, record.gold, record.soft)).encode())
     return digest.hexdigest()[:16]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from rich.progress import Progress
 
@@ -19,9 +20,12 @@ def observe(head: SchemaHead, extract: Extractor, examples: Sequence[Example], p
     for start in progress.track(range(0, len(examples), PREFILL_EXAMPLES), description="Held-out records"):
         batch = examples[start : start + PREFILL_EXAMPLES]
         questions = [question for prompt in prompts_of(batch) for question in prompt.questions]
-        gold = [index for example in batch for index in example.gold]
-        for question, logits, right in zip(questions, question_logits(head, extract(batch), batch), gold, strict=True):
-            observations.append(Observation(question.type, logits.cpu().double().numpy()[None], right))
+        targets = [np.array(target) for example in batch for target in example.targets]
+        rows = question_logits(head, extract(batch), batch)
+        for question, row, target in zip(questions, rows, targets, strict=True):
+            observations.append(
+                Observation(question.type, row.cpu().double().numpy()[None], int(target.argmax()), target)
+            )
     return observations
 
 

@@ -137,8 +137,12 @@ class T5Backbone(Backbone):
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
     """Inputs are [tokens, heads, width]. T5 does not scale its attention scores."""
-    q, k, v = (part.transpose(0, 1)[None] for part in (queries, keys, values))
-    return functional.scaled_dot_product_attention(q, k, v, bias[None], scale=1.0)[0].transpose(0, 1).flatten(1)
+    q, k, v = (part.transpose(0, 1) for part in (queries, keys, values))
+    if q.dtype == torch.bfloat16 and q.is_cpu:  # There, plain products take half the time of the fused kernel.
+        mixed = torch.baddbmm(bias.to(q.dtype), q, k.mT).softmax(-1) @ v
+    else:
+        mixed = functional.scaled_dot_product_attention(q[None], k[None], v[None], bias[None], scale=1.0)[0]
+    return mixed.transpose(0, 1).flatten(1)
 
 
 def _tiles(blocks: Sequence[Block]) -> Iterator[_Tile]:

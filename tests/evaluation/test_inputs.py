@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from evaluation.inputs import all_rows, find_files, read_questions
-from evaluation.labels import read_gold
+from evaluation.labels import read_gold, read_soft_label
 from evaluation.records import BadRow
 from evaluation.tables import Reading
 from render.errors import RequestError, SetupError
@@ -226,3 +226,48 @@ def test_the_questions_file(tmp_path):
     path.write_text('{"q": {"type": "box"}}')
     with pytest.raises(SetupError, match=r"q\.json: questions\.q\.type"):
         read_questions(path)
+
+
+def soft(key, shares):
+    return list(read_soft_label(key, parse_request(request()).questions[key], shares).values())
+
+
+@pytest.mark.parametrize(
+    ("key", "shares", "expected"),
+    [
+        ("team", {"Billing": 0.75, "sales": 0.25}, [0, 0.75, 0.25]),
+        ("team", {"shipping": 0.33, "billing": 0.33, "sales": 0.33}, [1 / 3] * 3),
+        ("urgent", 0.2, [0.2, 0.8]),
+        ("urgent", {"no": 1}, [0, 1]),
+        ("mood", [0.5, 0.5, 0], [0.5, 0.5, 0]),
+        ("mood", {"angry": 0.9, "1": 0.1}, [0, 0.1, 0.9]),
+    ],
+)
+def test_soft_labels(key, shares, expected):
+    assert soft(key, shares) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("key", "shares", "cause"),
+    [
+        ("team", {"billing": 0.5}, "sums to 0.5"),
+        ("team", {"billing": 75, "sales": 25}, "from 0 to 1"),
+        ("team", {"billing": "1"}, "from 0 to 1"),
+        ("team", {"legal": 1}, "'legal'"),
+        ("team", [0, 1, 0], "must be an object"),
+        ("urgent", 1.5, "from 0 to 1"),
+        ("urgent", True, "or one number"),
+        ("urgent", {"yes": 0.5, "true": 0.5}, "twice"),
+        ("mood", [0.5, 0.5], "one for each level"),
+    ],
+)
+def test_a_bad_soft_label_names_its_fault(key, shares, cause):
+    with pytest.raises(RequestError, match=cause):
+        soft(key, shares)
+
+
+def test_a_soft_label_is_never_sent(tmp_path):
+    line = {"state": "a", "questions": {"q": {"type": "noul", "soft_label": 1}}}
+    (tmp_path / "a.jsonl").write_text(json.dumps(line))
+    (row,) = all_rows(find_files([tmp_path], Reading()))
+    assert (row.body["questions"], row.gold, row.soft) == ({"q": {"type": "noul"}}, {}, {"q": {"true": 1, "false": 0}})

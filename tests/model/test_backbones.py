@@ -132,6 +132,16 @@ def test_children_beyond_one_row_take_further_passes(snapshots, monkeypatch):
         assert_same(response, score_plain(scorer, body))
 
 
+def test_t5_in_bfloat16_stays_near_float32(snapshots):
+    state = Block(tuple(range(30, 90)))
+    blocks = [state, Block(tuple(range(400, 420)), state.stop, (state,)), Block(tuple(range(500, 507)))]
+    exact, rough = (
+        load_backbone(snapshots("t5"), torch.device("cpu"), dtype).prefill(blocks, ["final"]).float()
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    assert (exact - rough).norm() < 0.03 * exact.norm()
+
+
 def test_cost_counts_padding(snapshots):
     backbone = load_backbone(snapshots("llama"), torch.device("cpu"), torch.float32)
     long, short = Block((20,) * 10), Block((20,) * 4)
@@ -158,6 +168,7 @@ def test_trained_layouts_on_other_backbones(name, layout, snapshots, tmp_path):
         ("bert", UNWINDOWED, "branched layout"),
         ("gemma3", UNWINDOWED, "branched layout"),
         ("llama", SMALL_TEMPLATE, "windows"),
+        ("llama", UNWINDOWED.model_copy(update={"options_apart": True}), "need a T5 encoder"),
     ],
 )
 def test_a_layout_that_the_backbone_cannot_do_is_refused(name, template, cause, snapshots, tmp_path):

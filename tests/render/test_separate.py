@@ -67,6 +67,30 @@ def test_many_options_go_in_even_groups(layout):
     ]
 
 
+@pytest.mark.parametrize("layout", ["branched", "paired"])
+def test_options_apart_start_together_and_are_never_rotated(layout):
+    encoded = encode(request("Late.", permutations=3), layout=layout, options_apart=True)
+    team, urgent, _ = zip(*encoded.rotations, strict=True)
+    assert (len(set(team)), len(set(urgent))) == (1, 2)
+    *parents, first, second, third = team[0].blocks
+    assert {(option.start, option.parents) for option in (first, second, third)} == {
+        (parents[-1].stop - 1, tuple(parents))
+    }
+    assert [text(team[0], span) for span in team[0].questions[0].options] == [
+        "- shipping: Late or lost parcels",
+        "- billing: Charges and refunds",
+        "- sales",
+    ]
+
+
+@pytest.mark.parametrize(("words", "layout"), [(60, "paired"), (61, "branched")])
+def test_a_state_too_long_to_pair_is_read_once(words, layout):
+    def blocks(**changes):
+        return [(b.ids, b.start) for b in distinct_blocks(encode(request("the " * words), **changes).prompts)]
+
+    assert blocks(layout="paired", max_paired_tokens=60) == blocks(layout=layout)
+
+
 def test_the_state_limit_is_exact():
     assert encode(request("the " * 8192)).input_tokens > 8192
     with pytest.raises(RequestError, match="has 8193 tokens and the limit is 8192") as caught:

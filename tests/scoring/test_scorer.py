@@ -13,7 +13,17 @@ from render.request import Options, parse_request
 from scoring import RequestError, load_scorer
 from scoring.answers import answer
 from scoring.scorer import HeadScorer
-from tests.support import QUESTIONS, assert_differ, assert_same, choice, probabilities, request, score_plain
+from tests.support import (
+    QUESTIONS,
+    SMALL_TEMPLATE,
+    assert_differ,
+    assert_same,
+    choice,
+    probabilities,
+    request,
+    score_plain,
+    write_model,
+)
 
 LONG = " ".join(f"The box {n} is of size {n * 7}." for n in range(40))
 BODIES = {
@@ -31,6 +41,28 @@ BODIES = {
 @pytest.mark.parametrize("name", BODIES)
 def test_the_branched_path_agrees_with_the_plain_path(scorer, name):
     assert_same(scorer.score(BODIES[name]), score_plain(scorer, BODIES[name]))
+
+
+@pytest.fixture(scope="module", params=[{}, {"layout": "paired", "max_paired_tokens": 48}], ids=["branched", "paired"])
+def apart(request, tmp_path_factory, t5_snapshot):
+    template = SMALL_TEMPLATE.model_copy(update={"options_apart": True, **request.param})
+    return load_scorer(model=write_model(tmp_path_factory.mktemp("m") / "m", t5_snapshot, template=template))[0]
+
+
+def test_options_apart_agree_with_the_plain_path(apart):
+    twins = request(questions={"q": {"type": "choice", "criteria": {"a_b": None, "a b": None, "c": None}}})
+    bodies = [*BODIES.values(), twins]
+    for response, body in zip(apart.score_many(bodies), bodies, strict=True):
+        assert_same(response, score_plain(apart, body))
+
+
+def test_the_order_of_options_apart_moves_nothing(apart, scorer):
+    forward = choice(30)
+    backward = {**forward, "criteria": dict(reversed(forward["criteria"].items()))}
+    for state in ("The box is of size 7.", LONG):
+        bodies = [request(state, {"q": question}) for question in (forward, backward)]
+        assert_same(*apart.score_many(bodies))
+        assert_differ(*scorer.score_many(bodies))
 
 
 def test_memory_bounds_change_no_answer(scorer, monkeypatch):

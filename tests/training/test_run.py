@@ -135,13 +135,28 @@ def test_other_backbones_train_and_load(config, data, tmp_path, model_type, sett
     recipe = read_recipe(config)
     changes = {
         "backbone": recipe.backbone.model_copy(update={"name": str(snapshot)}),
-        "template": recipe.template.model_copy(update={"layout": layout, "window_tokens": 8192}),
+        "template": recipe.template.model_copy(
+            update={"layout": layout, "window_tokens": 8192, "options_apart": False}
+        ),
         "frozen": recipe.frozen.model_copy(update={"passes": 1}),
         "precision": "bfloat16",
     }
     output = train(config, data, tmp_path / "m", **changes)
     assert all(tensor.any() and tensor.dtype == torch.float32 for tensor in load_file(output / WEIGHTS[1]).values())
     assert 0 < load_scorer(model=output)[0].score(record(1000))["answers"]["is"]["noul"] < 1
+
+
+def test_soft_labels_are_learned_and_survive_calibration(config, tmp_path):
+    rows = [record(number) for number in range(160)]
+    for number, row in enumerate(rows):
+        row["questions"]["which"]["soft_label"] = {"aaa": 0.3, "ooo": 0.7}  # It overrules the label.
+        row["questions"]["is"] = {"type": "noul", "soft_label": (0.8, 0.4)[number % 2]}
+    data = tmp_path / "soft.jsonl"
+    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    scorer, _ = load_scorer(model=train(config, data, tmp_path / "m", lora=None))
+    for number, noul in ((1000, 0.8), (1001, 0.4)):
+        answers = scorer.score(record(number))["answers"]
+        assert (answers["which"]["probabilities"]["ooo"], answers["is"]["noul"]) == pytest.approx((0.7, noul), abs=0.07)
 
 
 def test_without_a_lora_stage_there_is_no_adapter(config, data, tmp_path):
@@ -189,9 +204,9 @@ def test_held_out_records_share_no_source_or_state_with_training(data):
 def test_gold_follows_the_shuffled_options(data, scorer):
     first, rng = next(iter(read_records([data]))), random.Random(0)
     examples = [make_example(first, scorer.models[0].encoder, rng) for _ in range(20)]
-    spans = [example.prompts[0].questions[0].options[example.gold[0]] for example in examples]
+    spans = [example.prompts[0].questions[0].options[example.targets[0].index(1)] for example in examples]
     assert (
         len({example.prompts[0].ids[span.start : span.stop] for example, span in zip(examples, spans, strict=True)})
         == 1
     )
-    assert {example.gold[0] for example in examples} == {0, 1}
+    assert {example.targets[0] for example in examples} == {(0, 1), (1, 0)}

@@ -1,0 +1,57 @@
+"""Accuracy and calibration of the transformers zero-shot pipeline on labelled requests, by question type.
+
+python -m benchmarks.zero_shot DATA... [--dtype bfloat16]
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from transformers import pipeline
+
+from evaluation.inputs import read_records
+from evaluation.metrics import group, metrics
+from evaluation.progress import progress_bars
+from evaluation.results import Graded
+from model.runtime import tune_process
+from render.prose import prose, words
+from render.request import Question
+
+MODEL = "facebook/bart-large-mnli"
+
+
+def zero_shot(classify: Any, state: str, question: Question) -> dict[str, float]:
+    """Options are the labels, under the pipeline's own template. A noul's instructions are its one hypothesis."""
+    if question.type == "noul":
+        (p,) = classify(state, [prose(question.instructions)], hypothesis_template="{}")["scores"]
+        return {"true": p, "false": 1 - p}
+    labels = {name: prose(text) or words(name) for name, text in question.options.items()}
+    result = classify(state, list(labels.values()), batch_size=len(labels))
+    scores = dict(zip(result["labels"], result["scores"], strict=True))
+    return {name: scores[label] for name, label in labels.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", nargs="+", type=Path)
+    parser.add_argument("--dtype", default="float32")
+    args = parser.parse_args()
+    tune_process()
+    classify = pipeline("zero-shot-classification", MODEL, dtype=args.dtype)
+    graded = []
+    with progress_bars() as progress:
+        for index, record in enumerate(progress.track(list(read_records(args.data)), description="Records")):
+            for key, gold in record.gold.items():
+                question = record.request.questions[key]
+                by_name = zero_shot(classify, prose(record.request.state), question)
+                p = np.array([by_name[name] for name in gold.keys])
+                place = (record.suite, gold.task, record.source, record.variant)
+                graded.append(Graded(index, key, question.type, *place, gold.keys, gold.label, p))
+    for name, items in ({"all": graded} | group(graded, "type")).items():
+        figures = metrics(items)
+        print(f"| {name} | {figures['n']} | {figures['acc']:.1%} | {figures['ece']:.3f} |")
+
+
+if __name__ == "__main__":
+    main()

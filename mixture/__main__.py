@@ -1,0 +1,66 @@
+"""Write the training data of a bundled model: public records, model-written tasks, and records made by rule.
+
+python -m mixture TRAIN_FOLDER --config configs/large.toml --public 6500 --output mixture.jsonl
+"""
+
+import argparse
+import json
+import random
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from evaluation.outputs import replacing
+from evaluation.text_files import read_lines
+from mixture import constructed
+from mixture.expand import expand
+from mixture.public import sample
+from mixture.records import Json
+from mixture.tasks import WRITTEN, read_tasks
+from training.recipe import read_recipe
+
+
+def build(sources: Mapping[str, list[Json]], held_out: Collection[str], public: int, seed: int) -> list[Json]:
+    """The held-out sources pass through whole and unchanged, and nothing else draws on them."""
+    rng = random.Random(seed)
+    usable = {name: rows for name, rows in sources.items() if name not in held_out}
+    written = {
+        path.stem: list(expand(f"written_{path.stem}", read_tasks(path), rng))
+        for path in sorted(WRITTEN.glob("*.toml"))
+    }
+    asked = [
+        ask
+        for name in ("checks", "contrasts", "routing", "rubrics")
+        for row in written[name]
+        for ask in row["questions"].values()
+    ]
+    return [
+        *sample(usable, public, rng),
+        *(row for rows in written.values() for row in rows),
+        *constructed.stacks(written["facts"], usable["boolq"], public // 120, rng),
+        *constructed.many_options(usable["clinc150"], public // 120, rng),
+        *constructed.near_twins(public // 50, rng),
+        *constructed.unreadable(asked, public // 30, rng),
+        *(row for name in held_out for row in sources[name]),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m mixture", description=__doc__)
+    parser.add_argument("train", type=Path, help="the public sources, as <source>.jsonl.gz")
+    parser.add_argument("--config", required=True, type=Path, help="the recipe, for its seed and held-out sources")
+    parser.add_argument("--public", required=True, type=int, help="how many public records to sample")
+    parser.add_argument("--output", required=True, type=Path)
+    args = parser.parse_args()
+    recipe, sources = read_recipe(args.config), defaultdict(list)
+    for path in sorted(args.train.glob("*.jsonl.gz")):
+        for row in map(json.loads, read_lines(path, "utf-8")):
+            sources[row["source"]].append(row)
+    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed)
+    with replacing(args.output) as partial:
+        partial.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    print(f"Wrote {len(rows)} records to {args.output}.")
+
+
+if __name__ == "__main__":
+    main()

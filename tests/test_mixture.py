@@ -1,0 +1,84 @@
+import json
+import random
+import re
+
+import pytest
+
+from benchmarks.behaviour_cases import KINDS
+from evaluation.inputs import read_records
+from mixture.__main__ import build
+from mixture.expand import expand
+from mixture.public import sample
+from mixture.records import noul, record
+from mixture.tasks import TaskFile
+from render.prose import prose
+
+
+def rows(source, question):
+    return [record(source, f"Text {n} of {source}. " * 20, [question]) for n in range(200)]
+
+
+INTENT = {"type": "choice", "instructions": "Which?", "criteria": {"a": None, "b": None, "c": None}, "label": "a"}
+SOURCES = {
+    "boolq": rows("boolq", noul("Does the text mention rain?", True)),
+    "clinc150": rows("clinc150", INTENT),
+    "snips": rows("snips", INTENT),
+}
+
+
+@pytest.fixture(scope="module")
+def built():
+    return build(SOURCES, ["snips"], public=360, seed=0)
+
+
+def test_every_record_can_be_trained_on(built, tmp_path):
+    path = tmp_path / "mixture.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in built))
+    records = list(read_records([path]))
+    assert all(r.gold.keys() | r.soft.keys() == r.request.questions.keys() for r in records)
+    assert {"long_states", "many_options", "near_twins", "unreadable", "written_facts"} < {r.source for r in records}
+
+
+def test_a_held_out_source_is_unchanged_and_used_for_nothing_else(built):
+    assert [row for row in built if "of snips" in prose(row["state"])] == SOURCES["snips"]
+
+
+def test_no_text_of_the_behaviour_cases_is_trained_on(built):
+    """Neither a whole sentence of four words or more, nor any run of six words."""
+
+    def pieces(asks):
+        for state, question in asks:
+            for text in (*(state.values() if isinstance(state, dict) else [state]), question["instructions"]):
+                for sentence in re.split(r"[.!?:\n]", text.lower()):
+                    words = tuple(re.findall(r"[\w']+", sentence))
+                    if len(words) >= 4:
+                        yield from (words[at : at + 6] for at in range(max(1, len(words) - 5)))
+
+    cases = set(pieces(ask for kind in KINDS.values() for case in kind() for ask in case.asks))
+    assert len(cases) > 100
+    assert not cases.intersection(pieces((row["state"], ask) for row in built for ask in row["questions"].values()))
+
+
+def test_a_reworded_noul_is_flipped_exactly_when_it_is_negated():
+    asked = [row["questions"]["q0"] for row in sample({"boolq": SOURCES["boolq"]}, 200, random.Random(0))]
+    assert len({ask["instructions"] for ask in asked}) == 4
+    assert all(ask["label"] != bool(re.search("not|n't", ask["instructions"])) for ask in asked)
+
+
+def test_a_catch_all_is_right_exactly_when_the_gold_is_gone():
+    asked = [row["questions"]["q0"] for row in sample({"clinc150": SOURCES["clinc150"]}, 200, random.Random(0))]
+    assert {(len(ask["criteria"]), "a" in ask["criteria"], ask["label"] == "a") for ask in asked} == {
+        (3, True, True),
+        (4, True, True),
+        (3, False, False),
+    }
+
+
+def test_an_opposite_wording_swaps_label_and_criteria():
+    ask = {"type": "noul", "wordings": ["Wet?"], "opposites": ["Dry?"], "criteria": {"true": "Rain", "false": "Sun"}}
+    content = TaskFile.model_validate({"task": [{"name": "t", "questions": [ask], "rows": [["Pouring.", True]] * 30}]})
+    asked = [ask for row in expand("s", content, random.Random(0)) for ask in row["questions"].values()]
+    assert {(a["instructions"], a["label"], a["criteria"]["true"]) for a in asked} == {
+        ("Wet?", True, "Rain"),
+        ("Dry?", False, "Sun"),
+    }
