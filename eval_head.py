@@ -10,11 +10,12 @@ import dataclasses
 import os
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evaluation.flags import add_data_flags, label_columns
 from render.errors import SetupError
 from scoring.settings import KEY_VARIABLE, Settings, add_model_flags, at_least, settings_from
 
@@ -30,8 +31,12 @@ def _share(text: str) -> float:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add_data_flags(
+        parser,
+        questions="the questions to ask of each row, as JSON (default: the model's questions.json)",
+        label_column="a gold column that is not named after its question",
+    )
     add = parser.add_argument
-    add("data", nargs="+", type=Path, metavar="DATA", help="JSON Lines, CSV, TSV or xlsx files, or folders of them")
     add("--output", required=True, type=Path, metavar="DIR", help="a new folder, or that of the run to resume")
     add(
         "--permutations",
@@ -40,18 +45,6 @@ def _parser() -> argparse.ArgumentParser:
         metavar="K",
         help="rotations of the options, 1 to 16 (default: each row's own, or 1)",
     )
-    add = parser.add_argument_group("tables").add_argument
-    add("--questions", type=Path, metavar="FILE", help="the questions to ask of each row, as JSON")
-    add("--text-column", metavar="NAME", help="the state (default: the whole row, less its gold columns)")
-    add(
-        "--label-column",
-        action="append",
-        default=[],
-        metavar="[QUESTION=]NAME",
-        help="a gold column that is not named after its question; repeats",
-    )
-    add("--sheet", metavar="NAME", help="of a workbook with several tables")
-    add("--encoding", default="utf-8", help="of text files (default %(default)s)")
     add = parser.add_argument_group("decisions").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
     add("--max-error", type=_share, metavar="RATE", help="find the threshold that keeps errors within this rate")
@@ -80,8 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     from evaluation.terminal import warn
 
     try:
-        questions = read_questions(args.questions) if args.questions else {}
-        labels = _label_columns(args.label_column, questions)
+        asked = args.questions or _own_questions(args.model or ())
+        questions = read_questions(asked) if asked else {}
+        labels = label_columns(args.label_column, questions)
         files = find_files(
             args.data, Reading(questions, args.text_column, labels, args.sheet, args.encoding), args.output
         )
@@ -96,18 +90,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 2
 
 
-def _label_columns(given: Sequence[str], questions: Mapping[str, object]) -> dict[str, str]:
-    columns: dict[str, str] = {}
-    for text in given:
-        key = next((key for key in questions if text.startswith(f"{key}=")), None)
-        if key is None and len(questions) != 1:
-            raise SetupError(
-                f"--label-column {text}: say which of the --questions {list(questions)} it labels, as QUESTION=NAME."
-            )
-        key, name = (next(iter(questions)), text) if key is None else (key, text.removeprefix(f"{key}="))
-        if columns.setdefault(key, name) != name:
-            raise SetupError(f"--label-column gives the question {key!r} two columns.")
-    return columns
+def _own_questions(models: Sequence[str]) -> Path | None:
+    """Those of the first model folder that has any."""
+    from model.folder import QUESTIONS_FILE
+
+    return next((path for model in models if (path := Path(model, QUESTIONS_FILE)).is_file()), None)
 
 
 def _remote_models(args: argparse.Namespace) -> "dict[str, Opener]":

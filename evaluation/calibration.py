@@ -46,6 +46,12 @@ def _best(likelihood: Array) -> float:
     return round(float(_CANDIDATES[likelihood.argmax()]), 3)
 
 
+def calibrated_loss(observations: Sequence[Observation]) -> float:
+    """The mean loss at each type's best temperature, which forgives the overconfidence that calibration mends."""
+    by_type = ([seen for seen in observations if seen.type == kind] for kind in QUESTION_TYPES)
+    return -sum(float(_likelihood(own).max()) for own in by_type) / len(observations)
+
+
 def fit_temperatures(observations: Sequence[Observation]) -> dict[QuestionType, float]:
     """A temperature for each type that has enough questions."""
     by_type = {kind: [o for o in observations if o.type == kind and o.logits.shape[1] > 1] for kind in QUESTION_TYPES}

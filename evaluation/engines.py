@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from model.trained_states import read_trained_states, state_hash
 from render.errors import RequestError
 from scoring.settings import Settings
 
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from scoring.scorer import HeadScorer, Plan
 
 Body = dict[str, Any]
+
+TRAINED_WARNING = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class LocalEngine:
     def __init__(self, scorer: "HeadScorer") -> None:
         self._scorer = scorer
         model = scorer.models[0]
+        self._trained = read_trained_states(model.root)
         self.identity = {
             "model": model.name,
             "fingerprint": model.fingerprint,
@@ -58,11 +62,16 @@ class LocalEngine:
             latency_ms = 1000 * (time.perf_counter() - started)
             for plan in batch:
                 try:
-                    outcomes[places[plan]] = Reply(self._scorer.respond(plan, logits), latency_ms)
+                    outcomes[places[plan]] = Reply(self._marked(self._scorer.respond(plan, logits), plan), latency_ms)
                 except RequestError as error:
                     outcomes[places[plan]] = error
             advance(len(batch))
         return [outcomes[index] for index in range(len(bodies))]
+
+    def _marked(self, response: dict[str, Any], plan: "Plan") -> dict[str, Any]:
+        if self._trained and state_hash(plan.request.state) in self._trained:
+            response["metadata"]["x_warnings"].append(TRAINED_WARNING)
+        return response
 
     def release(self) -> None:
         del self._scorer

@@ -72,7 +72,7 @@ def all_rows(files: Sequence[DataFile]) -> Iterator[Row]:
 
 
 def read_records(paths: Iterable[Path]) -> Iterator[Record]:
-    """For training, where a bad row stops the run."""
+    """For where a bad row stops the run."""
     for row in all_rows(find_files(paths, Reading())):
         if isinstance(row, BadRow):
             raise SetupError(str(row))

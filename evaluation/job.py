@@ -23,7 +23,7 @@ from evaluation.report import build_report
 from evaluation.results import Graded, gather
 from evaluation.run import PREDICTIONS_FILE, claimed, score_rows
 from evaluation.summaries import comparison_summaries, counts, summaries
-from evaluation.tables import open_table
+from evaluation.tables import title_warning
 from evaluation.thresholds import threshold_report
 from render.errors import SetupError
 
@@ -84,8 +84,8 @@ def _survey(job: Job) -> list[int]:
         for row in file.rows():
             sizes[-1] += 1
             labelled = labelled or (isinstance(row, Record) and bool(row.gold))
-        if file.is_table and (table := open_table(file.path, file.reading)).titled:
-            terminal.warn(f"{table.header.place} is taken as the header, and what is above it as a title.")
+        if file.is_table and (warning := title_warning(file.path, file.reading)):
+            terminal.warn(warning)
     if not sum(sizes):
         raise SetupError("The data has no rows.")
     if not labelled and (job.calibrate, job.max_error, job.min_accuracy) != (None, None, None):

@@ -27,6 +27,10 @@ def fold(text: str) -> str:
     return match[1] if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
+def noul_side(text: str) -> str | None:
+    return _NOUL_WORDS.get(fold(text))
+
+
 def read_gold(key: str, question: Question, label: object, task: str) -> Gold | None:
     """None for a label that is absent or blank."""
     if label is None or (isinstance(label, str) and not label.strip() and label not in question.options):
@@ -86,7 +90,7 @@ def _option_named(key: str, question: Question, label: object) -> str:
     by_text = [name for name, value in options.items() if isinstance(value, str) and fold(value) == written]
     numbers = level_numbers(question)
     if question.type == "noul":
-        matches = [_NOUL_WORDS[written]] if written in _NOUL_WORDS else by_text
+        matches = [side] if (side := noul_side(text)) else by_text
     elif question.type == "choice":
         matches = [text] if text in options else by_name or by_text
     elif isinstance(label, str):

@@ -27,11 +27,26 @@ class Reading:
 
 
 def open_table(path: Path, reading: Reading) -> Table:
-    if not reading.questions:
-        raise SetupError(f"{path} is a table, which holds no questions. eval-head takes them as --questions FILE.")
+    if not reading.questions and not reading.label_columns:
+        raise SetupError(f"{path} is a table, which holds no questions. Give them as --questions FILE.")
     needed = [name for name in (reading.text_column, *reading.label_columns.values()) if name is not None]
     hoped = [key for key in reading.questions if key not in reading.label_columns]
     return find_table(path, reading.encoding, reading.sheet, needed, hoped)
+
+
+def title_warning(path: Path, reading: Reading) -> str | None:
+    table = open_table(path, reading)
+    return f"{table.header.place} is taken as the header, and what is above it as a title." if table.titled else None
+
+
+def column_values(path: Path, reading: Reading, name: str) -> Iterator[tuple[str, str]]:
+    """The place and text of each cell that is not empty. Bad rows are passed over: `TableRows` reports them."""
+    table = open_table(path, reading)
+    index = table.column(name)
+    for line in table.lines():
+        texts = [_plain(cell) for cell in line.cells]
+        if index is not None and index < len(texts) <= len(table.names) and texts != table.names and texts[index]:
+            yield line.place, texts[index]
 
 
 def _plain(cell: Cell) -> str:

@@ -20,13 +20,15 @@ _PLAIN_INITS = (True, False, "gaussian", "eva", "orthogonal")
 
 
 def save_adapter(module: nn.Module, config: LoraConfig, folder: Path) -> None:
+    """Saves the adapter called `default`."""
     config.save_pretrained(str(folder))
+    module.peft_config = {"default": config}  # type: ignore[assignment]  # Where peft looks for it.
     tensors = get_peft_model_state_dict(module, save_embedding_layers=False)
     write_tensors({_PEFT_PREFIX + name: tensor for name, tensor in tensors.items()}, folder / WEIGHTS_FILE)
 
 
-def attach_adapter(backbone: Backbone, folder: Path, name: str) -> None:
-    """Add the adapter beside the backbone's weights. No adapter is active afterwards."""
+def attach_adapter(backbone: Backbone, folder: Path, name: str) -> tuple[nn.Module, LoraConfig]:
+    """Add the adapter beside the backbone's weights, inactive. Returns what `save_adapter` takes."""
     config, path = _read_config(folder), folder / WEIGHTS_FILE
     tensors = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in read_tensors(path).items()}
     tensors = {key: tensor for key, tensor in tensors.items() if _UNLOADED_PARTS.isdisjoint(key.split("."))}
@@ -40,6 +42,7 @@ def attach_adapter(backbone: Backbone, folder: Path, name: str) -> None:
     backbone.module.eval().requires_grad_(False)
     backbone.active_adapter = name
     select_adapter(backbone, None)
+    return holder, config
 
 
 def merge_adapter(backbone: Backbone, name: str) -> None:

@@ -1,6 +1,7 @@
 """Fits a layout to a backbone and its tokenizer, or says why the backbone cannot do it."""
 
 import re
+from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
 
@@ -8,9 +9,11 @@ from transformers import AutoTokenizer
 
 from model.backbones.base import Backbone, Sharing
 from model.files import reading
+from render.apart import ApartEncoder
 from render.blocks import Encoder
 from render.errors import SetupError
 from render.joint import JointEncoder
+from render.known import Known
 from render.separate import SeparateEncoder
 from render.template import Template
 from render.tokens import Tokenizer
@@ -24,7 +27,10 @@ _MISTRAL_SYSTEM = re.compile(r"\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]", re.DOTAL
 _FIXED_DAY = date(2025, 1, 1)
 
 
-def trained_encoder(template: Template, backbone: Backbone, files: Path) -> Encoder:
+def trained_encoder(template: Template, backbone: Backbone, files: Path, known: Mapping[str, Known]) -> Encoder:
+    if template.layout == "apart":
+        with reading("The fixed questions"):
+            return ApartEncoder(template, load_tokenizer(files, backbone), known, backbone.max_positions)
     kind = backbone.config.model_type
     if template.layout == "branched" and backbone.sharing is Sharing.NONE:
         raise SetupError(

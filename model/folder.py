@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from model.files import read_settings
 from render.errors import SetupError
+from render.known import Known
 from render.request import QuestionType
 from render.template import Template
 
@@ -16,6 +17,7 @@ MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"
 CARD_FILE = "README.md"
+QUESTIONS_FILE = "questions.json"
 
 BUNDLED = Path(__file__).parent / "bundled"
 DEFAULT_MODEL = "base"
@@ -40,7 +42,8 @@ class Manifest(_Versioned):
     description: str
     release_date: date
     backbone: BackboneSource
-    template: Template
+    template: Template | None  # None for a model continued from a published checkpoint, which keeps its prompt.
+    questions: dict[str, Known] = {}  # All that a fixed-label model answers.
     has_adapter: bool  # Stated, so that a lost adapter is an error rather than a worse model.
     temperature_by_type: Temperatures
 
@@ -55,4 +58,6 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=2, ensure_ascii=True) + "\n")
+    (folder / MANIFEST_FILE).write_text(
+        manifest.model_dump_json(indent=2, ensure_ascii=True, exclude_defaults=True) + "\n"
+    )

@@ -3,11 +3,12 @@
 import json
 from pathlib import Path
 
-from pydantic import BaseModel, StrictBool
+from pydantic import BaseModel, PositiveInt, StrictBool
 
 from model.backbones.base import Backbone
 from model.files import check_tensors, read_settings, read_tensors, write_tensors
 from model.head import HeadSizes, SchemaHead, Tap
+from model.label_head import LabelHead
 from render import schema_v1
 from render.errors import SetupError
 
@@ -25,6 +26,7 @@ class HeadConfig(BaseModel):
     head: _Sizes = _Sizes()
     taps: list[Tap] | None = None
     preview: StrictBool = True
+    labels: PositiveInt | None = None  # Of a fixed-label model. The published format has none.
 
 
 def check_taps(taps: list[Tap], backbone: Backbone, source: Path | str) -> None:
@@ -38,19 +40,30 @@ def read_head_config(folder: Path) -> HeadConfig:
     return read_settings(folder / CONFIG_FILE, HeadConfig)
 
 
+def new_head(sizes: HeadSizes, backbone: Backbone, taps: list[Tap], labels: int | None) -> SchemaHead:
+    width = backbone.hidden_size
+    return LabelHead(sizes, width, taps, labels) if labels else SchemaHead(sizes, width, taps)
+
+
 def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
     config = read_head_config(folder)
     taps = config.taps or config.head.taps or DEFAULT_TAPS
     check_taps(taps, backbone, folder / CONFIG_FILE)
-    head = SchemaHead(config.head, backbone.hidden_size, taps)
+    head = new_head(config.head, backbone, taps, config.labels)
     tensors = read_tensors(folder / WEIGHTS_FILE)
     check_tensors(folder / WEIGHTS_FILE, tensors, head.state_dict())
     head.load_state_dict(tensors)
     return head.to(backbone.device).eval().requires_grad_(False)
 
 
-def save_head(head: SchemaHead, template: str, folder: Path) -> None:
+def save_head(head: SchemaHead, template: str, folder: Path, *, preview: bool = False) -> None:
     folder.mkdir()
-    config = {"head": head.sizes.model_dump() | {"template": template}, "taps": head.taps, "preview": False}
+    config: dict[str, object] = {
+        "head": head.sizes.model_dump() | {"template": template},
+        "taps": head.taps,
+        "preview": preview,
+    }
+    if isinstance(head, LabelHead):
+        config["labels"] = head.label_term.out_features
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
     write_tensors(head.state_dict(), folder / WEIGHTS_FILE)

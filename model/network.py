@@ -1,8 +1,7 @@
 """A backbone, its adapter and a head: prompts in, logits out."""
 
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from model.adapters import select_adapter
 from model.backbones.base import Backbone
 from model.head import SchemaHead
 from model.nodes import index_nodes
+from model.runtime import now
 from render.blocks import Block, Prompt, distinct_blocks
 
 # A pass takes one prompt and at most this many more tokens, which bounds the memory of the largest requests.
@@ -33,9 +33,10 @@ class Network:
     backbone: Backbone
     head: SchemaHead
     adapter: str | None = None  # Its name on the backbone, unless it is merged.
+    _constants: dict[Block, Tensor] = field(default_factory=dict)
 
     def cost(self, prompts: Sequence[Prompt]) -> int:
-        return self.backbone.cost(distinct_blocks(prompts))
+        return self.backbone.cost([block for block in distinct_blocks(prompts) if not block.constant])
 
     @torch.inference_mode()
     def logits(self, prompts: Sequence[Prompt], *, plain: bool = False) -> Logits:
@@ -46,19 +47,28 @@ class Network:
         with backbone.lock:
             select_adapter(backbone, self.adapter)
             for part in _passes(prompts, shared=not plain):
-                started = self._now()
+                started = now(backbone.device)
                 if plain:
                     batches = [
                         ([prompt], row) for prompt, row in zip(part, backbone.prefill_rows(part, taps), strict=True)
                     ]
                 else:
-                    batches = [(part, backbone.prefill(distinct_blocks(part), taps))]
-                prefilled = self._now()
+                    batches = [(part, self._prefill(distinct_blocks(part)))]
+                prefilled = now(backbone.device)
                 for members, features in batches:
                     by_prompt |= self._head(members, features, as_row=plain)
                 prefill_seconds += prefilled - started
-                head_seconds += self._now() - prefilled
+                head_seconds += now(backbone.device) - prefilled
         return Logits(by_prompt, 1000 * prefill_seconds, 1000 * head_seconds)
+
+    def _prefill(self, blocks: Sequence[Block]) -> Tensor:
+        if not any(block.constant for block in blocks):
+            return self.backbone.prefill(blocks, self.head.taps)
+        new = [block for block in blocks if block not in self._constants]
+        parts = self.backbone.prefill(new, self.head.taps).split([len(block.ids) for block in new])
+        found = dict(zip(new, parts, strict=True))
+        self._constants.update((block, part.clone()) for block, part in found.items() if block.constant)
+        return torch.cat([(self._constants if block.constant else found)[block] for block in blocks])
 
     def _head(self, prompts: Sequence[Prompt], features: Tensor, as_row: bool) -> ByPrompt:
         # In a row of its own, even a block that occurs twice has tokens of its own.
@@ -66,11 +76,6 @@ class Network:
         flat = self.head(features, index_nodes(seen, features.device)).cpu().double()
         parts = iter(flat.split([len(question.options) for prompt in prompts for question in prompt.questions]))
         return {prompt: [next(parts).numpy() for _ in prompt.questions] for prompt in prompts}
-
-    def _now(self) -> float:
-        if self.backbone.device.type != "cpu":
-            torch.accelerator.synchronize(self.backbone.device)
-        return time.perf_counter()
 
 
 def _passes(prompts: Sequence[Prompt], *, shared: bool) -> Iterator[list[Prompt]]:

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import platform
+import time
 
 import torch
 from huggingface_hub.constants import HF_HUB_DISABLE_PROGRESS_BARS
@@ -42,6 +43,13 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cpu":
         return bool(torch.cpu._is_avx512_bf16_supported())
     return device.type == "cuda" and torch.cuda.is_bf16_supported()
+
+
+def now(device: torch.device) -> float:
+    """Seconds on a clock, once the device has finished its work."""
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
+    return time.perf_counter()
 
 
 def tune_process() -> None:

@@ -22,6 +22,7 @@ class Block:
     start: int = 0  # The position of the first token.
     parents: tuple["Block", ...] = ()
     pictures: tuple[Picture, ...] = ()  # They fill the block's image tokens, in order.
+    constant: bool = False  # It has no parents and serves every request, so a model keeps its features.
 
     @property
     def stop(self) -> int:
@@ -34,6 +35,7 @@ class QuestionSpans:
     question: range
     options: tuple[range, ...]  # In canonical order, wherever the rotation showed them.
     preview: range = range(0)
+    labels: tuple[int, ...] = ()  # For a fixed-label model, each option's row in the linear term.
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,4 +85,4 @@ def distinct_blocks(prompts: Iterable[Prompt]) -> tuple[Block, ...]:
 
 
 def computed_tokens(prompts: Iterable[Prompt]) -> int:
-    return sum(len(block.ids) for block in distinct_blocks(prompts))
+    return sum(len(block.ids) for block in distinct_blocks(prompts) if not block.constant)

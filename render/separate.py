@@ -69,7 +69,10 @@ class SeparateEncoder:
         refuse_images(request)
         state = self._spell(prose(request.state), "The state", self.context_length)
         texts = {
-            key: [self._spell(text, "The request", self._template.max_request_tokens) for text in self._wording(q)]
+            key: [
+                self._spell(text, "The request", self._template.max_request_tokens)
+                for text in wording(q, self._template)
+            ]
             for key, q in request.questions.items()
         }
         placed = self._place(state.text.strip())
@@ -98,16 +101,6 @@ class SeparateEncoder:
         self._tokenizer.refuse_huge(text, what, limit)
         return spell(text, self._template, self._tokenizer)
 
-    def _wording(self, question: Question) -> list[str]:
-        """The instructions, then each option in canonical order."""
-        descriptions = [prose(description).strip() for description in question.options.values()]
-        if question.type == "score":
-            options = [text or name for name, text in zip(question.options, descriptions, strict=True)]
-        else:
-            names = self._template.noul_names if question.type == "noul" else map(words, question.options)
-            options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
-        return [prose(question.instructions), *options]
-
     def _place(self, text: str) -> _State:
         self._tokenizer.refuse_huge(text, "The state", self.context_length)  # Spelling may have multiplied it.
         tokens = self._tokenizer.encode(text)
@@ -117,7 +110,7 @@ class SeparateEncoder:
         if template.layout == "paired" and len(tokens.ids) <= (template.max_paired_tokens or self.context_length):
             return _State(inline=self._opening + tokens.ids + self._state_closing)
         windows: list[Block] = []
-        for part in _cut(text, tokens, template.window_tokens):
+        for part in cut(text, tokens, template.window_tokens):
             windows.append(Block(self._opening + part + self._state_closing, windows[-1].stop if windows else 0))
         return _State(tuple(windows))
 
@@ -137,7 +130,7 @@ class SeparateEncoder:
         return pieces
 
     def _group_count(self, options: int) -> int:
-        return math.ceil(options / self._template.group_options)
+        return math.ceil(options / (self._template.group_options or options))
 
     def _apart(self, kind: QuestionType) -> bool:
         return self._template.options_apart and kind == "choice"
@@ -170,7 +163,18 @@ class SeparateEncoder:
         )
 
 
-def _cut(text: str, tokens: Tokens, size: int) -> Iterator[Ids]:
+def wording(question: Question, template: Template) -> list[str]:
+    """The instructions, then each option in canonical order."""
+    descriptions = [prose(description).strip() for description in question.options.values()]
+    if question.type == "score":
+        options = [text or name for name, text in zip(question.options, descriptions, strict=True)]
+    else:
+        names = template.noul_names if question.type == "noul" else map(words, question.options)
+        options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
+    return [prose(question.instructions), *options]
+
+
+def cut(text: str, tokens: Tokens, size: int) -> Iterator[Ids]:
     """Runs of at most `size` tokens, each ending with a sentence if one ends in its last quarter."""
     start = 0
     while len(tokens.ids) - start > size:

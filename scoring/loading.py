@@ -19,6 +19,7 @@ from model.fingerprint import fingerprint
 from model.head import HeadSizes, SchemaHead
 from model.network import Network
 from model.runtime import cap_memory, pick_device, pick_dtype
+from render.blocks import Encoder
 from render.errors import SetupError
 from render.request import parse_request
 from render.strict_json import parse_json
@@ -94,10 +95,13 @@ def load(settings: Settings) -> HeadScorer:
     weights = sum(tensor.nbytes for backbone in backbones.values() for tensor in backbone.module.parameters())
     if 0 < settings.memory_cap_bytes < weights:
         raise SetupError(f"The weights take {weights} bytes, over the memory cap of {settings.memory_cap_bytes:.0f}.")
-    for model in models:
+    for source, model in zip(sources, models, strict=True):
+        # A fixed-label model is asked its own questions, whose features it then keeps.
+        known = source.manifest.questions if source.manifest else {}
+        trial = _TRIAL | ({"questions": {key: e.question.model_dump() for key, e in known.items()}} if known else {})
         # An architecture that cannot run stops the start, not the first request.
         with reading(f"{model.path} failed its trial request"):
-            model.network.logits(model.encoder.encode(parse_request(_TRIAL)).prompts)
+            model.network.logits(model.encoder.encode(parse_request(trial)).prompts)
     return HeadScorer(models, settings)
 
 
@@ -128,19 +132,27 @@ def _network(source: Source, backbone: Backbone, adapter_name: str, *, merge: bo
     return Network(backbone, head, None if merge else adapter_name)
 
 
+def source_encoder(source: Source, backbone: Backbone, head: SchemaHead, *, isolate: bool) -> tuple[Encoder, object]:
+    """The model's encoder, and the settings that decide its prompts."""
+    if (manifest := source.manifest) and manifest.template:
+        wording = manifest.template.model_dump(exclude_defaults=True)
+        if manifest.questions:
+            # As a list, because the order of questions and options decides the rows of the linear term.
+            wording["questions"] = [entry.question.model_dump_json() for entry in manifest.questions.values()]
+        return trained_encoder(manifest.template, backbone, source.tokenizer, manifest.questions), wording
+    preview = head_files.read_head_config(source.head).preview if source.head else True
+    encoder = joint_encoder(
+        backbone, source.tokenizer, max_nodes=head.sizes.max_nodes, preview=preview, isolate=isolate
+    )
+    return encoder, {"preview": preview, "isolate": isolate}
+
+
 def _served(source: Source, network: Network, settings: Settings) -> ServedModel:
     manifest, backbone = source.manifest, network.backbone
+    encoder, wording = source_encoder(source, backbone, network.head, isolate=settings.isolate_questions)
     if manifest:
-        encoder = trained_encoder(manifest.template, backbone, source.tokenizer)
-        wording = manifest.template.model_dump(exclude_defaults=True)
         description, released, temperatures = manifest.description, manifest.release_date, manifest.temperature_by_type
     else:
-        preview = head_files.read_head_config(source.head).preview if source.head else True
-        isolate = settings.isolate_questions
-        encoder = joint_encoder(
-            backbone, source.tokenizer, max_nodes=network.head.sizes.max_nodes, preview=preview, isolate=isolate
-        )
-        wording = {"preview": preview, "isolate": isolate}
         description = f"A schema-v1 head on a {backbone.module.config.model_type} backbone."
         # A checkpoint states no date, so its files' date stands in.
         released = date.fromtimestamp((source.head or source.tokenizer).stat().st_mtime)
@@ -164,6 +176,7 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
     return ServedModel(
         name=source.name,
         path=source.path,
+        root=source.root,
         description=description,
         release_date=released,
         encoder=encoder,

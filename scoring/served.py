@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from model.folder import Temperatures
@@ -13,6 +14,7 @@ from render.blocks import Encoder
 class ServedModel:
     name: str
     path: str
+    root: Path | None  # Its model folder, if it has one.
     description: str
     release_date: date
     encoder: Encoder

@@ -26,6 +26,7 @@ class Source:
     tokenizer: Path
     head: Path | None  # None: a random one, for a random backbone.
     adapter: Path | None
+    root: Path | None = None  # The model folder, if it is one.
 
 
 def find_sources(settings: Settings) -> list[Source]:
@@ -79,9 +80,8 @@ def _model(given: str, name: str | None, settings: Settings) -> Source:
     manifest = folder.read_manifest(root)
     snapshot = _located(settings.snapshot) or locate(manifest.backbone.name, manifest.backbone.revision)
     adapter = root / folder.ADAPTER_FOLDER if manifest.has_adapter else None
-    return Source(
-        name, given, manifest, snapshot, _located(settings.tokenizer) or snapshot, root / folder.HEAD_FOLDER, adapter
-    )
+    tokenizer = _located(settings.tokenizer) or snapshot
+    return Source(name, given, manifest, snapshot, tokenizer, root / folder.HEAD_FOLDER, adapter, root)
 
 
 def _checkpoint(name: str, given: str, root: Path, settings: Settings) -> Source:

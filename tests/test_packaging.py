@@ -30,5 +30,5 @@ def test_an_installed_package_serves(source, tmp_path):
         body = request("My parcel was due on Monday and it still has not arrived.")
         response = httpx2.post(f"{announced['serving']}/v1/systemone", json=body, timeout=60, trust_env=False)
     assert response.json()["answers"]["team"]["choice"] == "shipping"
-    run(scripts / "train-head", "--help")
+    run(scripts / "train-head", *EXAMPLE, "--output", tmp_path / "model")
     run(scripts / "eval-head", *EXAMPLE, "--output", tmp_path / "out", "--min-accuracy", "0.6")

@@ -1,10 +1,14 @@
 """What users stored with an earlier release opens whole, and means the same."""
 
+import json
 import shutil
+
+import pytest
 
 import eval_head
 from evaluation.inputs import read_records
 from evaluation.predictions import read_predictions
+from model.trained_states import read_trained_states, state_hash
 from scoring import load_scorer
 from tests.support import FIXTURES, assert_same
 
@@ -20,6 +24,19 @@ def test_a_model_folder_and_its_temperature_file():
         response = scorer.score(record.body | {"options": {"permutations": 2}})
         assert_same(response, line["response"])
         assert response["metadata"]["x_warnings"] == []
+
+
+@pytest.mark.parametrize("name", ["paired-model", "labels-model"])
+def test_model_folders_of_the_other_layouts(name):
+    scorer, _ = load_scorer(STORED / "backbone", model=STORED / name, device="cpu")
+    for body, stored in json.loads((STORED / f"{name}.json").read_text()):
+        response = scorer.score(body)
+        assert_same(response, stored)
+        assert (response["usage"], response["metadata"]["x_fingerprint"]) == (stored["usage"], stored["fingerprint"])
+
+
+def test_the_hashes_of_trained_states():
+    assert state_hash("XXXX 2") in read_trained_states(STORED / "labels-model")
 
 
 def test_an_evaluation_run_resumes(tmp_path):

@@ -5,22 +5,31 @@ from collections.abc import Mapping, Sequence
 
 from evaluation.records import Record
 from model.folder import Manifest
+from training.recipe import Continued, FixedLabels, Recipe
 
 
 def model_card(
-    name: str, manifest: Manifest, trained: Sequence[Record], held: Sequence[Record], results: Mapping[str, str]
+    name: str,
+    recipe: Recipe,
+    manifest: Manifest,
+    trained: Sequence[Record],
+    held: Sequence[Record],
+    results: Mapping[str, str],
 ) -> str:
     temperatures = ", ".join(f"{kind} {value}" for kind, value in manifest.temperature_by_type.items())
+    layout = manifest.template.layout if manifest.template else "joint"
     lines = [
         f"# {name}",
         "",
         manifest.description,
         "",
-        f"- Backbone: `{manifest.backbone.name}`, in the `{manifest.template.layout}` layout.",
+        f"- Backbone: `{manifest.backbone.name}`, in the `{layout}` layout.",
+        *([f"- Continued from `{recipe.start}`."] if isinstance(recipe, Continued) else []),
         f"- Trained on {len(trained)} records: {_sources(trained)}.",
         f"- Measured on {len(held)} held-out records: {_sources(held)}.",
         *(f"- Held-out accuracy {stage}: {result}." for stage, result in results.items()),
-        f"- Temperatures, fitted on the held-out records: {temperatures or 'none, since they were too few'}.",
+        f"- Temperatures: {temperatures or 'none, since the held-out questions were too few'}.",
+        *(["- It was then trained again on all records, the held-out ones too."] * isinstance(recipe, FixedLabels)),
     ]
     return "\n".join(lines) + "\n"
 

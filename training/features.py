@@ -12,16 +12,12 @@ from torch.nn import functional
 from model.backbones.base import Backbone
 from model.files import read_tensors
 from model.head import SchemaHead, Tap
-from render.blocks import Prompt, computed_tokens, distinct_blocks
-from training.examples import Example
+from render.blocks import Block, computed_tokens, distinct_blocks
+from training.examples import Example, prompts_of
 from training.workspace import save_whole
 
 SHARD_EXAMPLES = 256  # A kill loses at most one shard: some seconds of work.
 PREFILL_EXAMPLES = 8
-
-
-def prompts_of(examples: Sequence[Example]) -> list[Prompt]:
-    return [prompt for example in examples for prompt in example.prompts]
 
 
 @dataclass(frozen=True)
@@ -31,17 +27,20 @@ class Extractor:
     bfloat16: bool
 
     def __call__(self, examples: Sequence[Example]) -> Tensor:
+        return self.blocks(distinct_blocks(prompts_of(examples)))
+
+    def blocks(self, blocks: Sequence[Block]) -> Tensor:
         with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.backbone.prefill(distinct_blocks(prompts_of(examples)), self.taps)
+            return self.backbone.prefill(blocks, self.taps)
 
 
 @torch.no_grad()
-def cached_features(examples: Sequence[Example], extract: Extractor, folder: Path, progress: Progress) -> list[Tensor]:
+def cached_features(examples: Sequence[Example], extract: Extractor, stem: Path, progress: Progress) -> list[Tensor]:
     """One tensor for each example. Shards that an earlier run finished are read, not computed."""
     task = progress.add_task("Frozen features", total=len(examples))
     features: list[Tensor] = []
     for start in range(0, len(examples), SHARD_EXAMPLES):
-        shard, path = examples[start : start + SHARD_EXAMPLES], folder / f"features-{start}.safetensors"
+        shard, path = examples[start : start + SHARD_EXAMPLES], Path(f"{stem}-{start}.safetensors")
         if not path.exists():
             parts = []
             for at in range(0, len(shard), PREFILL_EXAMPLES):
@@ -52,6 +51,7 @@ def cached_features(examples: Sequence[Example], extract: Extractor, folder: Pat
             save_whole({"features": torch.cat(parts)}, path)
         features += read_tensors(path)["features"].split([computed_tokens(example.prompts) for example in shard])
         progress.update(task, completed=len(features))
+    progress.remove_task(task)
     return features
 
 

@@ -5,6 +5,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -15,14 +16,36 @@ from model.files import read_tensors
 from model.head import SchemaHead
 from model.nodes import index_nodes
 from render.errors import SetupError
-from training.examples import Example
-from training.features import prompts_of
+from training.examples import Example, prompts_of
 from training.recipe import Stage
 from training.workspace import save_whole
 
 CHECKPOINT_SECONDS = 30.0
 WARMUP_SHARE = 0.06
 MAX_GRADIENT_NORM = 1.0
+CHECKS = 6  # Of the held-out loss, evenly spaced over a stage that stops early.
+
+
+@dataclass(frozen=True)
+class Watch:
+    loss: Callable[[], float]
+    patience: int  # Checks without a new best, after which the stage stops.
+
+
+@dataclass
+class _State:
+    step: int = 0
+    best_step: int = 0
+    losses: list[float] = field(default_factory=list)
+    best: list[Tensor] = field(default_factory=list)
+
+    def check(self, loss: float, parameters: Sequence[nn.Parameter]) -> None:
+        if loss < min(self.losses, default=math.inf):
+            self.best_step, self.best = self.step, [parameter.detach().clone() for parameter in parameters]
+        self.losses.append(loss)
+
+    def tired(self, patience: int) -> bool:
+        return len(self.losses) - 1 - self.losses.index(min(self.losses)) >= patience
 
 
 def question_logits(head: SchemaHead, features: Tensor, examples: Sequence[Example]) -> tuple[Tensor, ...]:
@@ -53,28 +76,46 @@ def fit(
     loss_of: Callable[[list[int]], Tensor],
     checkpoint: Path,
     progress: Progress,
-) -> None:
-    """AdamW over groups of (parameters, peak rate). Going on from a checkpoint gives an unbroken run's weights."""
+    watch: Watch | None = None,
+    stop: int | None = None,
+) -> int:
+    """AdamW over groups of (parameters, peak rate). Going on from a checkpoint gives an unbroken run's weights.
+
+    The rates are planned for all the batches, even with an earlier `stop`. Returns the step whose weights are kept:
+    the last, or under `watch` the best, which may be 0.
+    """
     parameters = [parameter for members, _ in groups for parameter in members]
     optimizer = torch.optim.AdamW([{"params": members} for members, _ in groups], betas=(0.9, 0.98), fused=True)
-    done = _restore(checkpoint, parameters, optimizer) if checkpoint.exists() else 0
-    task = progress.add_task(title, total=len(batches), completed=done)
+    state = _restore(checkpoint, parameters, optimizer) if checkpoint.exists() else _State()
+    end = len(batches[:stop])
+    checks = {math.ceil(end * number / CHECKS) for number in range(1, CHECKS + 1)}
+    task = progress.add_task(title, total=end, completed=state.step)
+    if watch and not state.losses:
+        state.check(watch.loss(), parameters)
     saved_at = time.monotonic()
     recent: deque[float] = deque(maxlen=50)
-    for step in range(done, len(batches)):
+    while state.step < end and not (watch and state.tired(watch.patience)):
         for group, (_, peak) in zip(optimizer.param_groups, groups, strict=True):
-            group["lr"] = peak * _one_cycle(step, len(batches))
+            group["lr"] = peak * _one_cycle(state.step, len(batches))
         optimizer.zero_grad()
-        loss = loss_of(batches[step])
+        loss = loss_of(batches[state.step])
         torch.autograd.backward(loss)
+        state.step += 1
         if not nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM).isfinite():
-            raise SetupError(f"{title}: the gradient is not finite at step {step + 1}. Lower the recipe's rates.")
+            raise SetupError(f"{title}: the gradient is not finite at step {state.step}. Lower the recipe's rates.")
         optimizer.step()
         recent.append(loss.item())
-        progress.update(task, completed=step + 1, description=f"{title}, loss {sum(recent) / len(recent):.3f}")
-        if step + 1 == len(batches) or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
-            _save(checkpoint, step + 1, parameters, optimizer)
+        progress.update(task, completed=state.step, description=f"{title}, loss {sum(recent) / len(recent):.3f}")
+        if watch and state.step in checks:
+            state.check(watch.loss(), parameters)
+        if state.step in checks or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+            _save(checkpoint, state, parameters, optimizer)
             saved_at = time.monotonic()
+    if not watch:
+        return state.step
+    for parameter, best in zip(parameters, state.best, strict=True):
+        parameter.data.copy_(best)
+    return state.best_step
 
 
 def _one_cycle(step: int, steps: int) -> float:
@@ -82,8 +123,12 @@ def _one_cycle(step: int, steps: int) -> float:
     return (step + 1) / warmup if step < warmup else (steps - step) / (steps - warmup)
 
 
-def _save(path: Path, step: int, parameters: Sequence[nn.Parameter], optimizer: torch.optim.Optimizer) -> None:
-    tensors = {"step": torch.tensor(step)}
+def _save(path: Path, state: _State, parameters: Sequence[nn.Parameter], optimizer: torch.optim.Optimizer) -> None:
+    tensors = {
+        "steps": torch.tensor([state.step, state.best_step]),
+        "losses": torch.tensor(state.losses, dtype=torch.float64),
+        **{f"best.{index}": weight for index, weight in enumerate(state.best)},
+    }
     for index, parameter in enumerate(parameters):
         tensors[f"weight.{index}"] = parameter.detach()
         tensors |= {f"state.{index}.{name}": value for name, value in optimizer.state[parameter].items()}
@@ -91,7 +136,7 @@ def _save(path: Path, step: int, parameters: Sequence[nn.Parameter], optimizer: 
 
 
 @torch.no_grad()
-def _restore(path: Path, parameters: Sequence[nn.Parameter], optimizer: torch.optim.Optimizer) -> int:
+def _restore(path: Path, parameters: Sequence[nn.Parameter], optimizer: torch.optim.Optimizer) -> _State:
     tensors = read_tensors(path)
     for key, value in tensors.items():
         match key.split("."):
@@ -100,4 +145,6 @@ def _restore(path: Path, parameters: Sequence[nn.Parameter], optimizer: torch.op
             case ["state", index, name]:
                 parameter = parameters[int(index)]
                 optimizer.state[parameter][name] = value.to(parameter.device, copy=True)
-    return int(tensors["step"])
+    step, best_step = tensors["steps"].tolist()
+    best = [tensors[key].clone() for index in range(len(parameters)) if (key := f"best.{index}") in tensors]
+    return _State(step, best_step, tensors["losses"].tolist(), best)

@@ -1,15 +1,17 @@
-"""A training recipe, as written in `configs/`."""
+"""A training recipe, as written in `configs/`. Its keys say which of three kinds it is."""
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 from model.files import reading
 from model.folder import BackboneSource
 from model.head import HeadSizes, Tap
 from render.template import Template
+
+CONFIGS = Path(__file__).parent.parent / "configs"
 
 
 class _Section(BaseModel):
@@ -21,7 +23,7 @@ class _Head(HeadSizes):
 
 
 class Holdout(_Section):
-    """Records that are never trained on. They measure the model and fit its temperatures."""
+    """Records that are kept from training. They measure the model, stop it early, and fit its temperatures."""
 
     sources: list[str] = []  # Whole sources, which stand in for tasks that the model has never seen.
     share: Annotated[float, Field(gt=0, lt=1)] = 0.1  # Of the states, when the data has none of those sources.
@@ -29,10 +31,11 @@ class Holdout(_Section):
 
 
 class Stage(_Section):
-    records: PositiveInt  # The size of the sample; less data is used whole.
+    records: PositiveInt | None = None  # The size of the sample; less data is used whole.
     passes: PositiveInt
     batch_records: PositiveInt
     head_rate: PositiveFloat
+    patience: PositiveInt | None = None  # With it, the stage keeps its best weights, and stops after so many checks.
 
 
 class LoraStage(Stage):
@@ -42,19 +45,52 @@ class LoraStage(Stage):
     top_layers: PositiveInt
 
 
-class Recipe(_Section):
+class Linear(_Section):
+    c: PositiveFloat  # The inverse of the weight penalty, as in logistic regression.
+
+
+class _Common(_Section):
     description: str
     seed: int = 0
     precision: Literal["auto", "float32", "bfloat16"] = "auto"  # Of the backbone's matrix products.
+    minutes: PositiveFloat | None = None
+    holdout: Holdout = Holdout()
+    lora: LoraStage | None = None
+
+
+class _OnBackbone(_Common):
     backbone: BackboneSource
     taps: Annotated[list[Tap], Field(min_length=1)]
     template: Template
     head: _Head
-    holdout: Holdout = Holdout()
+
+    @model_validator(mode="after")
+    def _layout_fits_stages(self) -> Self:
+        if (self.template.layout == "apart") != isinstance(self, FixedLabels):
+            raise ValueError("the apart layout goes with [linear], and the other layouts with [frozen]")
+        return self
+
+
+class NewHead(_OnBackbone):
     frozen: Stage
-    lora: LoraStage | None = None
+
+
+class FixedLabels(_OnBackbone):
+    linear: Linear
+
+
+class Continued(_Common):
+    start: str  # What --model would take.
+    adapter: str | None = None  # For a published checkpoint that needs one.
+    frozen: Stage
+
+
+Recipe = NewHead | FixedLabels | Continued
 
 
 def read_recipe(path: Path) -> Recipe:
     with reading(path):
-        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        if "start" in content:
+            return Continued.model_validate(content)
+        return FixedLabels.model_validate(content) if "linear" in content else NewHead.model_validate(content)

@@ -1,85 +1,100 @@
-"""One training run: the head on cached frozen features, then the head and a LoRA adapter together."""
+"""One training run, from labelled records to a model folder."""
 
 import hashlib
 import random
 import shutil
-from collections.abc import Sequence
-from datetime import date
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import torch
 from rich.progress import Progress
 
-from evaluation.calibration import Observation, fit_temperatures
-from evaluation.inputs import read_records
+from evaluation.calibration import MIN_QUESTIONS, fit_temperatures
+from evaluation.outputs import write_json, write_text
 from evaluation.records import Record
 from model import folder
-from model.adapters import save_adapter
-from model.backbones.loading import load_backbone
-from model.encoders import trained_encoder
-from model.head_files import save_head
-from model.hub import locate, pin
 from model.runtime import pick_device
-from render.errors import SetupError
+from model.trained_states import state_hash
+from render.known import Known
+from training import pace
 from training.card import model_card
-from training.examples import make_example, split
-from training.recipe import Recipe
+from training.data import Data
+from training.examples import make_example
+from training.features import PREFILL_EXAMPLES
+from training.learner import make_learner
+from training.recipe import FixedLabels, NewHead, Recipe
+from training.report import held_out_page
+from training.sampling import split
 from training.stages import Trainer
-from training.validation import observe, summarise
+from training.validation import summarise, verdict
 from training.workspace import workspace
 
+REPORT_FILE = "report.html"
 
-def train(recipe: Recipe, data: Sequence[Path], output: Path, device_name: str, progress: Progress) -> None:
-    device, output = pick_device(device_name), output.resolve()
-    records = list(read_records(data))
-    if unlabelled := next((record for record in records if not record.gold and not record.soft), None):
-        raise SetupError(f"{unlabelled.place}: no question has a label.")
-    rng = random.Random(recipe.seed)
-    pool, held = split(records, recipe.holdout, rng)
-    first = pool[: recipe.frozen.records]
+
+def train(recipe: Recipe, data: Data, output: Path, device_name: str, progress: Progress) -> list[str]:
+    """Returns what the user should know of the result."""
+    device, output, started = pick_device(device_name), output.resolve(), time.monotonic()
+    rng, fixed, lora = random.Random(recipe.seed), isinstance(recipe, FixedLabels), recipe.lora
+    pool, out = split(data.records, recipe.holdout, rng)
+    first = pool if isinstance(recipe, FixedLabels) else pool[: recipe.frozen.records]
     # The second stage begins with the records that the first has not used.
-    second = (pool[len(first) :] + first)[: recipe.lora.records if recipe.lora else 0]
+    second = (pool[len(first) :] + first)[: lora.records if lora else 0]
+    out = out if fixed else out[: recipe.holdout.records]
 
-    with workspace(output, _identity(recipe, records)) as work:
-        snapshot = locate(recipe.backbone.name, recipe.backbone.revision)
-        backbone = load_backbone(snapshot, device, torch.float32)
-        encoder = trained_encoder(recipe.template, backbone, snapshot)
-        frozen_examples, lora_examples, held_examples = (
-            [make_example(record, encoder, rng) for record in part] for part in (first, second, held)
-        )
-        trainer = Trainer(recipe, backbone, rng, work, progress)
+    with workspace(output, _identity(recipe, data.records)) as work:
+        learner = make_learner(recipe, data.questions, device)
+        first_examples = [make_example(record, learner.encoder, rng) for record in first]
+        second_examples = [] if fixed else [make_example(record, learner.encoder, rng) for record in second]
+        out_examples = [make_example(record, learner.encoder, None) for record in out]
+
+        def plan() -> pace.Schedule:
+            speed = pace.measure(
+                learner, second_examples or first_examples, lora.batch_records if lora else PREFILL_EXAMPLES
+            )
+            sizes = len(first), len(second), min(len(out), recipe.holdout.records)
+            return pace.plan(recipe, sizes, speed, time.monotonic() - started)
+
+        if resumed := (work / "schedule.json").exists():
+            progress.console.print(f"Resuming from {work}.")
+        schedule = pace.remembered(work / "schedule.json", plan)
+        if not resumed:
+            progress.console.print(pace.describe(schedule, recipe.minutes))
+        held = out[: schedule.held_records]
+        trainer = Trainer(learner, out_examples[: len(held)], rng, work, progress)
+        if isinstance(recipe, FixedLabels):
+            trainer.fit_labels(recipe, first_examples, out_examples, schedule.lora_steps)
+            trained = data.records
+        else:
+            trained = first[: schedule.frozen_records]
+            trainer.fit_frozen(recipe.frozen, first_examples[: len(trained)], new=isinstance(recipe, NewHead))
+            if lora and schedule.lora_steps:
+                drawn = second[: schedule.lora_steps * lora.batch_records]
+                trainer.fit_lora(lora, second_examples[: len(drawn)], schedule.lora_steps)
+                trained = list({id(record): record for record in trained + drawn}.values())
+
         staged = work / "model"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
-        results = {}
-
-        def validate(when: str) -> list[Observation]:
-            observations = observe(trainer.head, trainer.extract, held_examples, progress)
-            results[when] = summarise(observations)
-            progress.console.print(f"Held-out accuracy {when}: {results[when]}")
-            return observations
-
-        trainer.fit_frozen(recipe.frozen, frozen_examples)
-        observations = validate("after the frozen stage")
-        if recipe.lora:
-            config = trainer.fit_lora(recipe.lora, lora_examples)
-            save_adapter(backbone.module, config, staged / folder.ADAPTER_FOLDER)
-            observations = validate("after the lora stage")
-
-        manifest = folder.Manifest(
-            format_version=folder.FORMAT_VERSION,
-            description=recipe.description,
-            release_date=date.today(),
-            backbone=pin(recipe.backbone.name, snapshot),
-            template=recipe.template,
-            has_adapter=recipe.lora is not None,
-            temperature_by_type=fit_temperatures(observations),
-        )
-        save_head(trainer.head, recipe.template.name, staged / folder.HEAD_FOLDER)
-        folder.write_manifest(manifest, staged)
-        card = model_card(output.name, manifest, pool[: len(first) + len(second)], held, results)
-        (staged / folder.CARD_FILE).write_text(card, encoding="utf-8")
+        *_, last = trainer.results.values()
+        temperatures = fit_temperatures(last)
+        manifest = learner.save(staged, temperatures, (state_hash(record.request.state) for record in trained))
+        _write_questions(data.questions, staged)
+        results = {when: summarise(observations) for when, observations in trainer.results.items()}
+        write_text(staged / folder.CARD_FILE, model_card(output.name, recipe, manifest, trained, held, results))
+        write_text(staged / REPORT_FILE, held_out_page(output.name, held, last, manifest.temperature_by_type))
         staged.replace(output)
+
+    lines = verdict(trainer.results)
+    if uncalibrated := sorted({seen.type for seen in last} - temperatures.keys()):
+        lines.append(f"Not calibrated, with under {MIN_QUESTIONS} held-out questions: {', '.join(uncalibrated)}.")
+    return lines + ["The model was then trained again on all rows."] * fixed
+
+
+def _write_questions(questions: Mapping[str, Known], path: Path) -> None:
+    if questions:
+        content = {key: known.question.model_dump(exclude_defaults=True) for key, known in questions.items()}
+        write_json(path / folder.QUESTIONS_FILE, content)
 
 
 def _identity(recipe: Recipe, records: Sequence[Record]) -> str:

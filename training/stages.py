@@ -1,67 +1,115 @@
-"""The two stages of training."""
+"""The stages of training. Each is measured on the held-out examples."""
 
+import copy
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
-from peft import LoraConfig, inject_adapter_in_model
 from rich.progress import Progress
-from torch import Tensor, nn
-from transformers.pytorch_utils import Conv1D
+from torch import Tensor
 
-from model.backbones.base import Backbone
-from model.head import SchemaHead
-from model.head_files import check_taps
-from model.runtime import has_fast_bfloat16
+from evaluation.calibration import Observation, calibrated_loss
+from model.label_head import LabelHead
+from training import linear
 from training.examples import Example
-from training.features import SHARD_EXAMPLES, Extractor, cached_features, equalise_channels
-from training.fitting import fit, mean_loss, plan_batches
-from training.recipe import LoraStage, Recipe, Stage
+from training.features import PREFILL_EXAMPLES, SHARD_EXAMPLES, cached_features, equalise_channels
+from training.fitting import Watch, fit, mean_loss, plan_batches
+from training.learner import Learner
+from training.recipe import FixedLabels, LoraStage, Stage
+from training.validation import observe, summarise
+
+BEFORE = "before training"
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, backbone: Backbone, rng: random.Random, work: Path, progress: Progress) -> None:
-        check_taps(recipe.taps, backbone, "The recipe")
-        bfloat16 = has_fast_bfloat16(backbone.device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
-        if bfloat16:
-            for layer in backbone.module.modules():
-                if isinstance(layer, nn.Linear):
-                    layer.bfloat16()  # Once, where autocast would convert the frozen weights at every call.
-        self.extract = Extractor(backbone, recipe.taps, bfloat16)
-        torch.manual_seed(recipe.seed)
-        self.head = SchemaHead(recipe.head, backbone.hidden_size, recipe.taps).to(backbone.device)
-        self._rng, self._work, self._progress = rng, work, progress
+    def __init__(
+        self, learner: Learner, held: Sequence[Example], rng: random.Random, work: Path, progress: Progress
+    ) -> None:
+        self.results: dict[str, list[Observation]] = {}  # By when they were measured.
+        self._learner, self._held, self._rng, self._work, self._progress = learner, held, rng, work, progress
 
-    def fit_frozen(self, stage: Stage, examples: Sequence[Example]) -> None:
-        features = cached_features(examples, self.extract, self._work, self._progress)
-        equalise_channels(self.head, torch.cat(features[:SHARD_EXAMPLES]))
+    def _observe(self, cached: Sequence[Tensor] | None = None, batch: int = PREFILL_EXAMPLES) -> list[Observation]:
+        def features(part: slice) -> Tensor:
+            return self._learner.extract(self._held[part]) if cached is None else torch.cat(list(cached[part]))
+
+        return observe(self._learner.head, features, self._held, batch, self._progress)
+
+    def _note(self, when: str, observations: list[Observation]) -> None:
+        self.results[when] = observations
+        self._progress.console.print(f"Held-out accuracy {when}: {summarise(observations)}")
+
+    def fit_frozen(self, stage: Stage, examples: Sequence[Example], *, new: bool) -> None:
+        head, extract = self._learner.head, self._learner.extract
+        held = cached_features(self._held, extract, self._work / "held", self._progress)
+        if not new:
+            self._note(BEFORE, self._observe(held))
+        features = cached_features(examples, extract, self._work / "features", self._progress)
+        if new:
+            equalise_channels(head, torch.cat(features[:SHARD_EXAMPLES]))
 
         def loss_of(batch: list[int]) -> Tensor:
-            return mean_loss(self.head, torch.cat([features[i] for i in batch]), [examples[i] for i in batch])
+            return mean_loss(head, torch.cat([features[i] for i in batch]), [examples[i] for i in batch])
 
-        groups = [(list(self.head.parameters()), stage.head_rate)]
+        groups = [(list(head.parameters()), stage.head_rate)]
         batches = plan_batches(len(examples), stage, self._rng)
-        fit("Head", groups, batches, loss_of, self._work / "head.safetensors", self._progress)
+        watch = _watch(stage, lambda: self._observe(held))
+        fit("Head", groups, batches, loss_of, self._work / "head.safetensors", self._progress, watch)
+        self._note("after the frozen stage", self._observe(held))
 
-    def fit_lora(self, stage: LoraStage, examples: Sequence[Example]) -> LoraConfig:
-        """Adds the adapter to the backbone, and returns its configuration."""
-        module = self.extract.backbone.module
-        top = {part for layer in self.extract.backbone.stack[-stage.top_layers :] for part in layer.modules()}
-        targets = [
-            name for name, part in module.named_modules() if part in top and isinstance(part, nn.Linear | Conv1D)
-        ]
-        config = LoraConfig(r=stage.rank, lora_alpha=stage.alpha, target_modules=targets)
-        inject_adapter_in_model(config, module)
-        adapter = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        for parameter in adapter:
-            parameter.data = parameter.data.float()  # peft gave it the frozen weights' type, too coarse for updates.
+    def fit_lora(self, stage: LoraStage, examples: Sequence[Example], steps: int) -> int:
+        """Returns the step whose weights are kept."""
+        watch = _watch(stage, lambda: self._observe(batch=stage.batch_records))
+        kept = self._lora("Head and LoRA", stage, examples, steps, "lora", watch=watch)
+        self._note("after the lora stage", self._observe(batch=stage.batch_records))
+        return kept
+
+    def _lora(
+        self,
+        title: str,
+        stage: LoraStage,
+        examples: Sequence[Example],
+        steps: int,
+        name: str,
+        *,
+        watch: Watch | None = None,
+        stop: int | None = None,
+    ) -> int:
+        learner = self._learner
 
         def loss_of(batch: list[int]) -> Tensor:
             chosen = [examples[i] for i in batch]
-            return mean_loss(self.head, self.extract(chosen), chosen)
+            return mean_loss(learner.head, learner.extract(chosen), chosen)
 
-        groups = [(list(self.head.parameters()), stage.head_rate), (adapter, stage.rate)]
-        batches = plan_batches(len(examples), stage, self._rng)
-        fit("Head and LoRA", groups, batches, loss_of, self._work / "lora.safetensors", self._progress)
-        return config
+        groups = [(list(learner.head.parameters()), stage.head_rate), (learner.adapter_parameters, stage.rate)]
+        batches = plan_batches(len(examples), stage, self._rng)[:steps]
+        return fit(title, groups, batches, loss_of, self._work / f"{name}.safetensors", self._progress, watch, stop)
+
+    def fit_labels(self, recipe: FixedLabels, kept: Sequence[Example], out: Sequence[Example], steps: int) -> None:
+        """Trains and measures without the examples in `out`, then repeats what helped on all examples."""
+        learner, stage, everything = self._learner, recipe.lora, [*kept, *out]
+        head, batch = learner.head, stage.batch_records if stage else linear.PREFILL_TEXTS
+        assert isinstance(head, LabelHead)
+        texts, groups = linear.label_texts(everything)
+        vectors = linear.embeddings([*map(linear.windows_of, everything), *texts], learner.extract, self._progress)
+        states, names = vectors.split([len(everything), len(texts)])
+        parameters = [*head.parameters(), *learner.adapter_parameters]
+        untrained = copy.deepcopy(parameters)
+
+        linear.start_from_names(head, names)
+        self._note(BEFORE, self._observe(batch=batch))
+        linear.fit_linear(head, states[: len(kept)], kept, names, groups, recipe.linear.c)
+        self._note("after the linear stage", self._observe(batch=batch))
+        best = self.fit_lora(stage, kept[: stage.records], steps) if stage and steps else 0
+
+        for parameter, start in zip(parameters, untrained, strict=True):
+            parameter.data = start.data
+        linear.fit_linear(head, states, everything, names, groups, recipe.linear.c)
+        if stage and best:
+            examples = everything[: stage.records]
+            growth = len(examples) / len(kept[: stage.records])
+            self._lora("All rows", stage, examples, round(steps * growth), "refit", stop=round(best * growth))
+
+
+def _watch(stage: Stage, look: Callable[[], list[Observation]]) -> Watch | None:
+    return Watch(lambda: calibrated_loss(look()), stage.patience) if stage.patience else None

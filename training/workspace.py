@@ -29,7 +29,9 @@ def workspace(output: Path, identity: str) -> Iterator[Path]:
         raise SetupError(f"{folder} cannot be written: {error.strerror}.") from None
     with lock:
         if not stamp.exists() and any(path.name != "lock" for path in folder.iterdir()):
-            raise SetupError(f"{folder} holds a run with another recipe or other data. Remove it to start afresh.")
+            raise SetupError(
+                f"{folder} holds a run with another recipe, time limit or data. Remove it to start afresh."
+            )
         stamp.touch()
         yield folder
     shutil.rmtree(folder)

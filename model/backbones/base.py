@@ -4,9 +4,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
 from model.head import Tap
@@ -31,6 +33,7 @@ class Backbone(ABC):
     chat = False  # Whether its text goes inside the tokenizer's chat template.
     vision: Vision | None = None
     max_positions = MAX_POSITIONS
+    checkpointing = False
 
     def __init__(self, module: PreTrainedModel) -> None:
         self.module = module
@@ -47,6 +50,12 @@ class Backbone(ABC):
     @property
     def device(self) -> torch.device:
         return self.module.device
+
+    def checkpoint_layers(self) -> None:
+        """Trade time for memory in training: each layer's activations are computed again in the backward pass."""
+        self.checkpointing = True
+        for layer in self.stack:
+            layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
     @abstractmethod
     def cost(self, blocks: Sequence[Block]) -> int:

@@ -15,7 +15,7 @@ from transformers import DynamicCache
 from model.backbones.base import Sharing
 from model.backbones.stock import Row, StockBackbone
 from model.head import Tap
-from render.blocks import Block
+from render.blocks import Block, Prompt
 
 # Architectures known to take their positions from `position_ids` and to obey a given mask. Each has a test.
 SHARING_TYPES = frozenset({"gemma", "gpt2", "llama", "ministral3", "mistral", "qwen2", "qwen3"})
@@ -40,12 +40,17 @@ class CausalBackbone(StockBackbone):
     def cost(self, blocks: Sequence[Block]) -> int:
         parents, passes = _schedule(blocks)
         widths = (max(sum(len(block.ids) for block in row) for row in rows) for rows in passes)
-        return super().cost(parents) + len(parents) * sum(widths)
+        if not passes:
+            return super().cost(blocks)
+        return len(parents) * (max(len(parent.ids) for parent in parents) + sum(widths))
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
         parents, passes = _schedule(blocks)
         if not passes:
             return super().prefill(blocks, taps)
+        if self.checkpointing:  # A layer that runs twice would write to the cache twice.
+            whole = self.prefill_rows([Prompt((*block.parents, block), (), ()) for block in blocks], taps)
+            return torch.cat([features[-len(block.ids) :] for block, features in zip(blocks, whole, strict=True)])
         cache = DynamicCache(config=self.config)
         found: dict[Block, Tensor] = {}
 

@@ -17,6 +17,8 @@ from render.blocks import Block, Prompt
 
 Row = Sequence[Block]  # Blocks read as one text.
 
+SPARE_TOKENS = 96  # Padding that costs about as much as another pass.
+
 
 class StockBackbone(Backbone):
     def __init__(self, module: PreTrainedModel, *, chat: bool, reader: PixtralReader | None = None) -> None:
@@ -53,10 +55,13 @@ class StockBackbone(Backbone):
         return torch.equal(first, second) and not self.rescales_positions
 
     def cost(self, blocks: Sequence[Block]) -> int:
-        return len(blocks) * max(len(block.ids) for block in blocks)
+        return sum(len(batch) * len(batch[0].ids) for batch in _like_lengths(blocks))
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
-        return torch.cat(self._read([[block] for block in blocks], taps))
+        found: dict[Block, Tensor] = {}
+        for batch in _like_lengths(blocks):
+            found.update(zip(batch, self._read([[block] for block in batch], taps), strict=True))
+        return torch.cat([found[block] for block in blocks])
 
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
         """A prompt whose options are in groups takes a row for each group."""
@@ -104,3 +109,17 @@ class StockBackbone(Backbone):
             for hook in hooks:
                 hook.remove()
         return torch.stack([tapped[tap] for tap in taps], dim=2)
+
+
+def _like_lengths(blocks: Sequence[Block]) -> list[list[Block]]:
+    """Batches, each with its longest block first, whose padding is small or at most a quarter of their tokens."""
+    batches: list[list[Block]] = []
+    padding = tokens = 0
+    for block in sorted(blocks, key=lambda block: -len(block.ids)):
+        gap = len(batches[-1][0].ids) - len(block.ids) if batches else 0
+        if not batches or padding + gap > max(SPARE_TOKENS, tokens / 4):
+            batches.append([])
+            padding = tokens = gap = 0
+        batches[-1].append(block)
+        padding, tokens = padding + gap, tokens + len(block.ids)
+    return batches

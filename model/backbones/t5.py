@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
 from model.backbones.base import Backbone, Sharing
@@ -61,8 +62,7 @@ class T5Backbone(Backbone):
             if (pairs := pairs + tile.pairs) <= KEPT_BIAS_PAIRS:
                 kept[tile] = self._bias(tile, by_distance)
 
-        tapped: dict[Tap, Tensor] = {}
-        for index, layer in enumerate(self._encoder.block):
+        def run(layer: Any, hidden: Tensor) -> Tensor:
             attend, feed_forward = layer.layer
             attention, normed = attend.SelfAttention, attend.layer_norm(hidden)
             q, k, v = (
@@ -80,7 +80,11 @@ class T5Backbone(Backbone):
                 for tile, queries in zip(tiles, q.split(heights), strict=True)
             ]
             hidden = hidden + attention.o(torch.cat(mixed))
-            hidden = torch.cat([feed_forward(rows) for rows in hidden.split(FEED_FORWARD_ROWS)])
+            return torch.cat([feed_forward(rows) for rows in hidden.split(FEED_FORWARD_ROWS)])
+
+        tapped: dict[Tap, Tensor] = {}
+        for index, layer in enumerate(self._encoder.block):
+            hidden = checkpoint(run, layer, hidden, use_reentrant=False) if self.checkpointing else run(layer, hidden)
             if index in taps:
                 tapped[index] = hidden
         tapped["final"] = self._encoder.final_layer_norm(hidden)

@@ -6,6 +6,8 @@ import torch
 from scoring import load_scorer
 from tests.render.test_images import image_bytes, with_images
 from tests.support import CHECKPOINT, probabilities, request
+from tests.training.test_continued import train
+from tests.training.test_run import record
 
 pytestmark = pytest.mark.skipif(not torch.accelerator.is_available(), reason="needs a CUDA or MPS device")
 
@@ -23,3 +25,10 @@ def test_the_device_answers_as_the_cpu_does(name, dtype, tolerance, tiny_folder,
     assert info["device"] != "cpu"
     for ours, expected in zip(on_device.score_many(bodies), on_cpu.score_many(bodies), strict=True):
         assert probabilities(ours) == pytest.approx(probabilities(expected), abs=tolerance)
+
+
+@pytest.mark.parametrize("name", ["tiny", "checkpoint"])
+def test_training_on_the_device_learns(name, tiny_folder, tmp_path):
+    output = train(tmp_path, tiny_folder if name == "tiny" else CHECKPOINT, precision="auto")
+    scorer, _ = load_scorer(model=output, device="cpu")
+    assert [scorer.score(record(n))["answers"]["which"]["choice"] for n in (100, 101)] == ["aaa", "ooo"]

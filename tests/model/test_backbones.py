@@ -142,6 +142,26 @@ def test_t5_in_bfloat16_stays_near_float32(snapshots):
     assert (exact - rough).norm() < 0.03 * exact.norm()
 
 
+@pytest.mark.parametrize("name", ["t5", "llama", "bert"])
+def test_checkpointed_layers_keep_less_and_give_the_same_gradient(name, snapshots):
+    backbone = load_backbone(snapshots(name), torch.device("cpu"), torch.float32)
+    state = Block(tuple(range(30, 90)))
+    child = Block(tuple(range(400, 420)), *(() if name == "bert" else (state.stop, (state,))))
+    weight = next(p for p in backbone.stack[0].parameters() if p.dim() == 2).requires_grad_()
+
+    def run():
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.numel()) or t, lambda t: t):
+            features = backbone.prefill([state, child], ["final", 1])
+        return sum(kept), torch.autograd.grad(features.sin().sum(), weight)
+
+    whole, expected = run()
+    backbone.checkpoint_layers()
+    less, gradient = run()
+    assert less < whole / 3
+    torch.testing.assert_close(gradient, expected, atol=1e-3, rtol=1e-3)
+
+
 def test_cost_counts_padding(snapshots):
     backbone = load_backbone(snapshots("llama"), torch.device("cpu"), torch.float32)
     long, short = Block((20,) * 10), Block((20,) * 4)

@@ -10,14 +10,17 @@ from safetensors.torch import load_file
 
 import train_head
 from evaluation.inputs import read_records
+from evaluation.tables import Reading
 from model.backbones.t5 import T5Backbone
 from render.errors import SetupError
 from scoring import load_scorer
 from tests.model.test_backbones import DECODER, ENCODER
 from tests.support import CHECKPOINT, ROOT
 from training import features, fitting, run, stages
-from training.examples import make_example, split
+from training.data import read_data
+from training.examples import make_example
 from training.recipe import Holdout, read_recipe
+from training.sampling import split
 from training.workspace import workspace
 
 WEIGHTS = ("head/schema_head.safetensors", "adapter/adapter_model.safetensors")
@@ -69,7 +72,8 @@ top_layers = 2
 
 
 def train(config, data, output, **changes):
-    run.train(read_recipe(config).model_copy(update=changes), [data], output, "cpu", Progress(disable=True))
+    records = read_data([data], Reading(), [], output, print)
+    run.train(read_recipe(config).model_copy(update=changes), records, output, "cpu", Progress(disable=True))
     return output
 
 
@@ -113,7 +117,7 @@ def test_a_killed_run_goes_on_to_the_same_weights(config, data, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt):
         train(config, data, tmp_path / "m")
     assert not (tmp_path / "m").exists()
-    with pytest.raises(SetupError, match="another recipe or other data"):
+    with pytest.raises(SetupError, match="another recipe"):
         train(config, data, tmp_path / "m", seed=1)
 
     resumed = train(config, data, tmp_path / "m")

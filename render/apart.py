@@ -1,0 +1,79 @@
+"""The layout of fixed-label models. State and question are read apart, and only the head joins them.
+
+The blocks of the trained questions are constant, so the backbone reads them once. A request only selects among them.
+"""
+
+from collections.abc import Mapping
+from itertools import accumulate, count
+
+from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans
+from render.errors import too_long
+from render.images import refuse_images
+from render.known import Known, recognise
+from render.prose import prose
+from render.request import Question, Request
+from render.separate import cut, wording
+from render.spelling import spell, unreadable_warning
+from render.template import Template
+from render.tokens import Tokenizer
+
+
+class ApartEncoder:
+    reads_images = False
+
+    def __init__(
+        self, template: Template, tokenizer: Tokenizer, known: Mapping[str, Known], max_positions: int
+    ) -> None:
+        self.name = template.name
+        self.context_length = template.max_state_tokens
+        self._template, self._tokenizer, self._known = template, tokenizer, known
+        self._opening = tokenizer.frame.opening + tokenizer.encode(tokenizer.frame.lead).ids
+        self._closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
+        self._room = max_positions - len(self._opening + self._closing)
+        self._headings: dict[str, Block] = {}
+        self._options: dict[str, dict[str, tuple[int, Block]]] = {}  # Each with its row in the head's linear term.
+        rows = count()
+        for key, entry in known.items():
+            instructions, *options = wording(entry.question, template)
+            self._headings[key] = self._constant(instructions or key, key)
+            self._options[key] = {
+                name: (next(rows), self._constant(text, key))
+                for name, text in zip(entry.question.options, options, strict=True)
+            }
+
+    def _constant(self, text: str, key: str) -> Block:
+        ids = self._tokenizer.encode(spell(text, self._template, self._tokenizer).text).ids
+        if len(ids) > self._room:
+            raise too_long(f"A text of the question {key!r}", len(ids), self._room)
+        return Block(self._framed(ids), constant=True)
+
+    def _framed(self, ids: Ids) -> Ids:
+        return self._opening + ids + self._closing
+
+    def encode(self, request: Request) -> Encoded:
+        refuse_images(request)
+        found = {key: recognise(key, question, self._known) for key, question in request.questions.items()}
+        windows, unreadable = self._windows(prose(request.state))
+        prompts = tuple(self._prompt(windows, name, request.questions[key]) for key, (name, _) in found.items())
+        warnings = [unreadable_warning("state")] * unreadable + [text for _, own in found.values() for text in own]
+        tokens = sum(len(window.ids) for window in windows)
+        return Encoded((prompts,) * request.options.permutations, tokens, tuple(warnings))
+
+    def _windows(self, text: str) -> tuple[tuple[Block, ...], bool]:
+        """Each window is a text of its own, so a state may be longer than the backbone's positions."""
+        self._tokenizer.refuse_huge(text, "The state", self.context_length)
+        spelled = spell(text, self._template, self._tokenizer)
+        text = spelled.text.strip()
+        self._tokenizer.refuse_huge(text, "The state", self.context_length)  # Spelling may have multiplied it.
+        tokens = self._tokenizer.encode(text)
+        if len(tokens.ids) > self.context_length:
+            raise too_long("The state", len(tokens.ids), self.context_length)
+        parts = cut(text, tokens, min(self._template.window_tokens, self._room))
+        return tuple(Block(self._framed(part)) for part in parts), spelled.unreadable
+
+    def _prompt(self, windows: tuple[Block, ...], name: str, asked: Question) -> Prompt:
+        rows, options = zip(*(self._options[name][label] for label in asked.options), strict=True)
+        blocks = (*windows, self._headings[name], *options)
+        stops = list(accumulate(len(block.ids) for block in blocks))[len(windows) - 1 :]
+        heading, *spans = map(range, stops, stops[1:])
+        return Prompt(blocks, (range(stops[0]),), (QuestionSpans(asked.type, heading, tuple(spans), labels=rows),))

@@ -1,0 +1,49 @@
+"""Training that goes on from an earlier model."""
+
+import itertools
+import json
+
+import pytest
+
+import train_head
+from model.trained_states import read_trained_states
+from scoring import load_scorer
+from tests.support import CHECKPOINT, ROOT, assert_same, request
+from tests.training.test_run import record
+
+
+def train(tmp_path, start, *flags, precision="float32", numbers=range(120), name="m"):
+    data, config = tmp_path / "data.jsonl", tmp_path / "recipe.toml"
+    data.write_text("".join(json.dumps(record(number)) + "\n" for number in numbers))
+    recipe = (ROOT / "configs" / "continue.toml").read_text()
+    config.write_text(f'precision = "{precision}"\n' + recipe.replace("rate = ", "rate = 5e-3 # "))
+    train_head.main(list(map(str, [data, "--from", start, "--config", config, "--output", tmp_path / name, *flags])))
+    return tmp_path / name
+
+
+@pytest.mark.parametrize("kind", ["folder", "published", "published with an adapter"])
+def test_it_learns_and_still_reads_other_questions(kind, tiny_folder, tmp_path, capsys):
+    flags = ["--adapter", CHECKPOINT / "adapter"] if "adapter" in kind else []
+    output = train(tmp_path, tiny_folder if kind == "folder" else CHECKPOINT, *flags)
+    assert "before training, and is 100.0% now" in capsys.readouterr().out
+    scorer, _ = load_scorer(model=output)
+    assert [scorer.score(record(n))["answers"]["which"]["choice"] for n in (100, 101)] == ["aaa", "ooo"]
+    assert scorer.score(request())["answers"].keys() == {"team", "urgent", "mood"}
+
+
+@pytest.mark.parametrize("kind", ["folder", "published"])
+def test_training_that_only_harms_keeps_the_model_that_it_began_with(kind, tiny_folder, tmp_path, capsys, monkeypatch):
+    rising = itertools.count()
+    monkeypatch.setattr("training.stages.calibrated_loss", lambda _: next(rising))
+    start, adapter = (tiny_folder, None) if kind == "folder" else (CHECKPOINT, CHECKPOINT / "adapter")
+    output = train(tmp_path, start, *(["--adapter", adapter] if adapter else []), numbers=range(40))
+    assert "Training did not help" in capsys.readouterr().out
+    assert_same(
+        load_scorer(model=output)[0].score(request()), load_scorer(model=start, adapter=adapter)[0].score(request())
+    )
+
+
+def test_trained_states_add_up_and_leave_out_the_held_ones(tiny_folder, tmp_path):
+    first = train(tmp_path, tiny_folder, numbers=range(20))
+    second = train(tmp_path, first, numbers=range(20, 40), name="second")
+    assert (len(read_trained_states(first)), len(read_trained_states(second))) == (17, 34)

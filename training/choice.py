@@ -1,0 +1,48 @@
+"""Chooses the recipe that suits the data and the flags, and says why."""
+
+from pathlib import Path
+
+from model.folder import BackboneSource
+from render.errors import SetupError
+from training.recipe import CONFIGS, Continued, FixedLabels, Recipe, read_recipe
+
+
+def choose_recipe(
+    *,
+    fixed: bool,
+    config: Path | None,
+    start: str | None,
+    adapter: str | None,
+    backbone: str | None,
+    minutes: float | None,
+) -> tuple[Recipe, str]:
+    """`fixed` says that every row has the same questions. The other arguments are the flags."""
+    reason = ""
+    if not (config or start or backbone):
+        reason = "Every row has the same questions. " if fixed else "The questions vary. "
+    config = config or CONFIGS / ("labels.toml" if backbone or (fixed and not start) else "continue.toml")
+    recipe = read_recipe(config)
+    changes: dict[str, object] = {"minutes": minutes, "start": start, "adapter": adapter}
+    if backbone:
+        changes["backbone"] = BackboneSource(name=backbone)
+    changes = {key: value for key, value in changes.items() if value is not None}
+    if unfit := changes.keys() - type(recipe).model_fields.keys():
+        flag = min(unfit).replace("start", "from")
+        raise SetupError(f"--{flag} does not go with the recipe {config.name}, which {_purpose(recipe)}")
+    recipe = recipe.model_copy(update=changes)
+    if isinstance(recipe, FixedLabels) and not fixed:
+        raise SetupError(
+            f"The recipe {config.name} needs the same questions in every row, and here they vary. Use --from base."
+        )
+    return recipe, f"{reason}The recipe {config.name} {_purpose(recipe)}"
+
+
+def _purpose(recipe: Recipe) -> str:
+    if isinstance(recipe, Continued):
+        return f"continues from {recipe.start}, so the model goes on reading any question."
+    if isinstance(recipe, FixedLabels):
+        return (
+            f"learns a fixed label set on {recipe.backbone.name}: quick to train and to serve, for these questions "
+            "alone. Where the answer takes comparing texts, as in grading, use --from base."
+        )
+    return f"trains a new head on {recipe.backbone.name}."

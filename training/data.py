@@ -1,0 +1,90 @@
+"""The labelled records to train on, read as eval-head reads them, and checked as a whole."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evaluation.flags import label_columns
+from evaluation.inputs import all_rows, find_files
+from evaluation.records import BadRow, Record
+from evaluation.tables import Reading, title_warning
+from render.errors import SetupError
+from render.known import Known
+from training.columns import derive_question
+
+LISTED_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Data:
+    records: list[Record]
+    questions: dict[str, Known]  # Those with labels, if every record asks the same. Else empty.
+
+
+def targets(record: Record) -> dict[str, dict[str, float]]:
+    """For each labelled question, the probabilities to learn, by option."""
+    return {key: {gold.name: 1.0} for key, gold in record.gold.items()} | record.soft
+
+
+def read_data(
+    paths: Sequence[Path], reading: Reading, columns: Sequence[str], output: Path, say: Callable[[str], None]
+) -> Data:
+    """`columns` are the --label-column flags. Without questions in `reading`, each gives a question of its name."""
+    if reading.questions:
+        reading = dataclasses.replace(reading, label_columns=label_columns(columns, reading.questions))
+    else:
+        reading = dataclasses.replace(reading, label_columns={name: name for name in columns})
+        if tables := [file for file in find_files(paths, reading, output) if file.is_table]:
+            if not columns:
+                raise SetupError(f"{tables[0].path} is a table. Name its labels with --label-column or --questions.")
+            reading = dataclasses.replace(reading, questions={name: derive_question(tables, name) for name in columns})
+    files = find_files(paths, reading, output)
+    for file in files:
+        if file.is_table and (warning := title_warning(file.path, reading)):
+            say(warning)
+
+    records, faults = [], []
+    for row in all_rows(files):
+        if isinstance(row, BadRow):
+            faults.append(str(row))
+        elif not targets(row):
+            faults.append(f"{row.place}: no question has a label. Give the row one, or remove it.")
+        else:
+            records.append(row)
+    if faults:
+        more = [f"{len(faults) - LISTED_ROWS} more rows cannot be used."] * (len(faults) > LISTED_ROWS)
+        raise SetupError("\n".join(faults[:LISTED_ROWS] + more))
+    if not records:
+        raise SetupError("The data has no rows.")
+
+    questions = _shared_questions(records)
+    for key in reading.questions:
+        if blank := sum(key in record.request.questions and key not in targets(record) for record in records):
+            say(f"{blank} of the {len(records)} rows have no label for {key!r}, and teach only the other questions.")
+    _check_classes(records, questions)
+    return Data(records, questions)
+
+
+def _shared_questions(records: Sequence[Record]) -> dict[str, Known]:
+    asked = records[0].request.questions
+    if any(record.request.questions != asked for record in records):
+        return {}
+    seen: dict[str, set[str]] = defaultdict(set)
+    for record in records:
+        for key, shares in targets(record).items():
+            seen[key] |= {name for name, share in shares.items() if share}
+    return {
+        key: Known(question=question, unseen=[name for name in question.options if name not in seen[key]])
+        for key, question in asked.items()
+        if key in seen
+    }
+
+
+def _check_classes(records: Sequence[Record], questions: Mapping[str, Known]) -> None:
+    used = {f"of {key!r}": set(known.question.options) - set(known.unseen) for key, known in questions.items()}
+    overall = {name for record in records for shares in targets(record).values() for name in shares if shares[name]}
+    for whose, names in (used or {"in the data": overall}).items():
+        if len(names) == 1:
+            raise SetupError(f"Every label {whose} is {names.pop()!r}. Training needs rows of at least two classes.")

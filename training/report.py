@@ -1,0 +1,37 @@
+"""The HTML report of a training run: eval-head's page, for the held-out records."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from evaluation.calibration import Observation
+from evaluation.engines import Reply
+from evaluation.page import model_page
+from evaluation.predictions import prediction
+from evaluation.records import Record
+from evaluation.report import build_report
+from evaluation.results import gather
+from model.folder import Temperatures
+from render.request import Options
+from scoring.answers import answer
+from training.data import targets
+
+NOTE = (
+    "These rows were held out of training, but chose when to stop and fitted the temperatures, so the figures lean "
+    "a little to the hopeful side."
+)
+
+
+def held_out_page(name: str, held: Sequence[Record], seen: Sequence[Observation], temperatures: Temperatures) -> str:
+    """`seen` has an entry for each labelled question of the records, in order."""
+    remaining, lines = iter(seen), []
+    for index, record in enumerate(held):
+        questions = {key: record.request.questions[key] for key in targets(record)}
+        answers = {
+            key: answer(question, next(remaining).logits, temperatures.get(question.type, 1.0), Options(), "entropy")
+            for key, question in questions.items()
+        }
+        labelled = dataclasses.replace(record, request=record.request.model_copy(update={"questions": questions}))
+        # The page shows no latency.
+        lines.append(prediction(index, labelled, Reply({"answers": answers, "metadata": {"x_warnings": [NOTE]}}, 0.0)))
+    results = gather(lines)
+    return model_page(build_report(results, {"model": name, "fingerprint": None}), results.clean, held)
