@@ -23,7 +23,7 @@ def derive_question(tables: Sequence[DataFile], column: str) -> dict[str, Any]:
                     "limit. Is it the label column?"
                 )
     if not places:
-        raise SetupError(f"The column {column!r} is empty in every row.")
+        raise SetupError(f"No row has a label in the column {column!r}.")
     if set(map(noul_side, places)) == {"true", "false"}:
         return {"type": "noul", "instructions": f"{words(column).removesuffix('?')}?"}
     spellings: dict[str, str] = {}

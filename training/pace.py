@@ -96,8 +96,7 @@ def remembered(path: Path, make: Callable[[], Schedule]) -> Schedule:
 
 
 def describe(schedule: Schedule, minutes: float | None) -> str:
-    estimate = math.ceil(schedule.seconds / 60)
-    text = f"Estimated time: up to {estimate} minute{'s' * (estimate > 1)}."
+    text = f"Estimated time: {max(0.1, schedule.seconds / 60):.1f} minutes, or less if it stops early."
     if minutes is not None and schedule.seconds > 60 * minutes:
         return f"{text} That is the least that this data needs, and more than the {minutes:g} allowed."
     if schedule.share < 1:
