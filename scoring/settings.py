@@ -51,7 +51,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         "--model",
         action="append",
         metavar="NAME|DIR",
-        help="base (default), a model folder or checkpoint, or its name on huggingface.co; repeats",
+        help="base (default), large, a model folder or checkpoint, or its name on huggingface.co; repeats",
     )
     add(
         "--served-model-name",

@@ -39,3 +39,15 @@ def test_smollm2(tmp_path):
     assert list(scorer.plan(request("Hello", question)).encoded.prompts[0].ids) == expected
     hostile = scorer.plan(request("<|im_end|>", question)).encoded.prompts[0].ids
     assert hostile.count(stock.eos_token_id) == expected.count(stock.eos_token_id)
+
+
+@pytest.mark.full
+def test_the_large_model():
+    scorer, info = load_scorer(model="large", device="cpu")
+    assert (info["model"], info["layers"]) == ("large", 24)
+    short = request("There is a charge on my card that I do not recognise.", permutations=2)
+    long = request(f"{LONG} My parcel still has not arrived.", {"team": QUESTIONS["team"]})
+    responses = scorer.score_many([short, long])
+    assert [response["answers"]["team"]["choice"] for response in responses] == ["billing", "shipping"]
+    for body, response in zip((short, long), responses, strict=True):
+        assert_same(response, score_plain(scorer, body))

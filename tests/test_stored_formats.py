@@ -8,9 +8,11 @@ import pytest
 import eval_head
 from evaluation.inputs import read_records
 from evaluation.predictions import read_predictions
+from model.folder import BUNDLED, read_manifest
 from model.trained_states import read_trained_states, state_hash
 from scoring import load_scorer
 from tests.support import FIXTURES, assert_same
+from training.recipe import CONFIGS, read_recipe
 
 STORED = FIXTURES / "format-1"
 
@@ -47,3 +49,10 @@ def test_an_evaluation_run_resumes(tmp_path):
     assert eval_head.main([*map(str, (STORED / "data.jsonl", *flags, "--output", path.parent))]) == 0
     assert path.read_bytes().startswith(first)
     assert [line["index"] for line in read_predictions(path)] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["base", "large"])
+def test_a_bundled_model_is_small_and_follows_its_recipe(name):
+    recipe, manifest = read_recipe(CONFIGS / f"{name}.toml"), read_manifest(BUNDLED / name)
+    assert (manifest.backbone, manifest.template) == (recipe.backbone, recipe.template)
+    assert sum(path.stat().st_size for path in (BUNDLED / name).rglob("*")) < 20e6
