@@ -27,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
         type=at_least(0, float),
         default=5.0,
         metavar="MS",
-        help="how long a request waits for others to batch with (default %(default)s)",
+        help="the longest wait for other requests on their way; a lone one never waits (default %(default)s)",
     )
     add(
         "--max-queue", type=at_least(1), default=128, metavar="N", help="requests held before 429 (default %(default)s)"

@@ -63,7 +63,7 @@ def _train(args: argparse.Namespace) -> None:
     from training.choice import choose_recipe
     from training.run import REPORT_FILE, train
 
-    tune_process()
+    tune_process(training=True)
     flags = {name: getattr(args, name) for name in ("config", "start", "adapter", "backbone", "minutes")}
     recipe, reason = choose_recipe(fixed=bool(data.questions), **flags)
     warn(reason)

@@ -1,4 +1,4 @@
-"""Peak memory, each figure from a process of its own: a second model, and ten times the rows. Linux only.
+"""Peak memory, each figure from a process of its own: the largest requests, a second model, more rows. Linux only.
 
 python -m benchmarks.memory
 """
@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 import eval_head
+from benchmarks import workloads
 from model.folder import BUNDLED, DEFAULT_MODEL
 from model.runtime import tune_process
 from scoring import load_scorer
@@ -46,10 +47,21 @@ def _serving(folders: list[Path]) -> float:
     return _peak_megabytes()
 
 
+def _at_the_limit(name: str) -> float:
+    tune_process()
+    scorer, info = load_scorer(model=name, device="cpu")
+    described = {f"item {n}": f"Anything to do with the item on shelf number {n}" for n in range(255)}
+    question = {"q": {"type": "choice", "criteria": described}}
+    scorer.score({"state": workloads.state(scorer, info["context_length"]), "questions": question})
+    return _peak_megabytes()
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folders = [shutil.copytree(BUNDLED / DEFAULT_MODEL, Path(scratch, name)) for name in ("first", "second")]
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
+            for name in ("base", "large"):
+                print(f"{name}, with the longest state and 255 options: {fresh.apply(_at_the_limit, [name]):.0f} MB")
             one, two = (fresh.apply(_serving, [folders[:count]]) for count in (1, 2))
             few, many = (fresh.apply(_evaluating, [rows, scratch]) for rows in (10_000, 100_000))
     print(f"Two models on one backbone against one: {two / one:.2f}x ({two:.0f} MB, {one:.0f} MB)")

@@ -7,7 +7,7 @@ import argparse
 import json
 import random
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from evaluation.outputs import replacing
@@ -19,25 +19,24 @@ from mixture.records import Json
 from mixture.tasks import WRITTEN, read_tasks
 from training.recipe import read_recipe
 
+FILES = sorted(path.stem for path in WRITTEN.glob("*.toml"))
+_ASKING = ("checks", "contrasts", "routing", "rubrics")  # Their questions are also asked of unreadable text.
 
-def build(sources: Mapping[str, list[Json]], held_out: Collection[str], public: int, seed: int) -> list[Json]:
+
+def build(
+    sources: Mapping[str, list[Json]], held_out: Collection[str], public: int, seed: int, files: Sequence[str] = FILES
+) -> list[Json]:
     """The held-out sources pass through whole and unchanged, and nothing else draws on them."""
     rng = random.Random(seed)
     usable = {name: rows for name, rows in sources.items() if name not in held_out}
-    written = {
-        path.stem: list(expand(f"written_{path.stem}", read_tasks(path), rng))
-        for path in sorted(WRITTEN.glob("*.toml"))
-    }
-    asked = [
-        ask
-        for name in ("checks", "contrasts", "routing", "rubrics")
-        for row in written[name]
-        for ask in row["questions"].values()
-    ]
+    names = [*files, *(name for name in ("facts", *_ASKING) if name not in files)]
+    written = [list(expand(f"written_{name}", read_tasks(WRITTEN / f"{name}.toml"), rng)) for name in names]
+    by_name = dict(zip(names, written, strict=True))
+    asked = [ask for name in _ASKING for row in by_name[name] for ask in row["questions"].values()]
     return [
         *sample(usable, public, rng),
-        *(row for rows in written.values() for row in rows),
-        *constructed.stacks(written["facts"], usable["boolq"], public // 120, rng),
+        *(row for rows in written[: len(files)] for row in rows),
+        *constructed.stacks(by_name["facts"], usable["boolq"], public // 120, rng),
         *constructed.many_options(usable["clinc150"], public // 120, rng),
         *constructed.near_twins(public // 50, rng),
         *constructed.unreadable(asked, public // 30, rng),
@@ -50,13 +49,20 @@ def main() -> None:
     parser.add_argument("train", type=Path, help="the public sources, as <source>.jsonl.gz")
     parser.add_argument("--config", required=True, type=Path, help="the recipe, for its seed and held-out sources")
     parser.add_argument("--public", required=True, type=int, help="how many public records to sample")
+    parser.add_argument(
+        "--written",
+        nargs="+",
+        choices=FILES,
+        default=FILES,
+        help="the files of tasks (default: all); one named twice is drawn twice, under other wordings",
+    )
     parser.add_argument("--output", required=True, type=Path)
     args = parser.parse_args()
     recipe, sources = read_recipe(args.config), defaultdict(list)
     for path in sorted(args.train.glob("*.jsonl.gz")):
         for row in map(json.loads, read_lines(path, "utf-8")):
             sources[row["source"]].append(row)
-    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed)
+    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written)
     with replacing(args.output) as partial:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print(f"Wrote {len(rows)} records to {args.output}.")

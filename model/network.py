@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from model.adapters import select_adapter
-from model.backbones.base import Backbone
+from model.backbones.base import Backbone, by_block
 from model.head import SchemaHead
 from model.nodes import index_nodes
 from model.runtime import now
@@ -26,6 +26,7 @@ class Logits:
     by_prompt: ByPrompt
     prefill_ms: float
     head_ms: float
+    cached: frozenset[Block]  # Those that earlier requests computed.
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Network:
         backbone, taps = self.backbone, self.head.taps
         by_prompt: ByPrompt = {}
         prefill_seconds = head_seconds = 0.0
+        cached: dict[Block, bool] = {}
         with backbone.lock:
             select_adapter(backbone, self.adapter)
             for part in _passes(prompts, shared=not plain):
@@ -53,20 +55,22 @@ class Network:
                         ([prompt], row) for prompt, row in zip(part, backbone.prefill_rows(part, taps), strict=True)
                     ]
                 else:
-                    batches = [(part, self._prefill(distinct_blocks(part)))]
+                    blocks = distinct_blocks(part)
+                    hits = backbone.cached(blocks, taps)
+                    cached |= {block: cached.get(block, True) and block in hits for block in blocks}
+                    batches = [(part, self._prefill(blocks))]
                 prefilled = now(backbone.device)
                 for members, features in batches:
                     by_prompt |= self._head(members, features, as_row=plain)
                 prefill_seconds += prefilled - started
                 head_seconds += now(backbone.device) - prefilled
-        return Logits(by_prompt, 1000 * prefill_seconds, 1000 * head_seconds)
+        return Logits(by_prompt, 1000 * prefill_seconds, 1000 * head_seconds, frozenset(filter(cached.get, cached)))
 
     def _prefill(self, blocks: Sequence[Block]) -> Tensor:
         if not any(block.constant for block in blocks):
             return self.backbone.prefill(blocks, self.head.taps)
         new = [block for block in blocks if block not in self._constants]
-        parts = self.backbone.prefill(new, self.head.taps).split([len(block.ids) for block in new])
-        found = dict(zip(new, parts, strict=True))
+        found = by_block(new, self.backbone.prefill(new, self.head.taps))
         self._constants.update((block, part.clone()) for block, part in found.items() if block.constant)
         return torch.cat([(self._constants if block.constant else found)[block] for block in blocks])
 

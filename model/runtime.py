@@ -2,8 +2,11 @@
 
 import ctypes
 import gc
+import os
 import platform
+import sys
 import time
+from pathlib import Path
 
 import torch
 from huggingface_hub.constants import HF_HUB_DISABLE_PROGRESS_BARS
@@ -52,7 +55,7 @@ def now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def tune_process() -> None:
+def tune_process(*, training: bool = False) -> None:
     """Process-wide settings. The commands own their process and call this; the library never does."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -63,7 +66,18 @@ def tune_process() -> None:
         # Otherwise each large tensor is mapped, faulted in and unmapped again.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 * 2**20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1 if training else 256 * 2**20)  # A training step frees far more.
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(torch.get_num_threads(), cpu_quota(Path("/sys/fs/cgroup")) or sys.maxsize))
+
+
+def cpu_quota(cgroup: Path) -> int | None:
+    """The whole cores that the container may use. torch counts the host's, and too many threads stall each other."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Versions 2 and 1.
+        if (cgroup / names[0]).is_file():
+            quota, period = (word for name in names for word in (cgroup / name).read_text().split())
+            return max(1, int(quota) // int(period)) if quota.isdigit() else None
+    return None
 
 
 def cap_memory(device: torch.device, cap_bytes: float) -> None:

@@ -10,11 +10,11 @@ from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans
 from render.errors import too_long
 from render.images import refuse_images
 from render.known import Known, recognise
-from render.prose import prose
 from render.request import Question, Request
-from render.separate import cut, wording
+from render.separate import wording
 from render.spelling import spell, unreadable_warning
 from render.template import Template
+from render.texts import Texts
 from render.tokens import Tokenizer
 
 
@@ -27,9 +27,8 @@ class ApartEncoder:
         self.name = template.name
         self.context_length = template.max_state_tokens
         self._template, self._tokenizer, self._known = template, tokenizer, known
-        self._opening = tokenizer.frame.opening + tokenizer.encode(tokenizer.frame.lead).ids
-        self._closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
-        self._room = max_positions - len(self._opening + self._closing)
+        self._texts = Texts(template, tokenizer)
+        self._room = max_positions - len(self._texts.opening + self._texts.closing)
         self._headings: dict[str, Block] = {}
         self._options: dict[str, dict[str, tuple[int, Block]]] = {}  # Each with its row in the head's linear term.
         rows = count()
@@ -48,28 +47,20 @@ class ApartEncoder:
         return Block(self._framed(ids), constant=True)
 
     def _framed(self, ids: Ids) -> Ids:
-        return self._opening + ids + self._closing
+        return self._texts.opening + ids + self._texts.closing
 
     def encode(self, request: Request) -> Encoded:
         refuse_images(request)
         found = {key: recognise(key, question, self._known) for key, question in request.questions.items()}
-        windows, unreadable = self._windows(prose(request.state))
+        state = self._texts.state(request.state, self.context_length)
+        # Each window is a text of its own, so a state may be longer than the backbone's positions.
+        windows = tuple(Block(self._framed(part)) for part in state.cut(min(self._template.window_tokens, self._room)))
         prompts = tuple(self._prompt(windows, name, request.questions[key]) for key, (name, _) in found.items())
-        warnings = [unreadable_warning("state")] * unreadable + [text for _, own in found.values() for text in own]
+        warnings = [unreadable_warning("state")] * state.unreadable + [
+            text for _, own in found.values() for text in own
+        ]
         tokens = sum(len(window.ids) for window in windows)
         return Encoded((prompts,) * request.options.permutations, tokens, tuple(warnings))
-
-    def _windows(self, text: str) -> tuple[tuple[Block, ...], bool]:
-        """Each window is a text of its own, so a state may be longer than the backbone's positions."""
-        self._tokenizer.refuse_huge(text, "The state", self.context_length)
-        spelled = spell(text, self._template, self._tokenizer)
-        text = spelled.text.strip()
-        self._tokenizer.refuse_huge(text, "The state", self.context_length)  # Spelling may have multiplied it.
-        tokens = self._tokenizer.encode(text)
-        if len(tokens.ids) > self.context_length:
-            raise too_long("The state", len(tokens.ids), self.context_length)
-        parts = cut(text, tokens, min(self._template.window_tokens, self._room))
-        return tuple(Block(self._framed(part)) for part in parts), spelled.unreadable
 
     def _prompt(self, windows: tuple[Block, ...], name: str, asked: Question) -> Prompt:
         rows, options = zip(*(self._options[name][label] for label in asked.options), strict=True)

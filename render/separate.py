@@ -8,7 +8,6 @@ another, so the answer does not depend on their order, and rotations cost nothin
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, computed_tokens
@@ -16,11 +15,10 @@ from render.errors import too_long
 from render.images import refuse_images
 from render.prose import prose, words
 from render.request import Question, QuestionType, Request, rotation
-from render.spelling import Spelled, spell, unreadable_warning
+from render.spelling import Spelled, unreadable_warning
 from render.template import Template
-from render.tokens import Tokenizer, Tokens
-
-_SENTENCE_ENDS = (".", "!", "?", ";")
+from render.texts import StateText, Texts
+from render.tokens import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -60,22 +58,21 @@ class SeparateEncoder:
         self._template = template
         self._tokenizer = tokenizer
         self._max_positions = max_positions
-        self._opening = tokenizer.frame.opening + tokenizer.encode(tokenizer.frame.lead).ids
-        self._closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
+        self._texts = Texts(template, tokenizer)
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
-        self._state_closing = () if causal else self._closing
+        self._state_closing = () if causal else self._texts.closing
 
     def encode(self, request: Request) -> Encoded:
         refuse_images(request)
-        state = self._spell(prose(request.state), "The state", self.context_length)
+        state = self._texts.state(request.state, self.context_length)
         texts = {
             key: [
-                self._spell(text, "The request", self._template.max_request_tokens)
+                self._texts.spell(text, "The request", self._template.max_request_tokens)
                 for text in wording(q, self._template)
             ]
             for key, q in request.questions.items()
         }
-        placed = self._place(state.text.strip())
+        placed = self._place(state)
         pieces = self._tokenize(request, texts, placed.stop)
 
         blocks: _Known = {}
@@ -93,25 +90,18 @@ class SeparateEncoder:
         if (longest := max(block.stop for block in blocks.values())) > self._max_positions:
             raise too_long("The state with one question", longest, self._max_positions)
 
-        fields = {"state": [state]} | {f"questions.{key}": parts for key, parts in texts.items()}
-        warnings = [unreadable_warning(field) for field, parts in fields.items() if any(p.unreadable for p in parts)]
-        return Encoded(tuple(rotations), computed_tokens(prompts.values()), tuple(warnings))
+        fields = ["state"] * state.unreadable
+        fields += [f"questions.{key}" for key, parts in texts.items() if any(part.unreadable for part in parts)]
+        return Encoded(tuple(rotations), computed_tokens(prompts.values()), tuple(map(unreadable_warning, fields)))
 
-    def _spell(self, text: str, what: str, limit: int) -> Spelled:
-        self._tokenizer.refuse_huge(text, what, limit)
-        return spell(text, self._template, self._tokenizer)
-
-    def _place(self, text: str) -> _State:
-        self._tokenizer.refuse_huge(text, "The state", self.context_length)  # Spelling may have multiplied it.
-        tokens = self._tokenizer.encode(text)
-        if len(tokens.ids) > self.context_length:
-            raise too_long("The state", len(tokens.ids), self.context_length)
-        template = self._template
-        if template.layout == "paired" and len(tokens.ids) <= (template.max_paired_tokens or self.context_length):
-            return _State(inline=self._opening + tokens.ids + self._state_closing)
+    def _place(self, state: StateText) -> _State:
+        template, ids = self._template, state.tokens.ids
+        if template.layout == "paired" and len(ids) <= (template.max_paired_tokens or self.context_length):
+            return _State(inline=self._texts.opening + ids + self._state_closing)
         windows: list[Block] = []
-        for part in cut(text, tokens, template.window_tokens):
-            windows.append(Block(self._opening + part + self._state_closing, windows[-1].stop if windows else 0))
+        for part in state.cut(template.window_tokens):
+            start = windows[-1].stop if windows else 0
+            windows.append(Block(self._texts.opening + part + self._state_closing, start, window=True))
         return _State(tuple(windows))
 
     def _tokenize(self, request: Request, texts: dict[str, list[Spelled]], state_tokens: int) -> list[_QuestionIds]:
@@ -124,7 +114,7 @@ class SeparateEncoder:
             ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option.text}").ids for option in options)
             pieces.append(_QuestionIds(question.type, heading, ids))
             headings = 1 if self._apart(question.type) else self._group_count(len(ids))
-            total += headings * len(heading + self._closing) + sum(map(len, ids))
+            total += headings * len(heading + self._texts.closing) + sum(map(len, ids))
         if total > limit:
             raise too_long(what, total, limit)
         return pieces
@@ -141,7 +131,7 @@ class SeparateEncoder:
 
         opening, children, spans = state.inline + question.heading, [], {}
         if self._apart(question.type):
-            children.append(block(opening + self._closing, state.start, state.windows))
+            children.append(block(opening + self._texts.closing, state.start, state.windows))
             parents, at = (*state.windows, *children), children[0].stop
             for option, ids in enumerate(question.options):
                 children.append(block(ids, state.start + len(opening), parents))
@@ -154,7 +144,7 @@ class SeparateEncoder:
                 for option in order[len(order) * group // groups : len(order) * (group + 1) // groups]:
                     spans[option] = range(at + len(ids), at + len(ids) + len(question.options[option]))
                     ids += question.options[option]
-                children.append(block(ids + self._closing, state.start, state.windows))
+                children.append(block(ids + self._texts.closing, state.start, state.windows))
                 at += len(children[-1].ids)
         heading = range(state.stop, state.stop + len(question.heading))
         options = tuple(spans[option] for option in range(len(order)))
@@ -172,14 +162,3 @@ def wording(question: Question, template: Template) -> list[str]:
         names = template.noul_names if question.type == "noul" else map(words, question.options)
         options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
     return [prose(question.instructions), *options]
-
-
-def cut(text: str, tokens: Tokens, size: int) -> Iterator[Ids]:
-    """Runs of at most `size` tokens, each ending with a sentence if one ends in its last quarter."""
-    start = 0
-    while len(tokens.ids) - start > size:
-        stops = range(start + size, start + size * 3 // 4, -1)
-        stop = next((at for at in stops if text.endswith(_SENTENCE_ENDS, 0, tokens.offsets[at - 1][1])), start + size)
-        yield tokens.ids[start:stop]
-        start = stop
-    yield tokens.ids[start:]

@@ -11,8 +11,9 @@ from typing import Any
 import torch
 
 from model import adapters, head_files
-from model.backbones.base import Backbone
+from model.backbones.base import Backbone, Sharing
 from model.backbones.loading import load_backbone, random_backbone
+from model.backbones.state_cache import StateCache
 from model.encoders import joint_encoder, trained_encoder
 from model.files import reading
 from model.fingerprint import fingerprint
@@ -95,6 +96,8 @@ def load(settings: Settings) -> HeadScorer:
     weights = sum(tensor.nbytes for backbone in backbones.values() for tensor in backbone.module.parameters())
     if 0 < settings.memory_cap_bytes < weights:
         raise SetupError(f"The weights take {weights} bytes, over the memory cap of {settings.memory_cap_bytes:.0f}.")
+    for backbone in backbones.values():
+        backbone.pack()
     for source, model in zip(sources, models, strict=True):
         # A fixed-label model is asked its own questions, whose features it then keeps.
         known = source.manifest.questions if source.manifest else {}
@@ -102,7 +105,17 @@ def load(settings: Settings) -> HeadScorer:
         # An architecture that cannot run stops the start, not the first request.
         with reading(f"{model.path} failed its trial request"):
             model.network.logits(model.encoder.encode(parse_request(trial)).prompts)
+    if settings.cache_tokens:  # Only now, so that it holds no trial.
+        _add_caches(list(backbones.values()), settings.cache_tokens)
     return HeadScorer(models, settings)
+
+
+def _add_caches(backbones: Sequence[Backbone], tokens: int) -> None:
+    able = [backbone for backbone in backbones if backbone.sharing is Sharing.WINDOWS]
+    if not able:
+        raise SetupError("--cache-tokens needs a model on a T5 encoder, as the bundled ones are.")
+    for backbone in able:
+        backbone.cache = StateCache(tokens)
 
 
 def _backbone_files(source: Source) -> list[Path]:

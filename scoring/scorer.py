@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from model.network import Logits
-from render.blocks import Encoded, Prompt, computed_tokens
+from render.blocks import Encoded, Prompt, computed_tokens, distinct_blocks
 from render.errors import RequestError
 from render.request import Request, parse_request
 from scoring.answers import CONFIDENCE_NAMES, answer
@@ -116,7 +116,9 @@ class HeadScorer:
             "prefills": len(by_rotation),
             "service_max_concurrency": self.settings.max_batch_requests,
             "label_scheme": model.encoder.name,
-            "cached_tokens": 0,
+            "cached_tokens": sum(
+                len(block.ids) for block in distinct_blocks(encoded.prompts) if block in logits.cached
+            ),
             "prefill_ms": logits.prefill_ms,
             "head_ms": logits.head_ms,
             "adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started),

@@ -32,6 +32,7 @@ class Settings:
     any_model_name: bool = False
     max_batch_requests: int = 8
     max_batch_tokens: int | None = None
+    cache_tokens: int = 0
 
 
 def at_least(lowest: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:
@@ -90,6 +91,12 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         help="tokens in a batch, padding included (default 2048 on a CPU, else 32768)",
     )
     add("--max-batch-requests", type=at_least(1), metavar="N", help="requests in a batch (default 8)")
+    add(
+        "--cache-tokens",
+        type=at_least(0),
+        metavar="N",
+        help="tokens of recent states to keep for later requests (default 0)",
+    )
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

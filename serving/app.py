@@ -71,7 +71,10 @@ def create_app(scorer: HeadScorer, policy: Policy) -> ASGIApp:
             _constant("/health", {"status": "ok"}),
             _constant("/v1/models", info.model_list(scorer.models)),
             *(_constant(path, info.model_info(first)) for path in ("/model_info", "/get_model_info")),
-            *(_constant(path, info.server_info(first)) for path in ("/server_info", "/get_server_info")),
+            *(
+                _constant(path, info.server_info(first, scorer.settings.cache_tokens))
+                for path in ("/server_info", "/get_server_info")
+            ),
         ],
         exception_handlers=dict.fromkeys((RequestError, HTTPException, ClientDisconnect, Exception), _on_error),
         lifespan=lifespan,

@@ -35,7 +35,7 @@ class Batcher(Generic[Work, Result]):
     ) -> None:
         self._run, self._fits = run, fits
         self._capacity, self._wait_seconds = capacity, wait_seconds
-        self._places = threading.Semaphore(capacity)
+        self._held = 0
         self._changed = threading.Condition()
         self._queue: list[_Job[Work, Result]] = []
         self._closed = False
@@ -55,13 +55,17 @@ class Batcher(Generic[Work, Result]):
     @contextmanager
     def place(self) -> Iterator[None]:
         """Held from before a request is parsed until it is answered, so that all waiting work is bounded."""
-        if not self._places.acquire(blocking=False):
-            message = f"The server already holds {self._capacity} requests. Try again shortly."
-            raise RequestError("engine_overloaded", message, status=429)
+        with self._changed:
+            if self._held >= self._capacity:
+                message = f"The server already holds {self._capacity} requests. Try again shortly."
+                raise RequestError("engine_overloaded", message, status=429)
+            self._held += 1
         try:
             yield
         finally:
-            self._places.release()
+            with self._changed:
+                self._held -= 1
+                self._changed.notify()
 
     def submit(self, work: Work) -> "Future[tuple[Result, int]]":
         """The future gives the batch's result and size. Cancelling it drops work that has not started."""
@@ -80,7 +84,7 @@ class Batcher(Generic[Work, Result]):
                 self._answer(started)
 
     def _next_batch(self) -> list[_Job[Work, Result]] | None:
-        """The oldest job and whatever fits beside it, once something is left over or the wait has passed."""
+        """The oldest job and whatever fits beside it, at once unless other requests are on their way."""
         with self._changed:
             while not self._closed:
                 batch: list[_Job[Work, Result]] = []
@@ -91,7 +95,7 @@ class Batcher(Generic[Work, Result]):
                     else:
                         rest.append(job)
                 remaining = batch[0].arrived + self._wait_seconds - time.monotonic() if batch else None
-                if rest or (remaining is not None and remaining <= 0):
+                if remaining is not None and (rest or remaining <= 0 or self._held <= len(batch)):
                     self._queue = rest
                     return batch
                 self._changed.wait(remaining)

@@ -38,12 +38,11 @@ def model_info(model: ServedModel) -> dict[str, Any]:
     }
 
 
-def server_info(model: ServedModel) -> dict[str, Any]:
+def server_info(model: ServedModel, cache_tokens: int) -> dict[str, Any]:
     return {
         "model_path": model.path,
         "served_model_name": model.name,
-        # Nothing is kept from one request to the next.
-        "disable_radix_cache": True,
+        "disable_radix_cache": not cache_tokens,
         "mm_preprocess_cache_size_mb": 0,
         "enable_prefix_mm_cache": False,
         "enable_mm_global_cache": False,

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from collections import Counter
 
 import pytest
 
@@ -37,6 +38,13 @@ def test_every_record_can_be_trained_on(built, tmp_path):
     records = list(read_records([path]))
     assert all(r.gold.keys() | r.soft.keys() == r.request.questions.keys() for r in records)
     assert {"long_states", "many_options", "near_twins", "unreadable", "written_facts"} < {r.source for r in records}
+
+
+def test_the_named_files_are_drawn_as_often_as_they_are_named(built):
+    twice = Counter(row["source"] for row in build(SOURCES, [], public=360, seed=0, files=["contrasts"] * 2))
+    assert [source for source in twice if source.startswith("written")] == ["written_contrasts"]
+    assert twice["written_contrasts"] == 2 * sum(row["source"] == "written_contrasts" for row in built)
+    assert twice["long_states"]
 
 
 def test_a_held_out_source_is_unchanged_and_used_for_nothing_else(built):

@@ -9,7 +9,7 @@ from rich.progress import Progress
 from torch import Tensor
 from torch.nn import functional
 
-from model.backbones.base import Backbone
+from model.backbones.base import Backbone, by_block
 from model.files import read_tensors
 from model.head import SchemaHead, Tap
 from render.blocks import Block, computed_tokens, distinct_blocks
@@ -27,7 +27,15 @@ class Extractor:
     bfloat16: bool
 
     def __call__(self, examples: Sequence[Example]) -> Tensor:
-        return self.blocks(distinct_blocks(prompts_of(examples)))
+        """No gradient goes through constant blocks: they are many, and the linear term does not read them."""
+        blocks = distinct_blocks(prompts_of(examples))
+        if not (constant := [block for block in blocks if block.constant]):
+            return self.blocks(blocks)
+        with torch.no_grad():
+            found = by_block(constant, self.blocks(constant))
+        states = [block for block in blocks if not block.constant]
+        found |= by_block(states, self.blocks(states))
+        return torch.cat([found[block] for block in blocks])
 
     def blocks(self, blocks: Sequence[Block]) -> Tensor:
         with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.bfloat16):

@@ -28,7 +28,7 @@ CHECKS = 6  # Of the held-out loss, evenly spaced over a stage that stops early.
 
 @dataclass(frozen=True)
 class Watch:
-    loss: Callable[[], float]
+    loss: Callable[[int], float]  # Of the present weights, which are those of the given step.
     patience: int  # Checks without a new best, after which the stage stops.
 
 
@@ -54,11 +54,13 @@ def question_logits(head: SchemaHead, features: Tensor, examples: Sequence[Examp
     return tuple(logits.split([len(question.options) for prompt in prompts for question in prompt.questions]))
 
 
-def mean_loss(head: SchemaHead, features: Tensor, examples: Sequence[Example]) -> Tensor:
+def mean_loss(head: SchemaHead, features: Tensor, examples: Sequence[Example], margin: float = 0.0) -> Tensor:
     rows = question_logits(head, features, examples)
-    logs = torch.cat([row.log_softmax(0) for row in rows])
-    shares = [share for example in examples for target in example.targets for share in target]
-    return -(logs @ logs.new_tensor(shares)) / len(rows)
+    shares = rows[0].new_tensor([share for example in examples for target in example.targets for share in target])
+    # A soft label is the distribution to learn, and gets no margin.
+    margins = (margin * (shares == 1)).split([len(row) for row in rows])
+    logs = torch.cat([(row - own).log_softmax(0) for row, own in zip(rows, margins, strict=True)])
+    return -(logs @ shares) / len(rows)
 
 
 def plan_batches(count: int, stage: Stage, rng: random.Random) -> list[list[int]]:
@@ -91,7 +93,7 @@ def fit(
     checks = {math.ceil(end * number / CHECKS) for number in range(1, CHECKS + 1)}
     task = progress.add_task(title, total=end, completed=state.step)
     if watch and not state.losses:
-        state.check(watch.loss(), parameters)
+        state.check(watch.loss(state.step), parameters)
     saved_at = time.monotonic()
     recent: deque[float] = deque(maxlen=50)
     while state.step < end and not (watch and state.tired(watch.patience)):
@@ -107,7 +109,7 @@ def fit(
         recent.append(loss.item())
         progress.update(task, completed=state.step, description=f"{title}, loss {sum(recent) / len(recent):.3f}")
         if watch and state.step in checks:
-            state.check(watch.loss(), parameters)
+            state.check(watch.loss(state.step), parameters)
         if state.step in checks or time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
             _save(checkpoint, state, parameters, optimizer)
             saved_at = time.monotonic()

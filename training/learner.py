@@ -6,9 +6,8 @@ from datetime import date
 from pathlib import Path
 
 import torch
-from peft import LoraConfig, inject_adapter_in_model
+from peft import LoraConfig
 from torch import nn
-from transformers.pytorch_utils import Conv1D
 
 from model import folder, head_files
 from model.adapters import attach_adapter, save_adapter, select_adapter
@@ -26,7 +25,8 @@ from scoring.loading import source_encoder
 from scoring.settings import Settings
 from scoring.sources import find_sources
 from training.features import Extractor
-from training.recipe import Continued, FixedLabels, LoraStage, NewHead, Recipe
+from training.lora import fuse_updates, new_adapter
+from training.recipe import Continued, FixedLabels, NewHead, Recipe
 
 
 @dataclass
@@ -63,7 +63,9 @@ class Learner:
 
 
 def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.device) -> Learner:
-    bfloat16 = has_fast_bfloat16(device) if recipe.precision == "auto" else recipe.precision == "bfloat16"
+    # A CPU compiles a bfloat16 kernel for each new shape, which takes longer than a small encoder's products.
+    pays = has_fast_bfloat16(device) and not (device.type == "cpu" and isinstance(recipe, FixedLabels))
+    bfloat16 = pays if recipe.precision == "auto" else recipe.precision == "bfloat16"
     # An accelerator may have no room for a float32 copy.
     dtype = torch.bfloat16 if bfloat16 and device.type != "cpu" else torch.float32
     if isinstance(recipe, Continued):
@@ -72,13 +74,14 @@ def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.d
         learner = _new(recipe, questions if isinstance(recipe, FixedLabels) else {}, device, dtype, bfloat16)
     if recipe.lora and not learner.adapter:
         torch.manual_seed(recipe.seed)
-        learner.adapter = _new_adapter(learner.backbone, recipe.lora)
+        learner.adapter = new_adapter(learner.backbone, recipe.lora)
     for name, layer in learner.backbone.module.named_modules():
         if bfloat16 and isinstance(layer, nn.Linear) and "lora_" not in name:
             layer.bfloat16()  # Once, where autocast would convert the frozen weights at every call.
     for parameter in learner.adapter_parameters:
         parameter.data = parameter.data.float()  # peft gave it the frozen weights' type, too coarse for updates.
         parameter.requires_grad_(True)
+    fuse_updates(learner.backbone.module)
     learner.head.requires_grad_(True)
     if device.type != "cpu":
         learner.backbone.checkpoint_layers()
@@ -108,7 +111,8 @@ def _new(
 
 def _continued(recipe: Continued, device: torch.device, dtype: torch.dtype, bfloat16: bool) -> Learner:
     (source,) = find_sources(Settings(model=[recipe.start], adapter=recipe.adapter))
-    if source.head is None or (source.manifest and source.manifest.questions):
+    assert source.head  # Only a random backbone has none.
+    if source.manifest and source.manifest.questions:
         raise SetupError(
             f"{recipe.start} is a fixed-label model. Train a new one on its rows and yours, without --from."
         )
@@ -127,15 +131,3 @@ def _continued(recipe: Continued, device: torch.device, dtype: torch.dtype, bflo
         select_adapter(backbone, "default")
     preview = head_files.read_head_config(source.head).preview
     return Learner(backbone, head, encoder, manifest, bfloat16, adapter, preview, read_trained_states(source.root))
-
-
-def _new_adapter(backbone: Backbone, stage: LoraStage) -> tuple[nn.Module, LoraConfig]:
-    module = backbone.module
-    top = {part for layer in backbone.stack[-stage.top_layers :] for part in layer.modules()}
-    targets = [name for name, part in module.named_modules() if part in top and isinstance(part, nn.Linear | Conv1D)]
-    if not targets:
-        raise SetupError(
-            f"LoRA finds no layers in this {backbone.config.model_type} backbone. Use a recipe without it."
-        )
-    config = LoraConfig(r=stage.rank, lora_alpha=stage.alpha, target_modules=targets)
-    return inject_adapter_in_model(config, module), config

@@ -74,7 +74,7 @@ def plan(recipe: Recipe, sizes: tuple[int, int, int], pace: Pace, spent: float) 
         judging = scored * (pace.read + pace.head_step / 2)
         fitting = kept_steps * min(lora.batch_records, second) * pace.full_step if lora else 0.0
         if kept_steps and lora:
-            seconds += fitting + judging * (1 + (min(CHECKS, kept_steps) + 1 if lora.patience else 0))
+            seconds += fitting + judging * (min(CHECKS, kept_steps) if lora.patience else 1)
         if isinstance(recipe, FixedLabels):
             records = first  # Every row is embedded, and the LoRA stage runs again on all of them.
             seconds += (first + held) * pace.read + 2 * judging + fitting * (first + held) / first
@@ -88,11 +88,11 @@ def plan(recipe: Recipe, sizes: tuple[int, int, int], pace: Pace, spent: float) 
     return next((schedule for schedule in shrinking if schedule.seconds <= allowed), scaled(0.0))
 
 
-def remembered(path: Path, make: Callable[[], Schedule]) -> Schedule:
-    """A resumed run keeps its first schedule, whatever the machine's speed is now."""
-    if not path.exists():
+def remembered(path: Path, make: Callable[[], Schedule]) -> tuple[Schedule, bool]:
+    """The schedule, and whether the run is resumed. It then keeps its first, whatever the speed is now."""
+    if not (resumed := path.exists()):
         write_json(path, dataclasses.asdict(make()))
-    return Schedule(**json.loads(path.read_bytes()))
+    return Schedule(**json.loads(path.read_bytes())), resumed
 
 
 def describe(schedule: Schedule, minutes: float | None) -> str:

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from model.files import reading
 from model.folder import BackboneSource
@@ -35,6 +35,8 @@ class Stage(_Section):
     passes: PositiveInt
     batch_records: PositiveInt
     head_rate: PositiveFloat
+    # Taken from the right option's logit in training, so that rows which are only just right still teach.
+    margin: NonNegativeFloat = 0.0
     patience: PositiveInt | None = None  # With it, the stage keeps its best weights, and stops after so many checks.
 
 

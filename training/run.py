@@ -55,11 +55,8 @@ def train(recipe: Recipe, data: Data, output: Path, device_name: str, progress: 
             sizes = len(first), len(second), min(len(out), recipe.holdout.records)
             return pace.plan(recipe, sizes, speed, time.monotonic() - started)
 
-        if resumed := (work / "schedule.json").exists():
-            progress.console.print(f"Resuming from {work}.")
-        schedule = pace.remembered(work / "schedule.json", plan)
-        if not resumed:
-            progress.console.print(pace.describe(schedule, recipe.minutes))
+        schedule, resumed = pace.remembered(work / "schedule.json", plan)
+        progress.console.print(f"Resuming from {work}." if resumed else pace.describe(schedule, recipe.minutes))
         held = out[: schedule.held_records]
         trainer = Trainer(learner, out_examples[: len(held)], rng, work, progress)
         if isinstance(recipe, FixedLabels):

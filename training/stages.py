@@ -3,6 +3,7 @@
 import copy
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -49,19 +50,31 @@ class Trainer:
             equalise_channels(head, torch.cat(features[:SHARD_EXAMPLES]))
 
         def loss_of(batch: list[int]) -> Tensor:
-            return mean_loss(head, torch.cat([features[i] for i in batch]), [examples[i] for i in batch])
+            return mean_loss(head, torch.cat([features[i] for i in batch]), [examples[i] for i in batch], stage.margin)
 
         groups = [(list(head.parameters()), stage.head_rate)]
         batches = plan_batches(len(examples), stage, self._rng)
-        watch = _watch(stage, lambda: self._observe(held))
-        fit("Head", groups, batches, loss_of, self._work / "head.safetensors", self._progress, watch)
-        self._note("after the frozen stage", self._observe(held))
+        run = partial(fit, "Head", groups, batches, loss_of, self._work / "head.safetensors", self._progress)
+        self._measured("after the frozen stage", stage, run, partial(self._observe, held))
 
     def fit_lora(self, stage: LoraStage, examples: Sequence[Example], steps: int) -> int:
         """Returns the step whose weights are kept."""
-        watch = _watch(stage, lambda: self._observe(batch=stage.batch_records))
-        kept = self._lora("Head and LoRA", stage, examples, steps, "lora", watch=watch)
-        self._note("after the lora stage", self._observe(batch=stage.batch_records))
+        run = partial(self._lora, "Head and LoRA", stage, examples, steps, "lora")
+        return self._measured("after the lora stage", stage, run, partial(self._observe, batch=stage.batch_records))
+
+    def _measured(
+        self, when: str, stage: Stage, run: Callable[[Watch | None], int], look: Callable[[], list[Observation]]
+    ) -> int:
+        """Runs a stage, and scores no weights twice: it begins with those that were measured last."""
+        by_step = dict(enumerate(list(self.results.values())[-1:]))
+
+        def at(step: int) -> list[Observation]:
+            if step not in by_step:
+                by_step[step] = look()
+            return by_step[step]
+
+        kept = run(Watch(lambda step: calibrated_loss(at(step)), stage.patience) if stage.patience else None)
+        self._note(when, at(kept))
         return kept
 
     def _lora(
@@ -71,7 +84,6 @@ class Trainer:
         examples: Sequence[Example],
         steps: int,
         name: str,
-        *,
         watch: Watch | None = None,
         stop: int | None = None,
     ) -> int:
@@ -79,7 +91,7 @@ class Trainer:
 
         def loss_of(batch: list[int]) -> Tensor:
             chosen = [examples[i] for i in batch]
-            return mean_loss(learner.head, learner.extract(chosen), chosen)
+            return mean_loss(learner.head, learner.extract(chosen), chosen, stage.margin)
 
         groups = [(list(learner.head.parameters()), stage.head_rate), (learner.adapter_parameters, stage.rate)]
         batches = plan_batches(len(examples), stage, self._rng)[:steps]
@@ -109,7 +121,3 @@ class Trainer:
             examples = everything[: stage.records]
             growth = len(examples) / len(kept[: stage.records])
             self._lora("All rows", stage, examples, round(steps * growth), "refit", stop=round(best * growth))
-
-
-def _watch(stage: Stage, look: Callable[[], list[Observation]]) -> Watch | None:
-    return Watch(lambda: calibrated_loss(look()), stage.patience) if stage.patience else None

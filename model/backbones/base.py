@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import Enum, auto
 from functools import partial
 
@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
+from model.backbones.state_cache import StateCache
 from model.head import Tap
+from model.packing import pack_linears
 from render.blocks import Block, Prompt
 from render.images import Vision
 
@@ -34,6 +36,7 @@ class Backbone(ABC):
     vision: Vision | None = None
     max_positions = MAX_POSITIONS
     checkpointing = False
+    cache: StateCache | None = None  # Only a backbone that shares windows can use one.
 
     def __init__(self, module: PreTrainedModel) -> None:
         self.module = module
@@ -57,6 +60,15 @@ class Backbone(ABC):
         for layer in self.stack:
             layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
+    def pack(self) -> None:
+        """Lay the weights out for serving. The backbone can no longer be trained."""
+        if self.sharing is not Sharing.NONE:  # Other architectures may read a layer's weight without calling it.
+            pack_linears(self.text_model)
+
+    def cached(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Collection[Block]:
+        """The blocks that `prefill` would take from the cache."""
+        return ()
+
     @abstractmethod
     def cost(self, blocks: Sequence[Block]) -> int:
         """The tokens that `prefill` computes, padding included."""
@@ -68,3 +80,8 @@ class Backbone(ABC):
     @abstractmethod
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
         """The plain path: the features of each prompt, from full padded rows that share nothing."""
+
+
+def by_block(blocks: Sequence[Block], rows: Tensor) -> dict[Block, Tensor]:
+    """Cuts up a tensor that has a row for each token of the blocks."""
+    return dict(zip(blocks, rows.split([len(block.ids) for block in blocks]), strict=True))

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
 from model.backbones.base import Sharing
-from model.backbones.stock import Row, StockBackbone
+from model.backbones.stock import Row, StockBackbone, like_lengths
 from model.head import Tap
 from render.blocks import Block, Prompt
 
@@ -39,31 +39,33 @@ class CausalBackbone(StockBackbone):
 
     def cost(self, blocks: Sequence[Block]) -> int:
         parents, passes = _schedule(blocks)
-        widths = (max(sum(len(block.ids) for block in row) for row in rows) for rows in passes)
         if not passes:
             return super().cost(blocks)
+        widths = (max(sum(len(block.ids) for block in row) for row in rows) for rows in passes)
         return len(parents) * (max(len(parent.ids) for parent in parents) + sum(widths))
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
         parents, passes = _schedule(blocks)
-        if not passes:
-            return super().prefill(blocks, taps)
-        if self.checkpointing:  # A layer that runs twice would write to the cache twice.
+        if passes and self.checkpointing:  # A layer that runs twice would write to the cache twice.
             whole = self.prefill_rows([Prompt((*block.parents, block), (), ()) for block in blocks], taps)
             return torch.cat([features[-len(block.ids) :] for block, features in zip(blocks, whole, strict=True)])
         cache = DynamicCache(config=self.config)
+        caching = {"cache": cache, "use_cache": True} if passes else {}
         found: dict[Block, Tensor] = {}
 
         def read(rows: Sequence[Row], inputs: dict[str, Tensor]) -> None:
-            for row, features in zip(rows, self.run(taps, cache=cache, use_cache=True, **inputs), strict=True):
+            for row, features in zip(rows, self.run(taps, **caching, **inputs), strict=True):
                 lengths = [len(block.ids) for block in row]
                 found.update(zip(row, features[: sum(lengths)].split(lengths), strict=True))
 
-        first = [[parent] for parent in parents]
-        inputs = self.inputs(first)
-        read(first, inputs)
+        for batch in [parents] if passes else like_lengths(parents):
+            first = [[parent] for parent in batch]
+            inputs = self.inputs(first)
+            # No token sees the padding after it anyway, and attention is quicker without a mask.
+            in_parent = inputs.pop("attention_mask").bool()
+            read(first, inputs)
         for rows in passes:
-            children = self._children(rows, inputs["attention_mask"].bool())
+            children = self._children(rows, in_parent)
             read(rows, children)
             cache.crop(-children["position_ids"].shape[1])
         return torch.cat([found[block] for block in blocks])

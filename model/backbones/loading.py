@@ -54,13 +54,15 @@ def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> B
 
 
 def random_backbone(settings: Mapping[str, Any], files: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
-    """The same random weights on every call, for tests. `files` holds the image settings, if any are needed."""
+    """For tests: random weights, the same on every call for one device. `files` holds any image settings."""
     with reading("The tiny configuration"), torch.random.fork_rng(devices=[]):
         if "model_type" not in settings:
             raise ValueError("model_type is missing.")
         torch.manual_seed(0)
         config = AutoConfig.for_model(**settings)
-        return _wrap(_auto_class(config).from_config(config, dtype=dtype).to(device), files)
+        with device:
+            whole = _auto_class(config).from_config(config, dtype=dtype)
+        return _wrap(whole, files)
 
 
 def _auto_class(config: PreTrainedConfig) -> Any:

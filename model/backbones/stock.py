@@ -55,11 +55,11 @@ class StockBackbone(Backbone):
         return torch.equal(first, second) and not self.rescales_positions
 
     def cost(self, blocks: Sequence[Block]) -> int:
-        return sum(len(batch) * len(batch[0].ids) for batch in _like_lengths(blocks))
+        return sum(len(batch) * len(batch[0].ids) for batch in like_lengths(blocks))
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
         found: dict[Block, Tensor] = {}
-        for batch in _like_lengths(blocks):
+        for batch in like_lengths(blocks):
             found.update(zip(batch, self._read([[block] for block in batch], taps), strict=True))
         return torch.cat([found[block] for block in blocks])
 
@@ -111,7 +111,7 @@ class StockBackbone(Backbone):
         return torch.stack([tapped[tap] for tap in taps], dim=2)
 
 
-def _like_lengths(blocks: Sequence[Block]) -> list[list[Block]]:
+def like_lengths(blocks: Sequence[Block]) -> list[list[Block]]:
     """Batches, each with its longest block first, whose padding is small or at most a quarter of their tokens."""
     batches: list[list[Block]] = []
     padding = tokens = 0

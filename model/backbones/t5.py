@@ -1,44 +1,30 @@
 """A T5 encoder that shares blocks.
 
 The stock forward takes no positions and builds one dense bias over the whole input, 3.2 GB at 8,192 tokens.
-Here all tokens lie in one unpadded sequence, and attention runs in tiles that hold only the keys which they can see.
+Here all tokens lie in one unpadded sequence, and attention runs in tiles.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-from model.backbones.base import Backbone, Sharing
+from model.backbones.base import Backbone, Sharing, by_block
+from model.backbones.state_cache import Window
+from model.backbones.tiles import TiledAttention, join
 from model.head import Tap
+from model.packing import PackedLinear
 from render.blocks import Block, Prompt
 
-# Small blocks share a tile up to this many queries: more wastes work on masked pairs, fewer on calls.
-TILE_QUERIES = 256
-# Query-key pairs whose bias is kept from layer to layer (200 MB at 12 heads). The rest is built again in each.
-KEPT_BIAS_PAIRS = 2**22
 # Rows in one feed-forward call, which bounds its intermediate tensors.
 FEED_FORWARD_ROWS = 2048
-
-
-@dataclass(frozen=True)
-class _Tile:
-    queries: tuple[tuple[Block, range], ...]  # Consecutive runs of the sequence, each within one block.
-    keys: tuple[Block, ...]
-
-    @property
-    def height(self) -> int:
-        return sum(len(run) for _, run in self.queries)
-
-    @property
-    def pairs(self) -> int:
-        return self.height * sum(len(block.ids) for block in self.keys)
+# oneDNN compiles kernels for each new count of rows, so filler tokens round it up to one of 16 in each doubling.
+MOST_FILLER = 32
 
 
 class T5Backbone(Backbone):
@@ -47,70 +33,89 @@ class T5Backbone(Backbone):
     def __init__(self, module: PreTrainedModel) -> None:
         super().__init__(module)
         self._encoder: Any = module.encoder
-        self._reach: int = self.config.relative_attention_max_distance
 
-    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
-        hidden = self._encoder.embed_tokens(
-            torch.tensor([t for block in blocks for t in block.ids], device=self.device)
-        )
-        lengths = [len(block.ids) for block in blocks]
-        tiles = list(_tiles(blocks))
-        heights = [tile.height for tile in tiles]
-        by_distance = self._bias_by_distance()
-        kept, pairs = {}, 0
-        for tile in tiles:
-            if (pairs := pairs + tile.pairs) <= KEPT_BIAS_PAIRS:
-                kept[tile] = self._bias(tile, by_distance)
-
-        def run(layer: Any, hidden: Tensor) -> Tensor:
-            attend, feed_forward = layer.layer
-            attention, normed = attend.SelfAttention, attend.layer_norm(hidden)
-            q, k, v = (
-                project(normed).unflatten(1, (attention.n_heads, -1))
-                for project in (attention.q, attention.k, attention.v)
-            )
-            keys, values = (dict(zip(blocks, part.split(lengths), strict=True)) for part in (k, v))
-            mixed = [
-                _attend(
-                    queries,
-                    torch.cat([keys[block] for block in tile.keys]),
-                    torch.cat([values[block] for block in tile.keys]),
-                    kept[tile] if tile in kept else self._bias(tile, by_distance),
-                )
-                for tile, queries in zip(tiles, q.split(heights), strict=True)
-            ]
-            hidden = hidden + attention.o(torch.cat(mixed))
-            return torch.cat([feed_forward(rows) for rows in hidden.split(FEED_FORWARD_ROWS)])
-
-        tapped: dict[Tap, Tensor] = {}
-        for index, layer in enumerate(self._encoder.block):
-            hidden = checkpoint(run, layer, hidden, use_reentrant=False) if self.checkpointing else run(layer, hidden)
-            if index in taps:
-                tapped[index] = hidden
-        tapped["final"] = self._encoder.final_layer_norm(hidden)
-        return torch.stack([tapped[tap] for tap in taps], dim=1)
+    @property
+    def _first(self) -> Any:
+        """The attention that holds every layer's position bias."""
+        return self._encoder.block[0].layer[0].SelfAttention
 
     def cost(self, blocks: Sequence[Block]) -> int:
         return sum(len(block.ids) for block in blocks)
 
-    def _bias_by_distance(self) -> Tensor:
-        """[heads, 2 * reach + 2]: each distance from -reach to reach, past which the bias is constant; then a mask."""
-        size = self._reach + 1
-        square: Tensor = self._encoder.block[0].layer[0].SelfAttention.compute_bias(size, size)[0]
-        table = torch.cat([square[:, -1, :-1], square[:, 0, :]], dim=1)
-        return functional.pad(table, (0, 1), value=-torch.inf)
+    def cached(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Collection[Block]:
+        return self.cache.find(self._reader(taps), blocks).keys() if self.cache else ()
 
-    def _bias(self, tile: _Tile, by_distance: Tensor) -> Tensor:
-        key_positions = torch.cat([torch.arange(block.start, block.stop) for block in tile.keys])
-        lengths = torch.tensor([len(block.ids) for block in tile.keys])
-        rows = []
-        for block, run in tile.queries:
-            distance = key_positions - (block.start + torch.arange(run.start, run.stop))[:, None]
-            visible = torch.tensor([key is block or key in block.parents for key in tile.keys])
-            column = distance.clamp(-self._reach, self._reach) + self._reach
-            rows.append(column.masked_fill(~visible.repeat_interleave(lengths), 2 * self._reach + 1))
-        columns = torch.cat(rows).to(self.device)
-        return by_distance.gather(1, columns.view(1, -1).expand(len(by_distance), -1)).view(-1, *columns.shape)
+    def _reader(self, taps: Sequence[Tap]) -> Hashable:
+        return self.active_adapter, *taps
+
+    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
+        if not self.cache:
+            return self._read(blocks, taps, {}, {})
+        found = self.cache.find(self._reader(taps), blocks)
+        new = [block for block in blocks if block not in found]
+        kept: dict[Block, list[tuple[Tensor, Tensor]]] = {block: [] for block in self.cache.admit(new, list(found))}
+        features = by_block(new, self._read(new, taps, found, kept))
+        for block, layers in kept.items():
+            self.cache.add(self._reader(taps), block, Window(layers, features[block].clone()))
+        return torch.cat([found[block].features if block in found else features[block] for block in blocks])
+
+    def _read(
+        self,
+        blocks: Sequence[Block],
+        taps: Sequence[Tap],
+        found: dict[Block, Window],
+        kept: dict[Block, list[tuple[Tensor, Tensor]]],
+    ) -> Tensor:
+        """`found` holds the parents that are not among the blocks. `kept` receives its blocks' keys and values."""
+        count = self.cost(blocks)
+        if filler := -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5)):
+            blocks = [*blocks, Block((0,) * filler)]
+        ids = torch.tensor([token for block in blocks for token in block.ids], device=self.device)
+        dtype = self._first.q.weight.dtype
+        mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype))
+
+        def attend(index: int, layer: Any, hidden: Tensor) -> Tensor:
+            attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
+            q, k, v = (
+                project(normed).unflatten(1, (attention.n_heads, -1))
+                for project in (attention.q, attention.k, attention.v)
+            )
+            keys, values = by_block(blocks, k), by_block(blocks, v)
+            for block, window in found.items():
+                keys[block], values[block] = window.layers[index]
+            for block, layers in kept.items():
+                layers.append((keys[block].clone(), values[block].clone()))
+            return _add(attention.o, mix(q, keys, values), hidden)
+
+        def run(index: int, hidden: Tensor) -> Tensor:
+            first, second = self._encoder.block[index].layer
+            parts = attend(index, first, hidden).split(FEED_FORWARD_ROWS)
+            return join([self._feed_forward(second, rows, dtype) for rows in parts])
+
+        hidden = self._encoder.embed_tokens(ids)
+        tapped: dict[Tap, Tensor] = {}
+        for index in range(self.layers):
+            hidden = checkpoint(run, index, hidden, use_reentrant=False) if self.checkpointing else run(index, hidden)
+            if index in taps:
+                tapped[index] = hidden
+        tapped["final"] = self._encoder.final_layer_norm(hidden)
+        return torch.stack([tapped[tap] for tap in taps], dim=1)[:count]
+
+    def _feed_forward(self, layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
+        dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, hidden, dtype)
+        gated = self.config.is_gated_act and self.config.dense_act_fn == "gelu_pytorch_tanh"
+        if gated and all(isinstance(part, PackedLinear) for part in (dense.wi_0, dense.wi_1, dense.wo)):
+            return _add(dense.wo, dense.wi_1.combine(normed, "mul", dense.wi_0.gelu(normed)), hidden)
+        return torch.add(hidden, dense(normed))
+
+    @cached_property
+    def _buckets(self) -> Tensor:
+        """The row of the bias table for each distance, up to that from which it no longer changes."""
+        count, reach = self.config.relative_attention_num_buckets, self.config.relative_attention_max_distance
+        with torch.inference_mode(False):
+            distances = torch.arange(-reach, reach + 1, device=self.device)
+            buckets: Tensor = self._first._relative_position_bucket(distances, True, count, reach)
+        return buckets
 
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
         rows = [torch.tensor(prompt.ids, device=self.device) for prompt in prompts]
@@ -135,33 +140,17 @@ class T5Backbone(Backbone):
         for index, block in enumerate(prompt.blocks):
             for parent in block.parents:
                 visible |= (owner == index)[:, None] & (owner == prompt.blocks.index(parent))
-        stock: Tensor = self._encoder.block[0].layer[0].SelfAttention.compute_bias(width, width)[0]
+        stock: Tensor = self._first.compute_bias(width, width)[0]
         return stock[:, positions[:, None], positions].masked_fill(~visible.to(self.device), -torch.inf)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    """Inputs are [tokens, heads, width]. T5 does not scale its attention scores."""
-    q, k, v = (part.transpose(0, 1) for part in (queries, keys, values))
-    if q.dtype == torch.bfloat16 and q.is_cpu:  # There, plain products take half the time of the fused kernel.
-        mixed = torch.baddbmm(bias.to(q.dtype), q, k.mT).softmax(-1) @ v
-    else:
-        mixed = functional.scaled_dot_product_attention(q[None], k[None], v[None], bias[None], scale=1.0)[0]
-    return mixed.transpose(0, 1).flatten(1)
+def _norm(layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
+    """The stock norm, in fewer passes over memory and in the type of the products that follow."""
+    squares = torch.linalg.vector_norm(hidden, dim=1, keepdim=True, dtype=torch.float32).square()
+    return torch.mul(
+        (hidden * (squares / hidden.shape[1] + layer.variance_epsilon).rsqrt()).to(dtype), layer.weight.to(dtype)
+    )
 
 
-def _tiles(blocks: Sequence[Block]) -> Iterator[_Tile]:
-    runs: list[tuple[Block, range]] = []
-    height = 0
-    for block in blocks:
-        for start in range(0, len(block.ids), TILE_QUERIES):
-            run = range(start, min(start + TILE_QUERIES, len(block.ids)))
-            if height + len(run) > TILE_QUERIES:
-                yield _tile(runs)
-                runs, height = [], 0
-            runs.append((block, run))
-            height += len(run)
-    yield _tile(runs)
-
-
-def _tile(runs: Sequence[tuple[Block, range]]) -> _Tile:
-    return _Tile(tuple(runs), tuple(dict.fromkeys(key for block, _ in runs for key in (*block.parents, block))))
+def _add(layer: Any, x: Tensor, residual: Tensor) -> Tensor:
+    return layer.combine(x, "add", residual) if isinstance(layer, PackedLinear) else torch.add(residual, layer(x))

@@ -4,8 +4,11 @@ import pytest
 import torch
 
 from scoring import load_scorer
+from scoring.loading import load
+from scoring.settings import Settings
+from tests.model.test_backbones import BODIES, KINDS, snapshots  # noqa: F401
 from tests.render.test_images import image_bytes, with_images
-from tests.support import CHECKPOINT, probabilities, request
+from tests.support import CHECKPOINT, assert_differ, assert_same, probabilities, request, score_plain
 from tests.training.test_continued import train
 from tests.training.test_run import record
 
@@ -25,6 +28,20 @@ def test_the_device_answers_as_the_cpu_does(name, dtype, tolerance, tiny_folder,
     assert info["device"] != "cpu"
     for ours, expected in zip(on_device.score_many(bodies), on_cpu.score_many(bodies), strict=True):
         assert probabilities(ours) == pytest.approx(probabilities(expected), abs=tolerance)
+
+
+@pytest.mark.parametrize("name", sorted(KINDS))
+def test_every_backbone_agrees_with_its_plain_path(name, snapshots):  # noqa: F811
+    scorer, _ = load_scorer(model=snapshots(name), dtype="float32")
+    for response, body in zip(scorer.score_many(BODIES), BODIES, strict=True):
+        assert_same(response, score_plain(scorer, body))
+
+
+def test_an_unmerged_adapter_is_applied(published):
+    unmerged = load(Settings(model=[CHECKPOINT], adapter=CHECKPOINT / "adapter", merge=False, dtype="float32"))
+    merged, _ = load_scorer(model=CHECKPOINT, adapter=CHECKPOINT / "adapter", device="cpu")
+    assert probabilities(unmerged.score(request())) == pytest.approx(probabilities(merged.score(request())), abs=1e-3)
+    assert_differ(unmerged.score(request()), published.score(request()))
 
 
 @pytest.mark.parametrize("name", ["tiny", "checkpoint"])

@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 
+from model import packing
 from model.backbones import causal
 from model.backbones.base import Sharing
 from model.backbones.loading import load_backbone
@@ -123,6 +124,13 @@ def test_joint_batches_agree_with_the_plain_path(name, snapshots):
 def test_only_causal_models_get_the_chat_template(name, opening, snapshots):
     scorer, _ = load_scorer(model=snapshots(name), device="cpu")
     assert scorer.plan(request()).encoded.prompts[0].ids[:2] == opening
+
+
+@pytest.mark.parametrize("name", sorted(KINDS))
+def test_packed_weights_change_no_answer(name, snapshots, monkeypatch):
+    stock, _ = load_scorer(model=snapshots(name), device="cpu")
+    monkeypatch.setattr(packing, "SMALLEST_WEIGHT", 0)
+    assert_same(load_scorer(model=snapshots(name), device="cpu")[0].score(BODIES[0]), stock.score(BODIES[0]))
 
 
 def test_children_beyond_one_row_take_further_passes(snapshots, monkeypatch):

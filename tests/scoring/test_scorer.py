@@ -8,7 +8,7 @@ import torch
 
 import scoring
 from model import network
-from model.backbones import t5
+from model.backbones import t5, tiles
 from render.request import Options, parse_request
 from scoring import RequestError, load_scorer
 from scoring.answers import answer
@@ -68,7 +68,9 @@ def test_the_order_of_options_apart_moves_nothing(apart, scorer):
 def test_memory_bounds_change_no_answer(scorer, monkeypatch):
     whole = scorer.score(BODIES["groups"])
     monkeypatch.setattr(network, "PASS_TOKENS", 50)
-    monkeypatch.setattr(t5, "KEPT_BIAS_PAIRS", 0)
+    monkeypatch.setattr(tiles, "KEPT_BIAS_PAIRS", 0)
+    monkeypatch.setattr(tiles, "TILE_PAIRS", 2000)
+    monkeypatch.setattr(tiles, "WHOLE_TOKENS", 20)
     monkeypatch.setattr(t5, "FEED_FORWARD_ROWS", 7)
     assert_same(scorer.score(BODIES["groups"]), whole)
 

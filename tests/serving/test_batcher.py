@@ -2,6 +2,8 @@ import asyncio
 import json
 import threading
 
+import pytest
+
 from scoring.scorer import HeadScorer
 from serving.app import Policy, create_app
 from serving.batcher import Batcher
@@ -22,10 +24,21 @@ def test_batches_fill_the_budget_oldest_first():
 
 def test_the_wait_gathers_work_until_some_is_left_over():
     batcher = Batcher(list, within(10), capacity=9, wait_seconds=3600)
-    with batcher.running():
+    with batcher.running(), batcher.place(), batcher.place(), batcher.place():
         futures = [batcher.submit(work) for work in (4, 5, 6)]
         assert futures[0].result(30) == ([4, 5], 2)
         assert not futures[2].done()
+
+
+def test_a_request_waits_only_while_another_is_held():
+    batcher = Batcher(list, within(10), capacity=9, wait_seconds=3600)
+    with batcher.running(), batcher.place():
+        assert batcher.submit(1).result(30) == ([1], 1)
+        with batcher.place():
+            future = batcher.submit(2)
+            with pytest.raises(TimeoutError):
+                future.result(0.05)
+        assert future.result(30) == ([2], 1)
 
 
 def test_cancelled_work_is_never_run():

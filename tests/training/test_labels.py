@@ -46,7 +46,10 @@ def place(tmp_path_factory):
     shutil.copy(CHECKPOINT / "tokenizer.json", path / "bert")
     write_table(path / "rows.csv", map(row, range(180)))
     recipe = (ROOT / "configs" / "labels.toml").read_text()
-    (path / "recipe.toml").write_text('precision = "float32"\n' + recipe.replace("\npasses = ", "\npasses = 1 # "))
+    (path / "recipe.toml").write_text(
+        'precision = "float32"\n'
+        + recipe.replace("\npasses = ", "\npasses = 1 # ").replace("batch_records = ", "batch_records = 32 # ")
+    )
     return path
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import random
 import shutil
@@ -5,6 +6,7 @@ import shutil
 import pytest
 import torch
 import transformers
+from peft import LoraConfig, inject_adapter_in_model
 from rich.progress import Progress
 from safetensors.torch import load_file
 
@@ -19,6 +21,7 @@ from tests.support import CHECKPOINT, ROOT
 from training import features, fitting, run, stages
 from training.data import read_data
 from training.examples import make_example
+from training.lora import fuse_updates
 from training.recipe import Holdout, read_recipe
 from training.sampling import split
 from training.workspace import workspace
@@ -161,6 +164,27 @@ def test_soft_labels_are_learned_and_survive_calibration(config, tmp_path):
     for number, noul in ((1000, 0.8), (1001, 0.4)):
         answers = scorer.score(record(number))["answers"]
         assert (answers["which"]["probabilities"]["ooo"], answers["is"]["noul"]) == pytest.approx((0.7, noul), abs=0.07)
+
+
+def test_a_margin_is_taken_from_hard_labels_only(data, scorer):
+    model = scorer.models[0]
+    hard = make_example(next(iter(read_records([data]))), model.encoder, None)
+    soft = dataclasses.replace(hard, targets=((0.3, 0.7), (0.6, 0.4)))
+    read = features.Extractor(model.network.backbone, model.network.head.taps, False)([hard])
+    logits = torch.stack(fitting.question_logits(model.network.head, read, [hard]))
+    for example, taken in ((hard, torch.tensor([3.0, 0.0])), (soft, 0)):
+        expected = torch.nn.functional.cross_entropy(logits - taken, torch.tensor(example.targets))
+        torch.testing.assert_close(fitting.mean_loss(model.network.head, read, [example], 3), expected)
+
+
+def test_fused_updates_give_pefts_outputs_and_gradients():
+    lora = LoraConfig(r=2, lora_alpha=6, target_modules=["0"], init_lora_weights=False)
+    module, x = inject_adapter_in_model(lora, torch.nn.Sequential(torch.nn.Linear(5, 4))), torch.randn(2, 3, 5)
+    inputs = [x.requires_grad_(), *(parameter for parameter in module.parameters() if parameter.requires_grad)]
+    expected = module(x), torch.autograd.grad(module(x).sin().sum(), inputs)
+    fuse_updates(module)
+    assert "forward" in vars(module[0])
+    torch.testing.assert_close((module(x), torch.autograd.grad(module(x).sin().sum(), inputs)), expected)
 
 
 def test_without_a_lora_stage_there_is_no_adapter(config, data, tmp_path):

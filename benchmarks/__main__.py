@@ -1,0 +1,47 @@
+"""The CPU speed table. It takes about ten minutes on two cores, and needs the `benchmarks` extra.
+
+python -m benchmarks [NAME...]
+"""
+
+import argparse
+
+import torch
+
+from benchmarks import engine, over_http, rivals
+from model.runtime import tune_process
+from scoring import load_scorer
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in (
+        engine.rotations,
+        engine.questions,
+        over_http.clients,
+        engine.bulk,
+        rivals.encoders,
+        rivals.pipelines,
+        engine.head,
+        over_http.idle,
+        engine.length,
+        engine.cache,
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := [name for name in names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]}")
+    tune_process()
+    base, _ = load_scorer(device="cpu")
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads\n")
+    print("| Work | Ours | Against | Result |\n|---|---|---|---|")
+    for name in names:
+        for row in BENCHMARKS[name](base):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

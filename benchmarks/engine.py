@@ -1,0 +1,113 @@
+"""The engine against its own plain path, and against the machine's limit."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from benchmarks import workloads
+from benchmarks.timing import Json, Row, check_equal, duration, faster, medians
+from model.head import HeadSizes
+from model.nodes import index_nodes
+from model.packing import pack_linears
+from render.blocks import distinct_blocks
+from scoring import HeadScorer, load_scorer
+from scoring.loading import load
+from scoring.settings import Settings
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_COLOUR = {"colour": workloads.choice("Which colour was it?", workloads.COLOURS)}
+
+
+def _against_plain(scorer: HeadScorer, body: Json, *others: Callable[[], object]) -> list[float]:
+    ours, theirs = scorer.score(body), []
+    seconds = medians([partial(scorer.score, body), lambda: theirs.append(workloads.plain(scorer, body)), *others], 3)
+    check_equal(ours, theirs[0])
+    return seconds
+
+
+def rotations(_: HeadScorer) -> Iterator[Row]:
+    sizes = HeadSizes(d=192, heads=4, ffn=512, ord_hidden=64)
+    with tempfile.TemporaryDirectory() as folder:
+        scorer, _info = load_scorer(
+            SMOL, workloads.write_random_head(sizes, 576, ["final", 22], Path(folder)), device="cpu"
+        )
+    body = {"state": workloads.state(scorer, 1000), "questions": _COLOUR, "options": {"permutations": 8}}
+    work = "`schema-v1` on SmolLM2-135M: a 1,000-token state, 8 options, K = 8"
+    yield faster(work, "The plain path", *_against_plain(scorer, body))
+
+
+def questions(base: HeadScorer) -> Iterator[Row]:
+    body = {"state": workloads.state(base, 400), "questions": workloads.opinions(8), "options": {"permutations": 4}}
+    ours, every, single = _against_plain(base, body, partial(base.score, body | {"questions": workloads.opinions(1)}))
+    rows = len(base.plan(body).encoded.prompts)
+    yield faster("A 400-token state, 8 questions of 30 tokens, K = 4", f"The plain path, {rows} rows", ours, every)
+    yield Row("The same", duration(ours), f"1 question: {duration(single)}", f"{ours / single:.2f}x the time")
+
+
+def length(base: HeadScorer) -> Iterator[Row]:
+    short, long = ({"state": workloads.state(base, tokens), "questions": _COLOUR} for tokens in (800, 8000))
+    check_equal(base.score(short), workloads.plain(base, short))
+    few, many = medians([partial(base.score, short), partial(base.score, long)], 3)
+    yield Row("An 8,000-token state", duration(many), f"800 tokens: {duration(few)}", f"{many / few:.1f}x the time")
+
+
+def cache(base: HeadScorer) -> Iterator[Row]:
+    caching, text = load(Settings(device="cpu", cache_tokens=4096)), workloads.state(base, 2000)
+    caching.score({"state": text, "questions": workloads.NOUL})
+    calls = [partial(scorer.score, {"state": text, "questions": _COLOUR}) for scorer in (caching, base)]
+    check_equal(*(call() for call in calls))
+    yield faster("A new question on a cached 2,000-token state", "No cache", *medians(calls, 3))
+
+
+def bulk(base: HeadScorer) -> Iterator[Row]:
+    """Useful work is the backbone's linear layers, and attention between tokens that see each other."""
+    bodies = workloads.mixed(base, 24, 60, 400, workloads.opinions(1))
+    check_equal(base.score_many(bodies[:4])[1], workloads.plain(base, bodies[1]))
+    config = base.models[0].network.backbone.config
+    width, inner = config.d_model, config.d_ff
+    useful = 0
+    for block in distinct_blocks(prompt for body in bodies for prompt in base.plan(body).encoded.prompts):
+        seen = sum(len(key.ids) for key in (*block.parents, block))
+        useful += 2 * config.num_layers * len(block.ids) * width * (4 * width + 3 * inner + 2 * seen)
+
+    products, flops = [], []
+    for rows, inputs, outputs in ((512, width, inner), (2048, width, inner), (2048, inner, width), (2048, 2048, 2048)):
+        x, repeats = torch.randn(rows, inputs), round(6e10 / (2 * rows * inputs * outputs))
+        stock, packed = (nn.Sequential(nn.Linear(inputs, outputs, bias=False)).requires_grad_(False) for _ in range(2))
+        pack_linears(packed)
+        products += [partial(_repeat, partial(layer, x), repeats) for layer in (stock, packed)]
+        flops += [2 * rows * inputs * outputs * repeats] * 2
+    ours, *others = medians([partial(base.score_many, bodies), *products], 5)
+    rate, best = useful / ours / 1e9, max(work / seconds for work, seconds in zip(flops, others, strict=True)) / 1e9
+    against = f"The best of 8 matrix products: {best:.0f} GFLOP/s"
+    yield Row("Bulk scoring, 60 to 400 tokens", f"{rate:.0f} useful GFLOP/s", against, f"{rate / best:.0%} of it")
+
+
+def _repeat(call: Callable[[], object], times: int) -> None:
+    for _ in range(times):
+        call()
+
+
+@torch.inference_mode()
+def head(base: HeadScorer) -> Iterator[Row]:
+    network = base.models[0].network
+    plans = [base.plan(body) for body in workloads.mixed(base, 64, 40, 60, workloads.opinions(1))]
+    prompts = [prompt for plan in plans for prompt in plan.encoded.prompts]
+    whole = network.backbone.prefill(distinct_blocks(prompts), network.head.taps)
+    parts = whole.split([len(prompt.ids) for prompt in prompts])
+
+    def together() -> torch.Tensor:
+        logits: torch.Tensor = network.head(whole, index_nodes(prompts, whole.device))
+        return logits
+
+    def apart() -> torch.Tensor:
+        return torch.cat(
+            [network.head(own, index_nodes([p], own.device)) for p, own in zip(prompts, parts, strict=True)]
+        )
+
+    torch.testing.assert_close(together(), apart(), atol=1e-4, rtol=1e-4)
+    yield faster("The head alone, 64 requests of 40 to 60 tokens", "One at a time", *medians([together, apart], 15))

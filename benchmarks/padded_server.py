@@ -1,0 +1,21 @@
+"""The baseline of the HTTP benchmark: the same server, with padded batches in arrival order."""
+
+from collections.abc import Sequence
+from unittest import mock
+
+import serve_head
+from model.network import Logits
+from scoring.scorer import HeadScorer, Plan
+
+
+class PaddedScorer(HeadScorer):
+    def fits(self, plans: Sequence[Plan]) -> bool:
+        return len(plans) <= self.settings.max_batch_requests
+
+    def run(self, batch: Sequence[Plan], *, plain: bool = False) -> Logits:
+        return super().run(batch, plain=True)
+
+
+if __name__ == "__main__":
+    with mock.patch("scoring.loading.HeadScorer", PaddedScorer):
+        serve_head.main()

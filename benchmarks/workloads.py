@@ -1,0 +1,67 @@
+"""Requests of known sizes, and the plain path that answers them."""
+
+import math
+import random
+from pathlib import Path
+
+import torch
+
+from benchmarks.timing import Json
+from model.head import HeadSizes, SchemaHead, Tap
+from model.head_files import save_head
+from render import schema_v1
+from scoring import HeadScorer
+
+SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
+COLOURS = ("red", "green", "blue", "yellow", "black", "white", "brown", "grey")
+NOUL = {"q": {"type": "noul", "instructions": "Did the team reply?"}}
+
+_SENTENCE = "The customer wrote again about the order, and the team replied on the same day."
+
+
+def choice(instructions: str, names: tuple[str, ...]) -> Json:
+    return {"type": "choice", "instructions": instructions, "criteria": dict.fromkeys(names)}
+
+
+def opinions(count: int) -> Json:
+    """Four-option questions of about 30 tokens."""
+    wording = "Going by this text alone, what does the customer think of the {} that came with the order?"
+    return {s: choice(wording.format(s), ("good", "bad", "mixed", "unknown")) for s in SUBJECTS[:count]}
+
+
+def state(scorer: HeadScorer, tokens: int) -> str:
+    """Sentences, and then single-token words up to the count."""
+
+    def size(text: str) -> int:
+        return scorer.plan({"state": text, "questions": NOUL}).encoded.input_tokens
+
+    sentences, rest = divmod(tokens, size(f"the {_SENTENCE}") - size("the"))
+    return " ".join([_SENTENCE] * sentences + ["the"] * rest)
+
+
+def sized(scorer: HeadScorer, tokens: int, questions: Json) -> Json:
+    """A request of so many input tokens in all."""
+    others = scorer.plan({"state": "the", "questions": questions}).encoded.input_tokens - 1
+    return {"state": state(scorer, tokens - others), "questions": questions}
+
+
+def mixed(scorer: HeadScorer, count: int, shortest: int, longest: int, questions: Json) -> list[Json]:
+    """Lengths are evenly spaced in their logarithm, and shuffled."""
+    lengths = [round(shortest * math.pow(longest / shortest, n / (count - 1))) for n in range(count)]
+    return [sized(scorer, length, questions) for length in random.Random(0).sample(lengths, count)]
+
+
+def plain(scorer: HeadScorer, body: Json) -> Json:
+    plan = scorer.plan(body)
+    return scorer.respond(plan, scorer.run([plan], plain=True))
+
+
+def write_random_head(sizes: HeadSizes, hidden_size: int, taps: list[Tap], folder: Path) -> Path:
+    """A schema-v1 head in which every weight matters, unlike a new one."""
+    torch.manual_seed(0)
+    head = SchemaHead(sizes, hidden_size, taps)
+    for parameter in head.parameters():
+        if parameter.dim() == 2:
+            torch.nn.init.normal_(parameter, std=parameter.shape[1] ** -0.5)
+    save_head(head, schema_v1.NAME, folder / "head", preview=True)
+    return folder / "head"

@@ -1,0 +1,129 @@
+"""T5 attention over one unpadded sequence of blocks, in tiles that hold only the keys which their queries can see."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from render.blocks import Block
+
+# A block without parents is one tile up to this length, and its bias is a corner of one shared square.
+WHOLE_TOKENS = 640
+TILE_QUERIES = 256
+# In query-key pairs. A tile's bias takes 48 bytes a pair at 12 heads.
+TILE_PAIRS = 2**20
+KEPT_BIAS_PAIRS = 2**21  # Kept from layer to layer. The rest is built again in each.
+# Blocks share a tile if the masked pairs cost less than another call, and than reading their common keys again.
+CPU_CALL_PAIRS = 2048
+REREAD_QUERIES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class _Tile:
+    queries: tuple[tuple[Block, range], ...]  # Consecutive runs of the sequence, each within one block.
+    keys: tuple[Block, ...]
+
+    @property
+    def height(self) -> int:
+        return sum(len(run) for _, run in self.queries)
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.keys) == 1 and self.height == _tokens(self.keys)
+
+
+class TiledAttention:
+    def __init__(self, blocks: Sequence[Block], by_distance: Tensor) -> None:
+        """`by_distance` is [heads, 2 * reach + 1]: the bias from -reach to reach, past which it is constant."""
+        self._reach = by_distance.shape[1] // 2
+        if by_distance.is_cpu:  # There, each new shape of a bfloat16 product compiles a kernel, and tiles vary.
+            by_distance = by_distance.float()
+        self._table = functional.pad(by_distance, (0, 1), value=-torch.inf)  # The last column masks.
+        self._tiles = list(_cut(blocks, CPU_CALL_PAIRS if by_distance.is_cpu else TILE_PAIRS))
+        self._heights = [tile.height for tile in self._tiles]
+        longest = max((tile.height for tile in self._tiles if tile.is_whole), default=1)
+        line = self._table[:, self._columns(torch.arange(1 - longest, longest))]
+        self._square = line.unfold(1, longest, 1).flip(1).contiguous()
+        self._far = {tile: self._far_keys(tile) for tile in self._tiles if not tile.is_whole}
+        self._kept, pairs = {}, 0
+        for tile, far in self._far.items():
+            if (pairs := pairs + tile.height * _tokens(tile.keys[far:])) <= KEPT_BIAS_PAIRS:
+                self._kept[tile] = self._near_bias(tile)
+
+    def __call__(self, queries: Tensor, keys: Mapping[Block, Tensor], values: Mapping[Block, Tensor]) -> Tensor:
+        """Inputs are [tokens, heads, width]."""
+        mixed = []
+        for tile, own in zip(self._tiles, queries.split(self._heights), strict=True):
+            k, v = (join([part[block] for block in tile.keys]) for part in (keys, values))
+            mixed.append(_attend(own, k, v, self._bias(tile)))
+        return join(mixed).flatten(1)
+
+    def _columns(self, distance: Tensor) -> Tensor:
+        return distance.clamp(-self._reach, self._reach) + self._reach
+
+    def _far_keys(self, tile: _Tile) -> int:
+        """How many of the first key blocks every query sees from beyond the reach."""
+        return next(
+            index
+            for index, key in enumerate(tile.keys)
+            if any(key not in b.parents or key.stop + self._reach > b.start + run.start for b, run in tile.queries)
+        )
+
+    def _bias(self, tile: _Tile) -> Tensor:
+        if tile.is_whole:
+            return self._square[:, : tile.height, : tile.height]
+        near = self._kept[tile] if tile in self._kept else self._near_bias(tile)
+        if far := _tokens(tile.keys[: self._far[tile]]):
+            return torch.cat([self._table[:, :1, None].expand(-1, tile.height, far), near], dim=2)
+        return near
+
+    def _near_bias(self, tile: _Tile) -> Tensor:
+        keys = tile.keys[self._far[tile] :]
+        key_at = torch.tensor([position for key in keys for position in range(key.start, key.stop)])
+        query_at = torch.tensor([block.start + offset for block, run in tile.queries for offset in run])
+        hidden = torch.tensor([[key is not b and key not in b.parents for key in keys] for b, _ in tile.queries])
+        hidden = hidden.repeat_interleave(torch.tensor([len(key.ids) for key in keys]), dim=1)
+        hidden = hidden.repeat_interleave(torch.tensor([len(run) for _, run in tile.queries]), dim=0)
+        table = self._table
+        columns = self._columns(key_at - query_at[:, None]).masked_fill(hidden, table.shape[1] - 1).to(table.device)
+        return table.gather(1, columns.view(1, -1).expand(len(table), -1)).view(-1, *columns.shape)
+
+
+def join(parts: Sequence[Tensor]) -> Tensor:
+    """`torch.cat` would copy even a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """T5 does not scale its attention scores."""
+    q, k, v = (part.to(bias.dtype).transpose(0, 1)[None] for part in (queries, keys, values))
+    with torch.autocast("cpu", enabled=False):
+        mixed = functional.scaled_dot_product_attention(q, k, v, bias[None], scale=1.0)
+    return mixed[0].transpose(0, 1).to(queries.dtype)
+
+
+def _tokens(blocks: Sequence[Block]) -> int:
+    return sum(len(block.ids) for block in blocks)
+
+
+def _cut(blocks: Sequence[Block], call_pairs: int) -> Iterator[_Tile]:
+    runs: list[tuple[Block, range]] = []
+    keys: dict[Block, None] = {}
+    height = width = 0
+    for block in blocks:
+        seen = (*block.parents, block)
+        own, length = _tokens(seen), len(block.ids)
+        most = max(1, min(TILE_QUERIES, TILE_PAIRS // own))
+        step = length if not block.parents and length <= WHOLE_TOKENS else most
+        for start in range(0, length, step):
+            run, added = range(start, min(start + step, length)), _tokens([key for key in seen if key not in keys])
+            masked = height * added + len(run) * (width + added - own)
+            if runs and (height + len(run) > most or masked > call_pairs + REREAD_QUERIES * (own - added)):
+                yield _Tile(tuple(runs), tuple(keys))
+                runs, keys, height, width, added = [], {}, 0, 0, own
+            runs.append((block, run))
+            keys |= dict.fromkeys(seen)
+            height, width = height + len(run), width + added
+    yield _Tile(tuple(runs), tuple(keys))

@@ -1,0 +1,51 @@
+"""Text as a trained model reads it: spelled, within its limit, framed, and cut into windows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from render.blocks import Ids
+from render.errors import too_long
+from render.prose import prose
+from render.request import Text
+from render.spelling import Spelled, spell
+from render.template import Template
+from render.tokens import Tokenizer, Tokens
+
+_SENTENCE_ENDS = (".", "!", "?", ";")
+
+
+@dataclass(frozen=True)
+class StateText:
+    text: str
+    tokens: Tokens
+    unreadable: bool
+
+    def cut(self, size: int) -> Iterator[Ids]:
+        """Runs of at most `size` tokens, each ending with a sentence if one ends in its last quarter."""
+        ids, offsets, start = self.tokens.ids, self.tokens.offsets, 0
+        while len(ids) - start > size:
+            stops = range(start + size, start + size * 3 // 4, -1)
+            stop = next((at for at in stops if self.text.endswith(_SENTENCE_ENDS, 0, offsets[at - 1][1])), start + size)
+            yield ids[start:stop]
+            start = stop
+        yield ids[start:]
+
+
+class Texts:
+    def __init__(self, template: Template, tokenizer: Tokenizer) -> None:
+        self._template, self._tokenizer = template, tokenizer
+        self.opening = tokenizer.frame.opening + tokenizer.encode(tokenizer.frame.lead).ids
+        self.closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
+
+    def spell(self, text: str, what: str, limit: int) -> Spelled:
+        self._tokenizer.refuse_huge(text, what, limit)
+        return spell(text, self._template, self._tokenizer)
+
+    def state(self, value: Text, limit: int) -> StateText:
+        spelled = self.spell(prose(value), "The state", limit)
+        text = spelled.text.strip()
+        self._tokenizer.refuse_huge(text, "The state", limit)  # Spelling may have multiplied it.
+        tokens = self._tokenizer.encode(text)
+        if len(tokens.ids) > limit:
+            raise too_long("The state", len(tokens.ids), limit)
+        return StateText(text, tokens, spelled.unreadable)

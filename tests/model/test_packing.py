@@ -1,0 +1,24 @@
+import platform
+
+import pytest
+
+from model import packing
+from scoring import load_scorer
+from tests.model.test_backbones import BODIES
+from tests.support import CHECKPOINT, assert_same
+
+pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="weights are packed on x86 only")
+
+
+@pytest.mark.parametrize("merge", [True, False])
+@pytest.mark.parametrize("kind", ["t5", "published"])
+def test_packed_weights_give_the_stock_answers(kind, merge, tiny_folder, monkeypatch):
+    files = {"model": tiny_folder} if kind == "t5" else {"model": CHECKPOINT, "adapter": CHECKPOINT / "adapter"}
+    stock, _ = load_scorer(**files, device="cpu")
+    monkeypatch.setattr(packing, "SMALLEST_WEIGHT", 0)
+    packed, _ = load_scorer(**files, device="cpu", merge=merge)
+    for scorer, expected in ((stock, False), (packed, True)):
+        layers = scorer.models[0].network.backbone.module.modules()
+        assert any(isinstance(layer, packing.PackedLinear) for layer in layers) == expected
+    for pair in zip(packed.score_many(BODIES), stock.score_many(BODIES), strict=True):
+        assert_same(*pair)

@@ -1,0 +1,41 @@
+"""The adapter in training: a new one, and a quicker forward pass than peft's."""
+
+from functools import partial
+from typing import Any
+
+from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners import lora
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
+
+from model.backbones.base import Backbone
+from render.errors import SetupError
+from training.recipe import LoraStage
+
+
+def new_adapter(backbone: Backbone, stage: LoraStage) -> tuple[nn.Module, LoraConfig]:
+    module = backbone.module
+    top = {part for layer in backbone.stack[-stage.top_layers :] for part in layer.modules()}
+    targets = [name for name, part in module.named_modules() if part in top and isinstance(part, nn.Linear | Conv1D)]
+    if not targets:
+        raise SetupError(
+            f"LoRA finds no layers in this {backbone.config.model_type} backbone. Use a recipe without it."
+        )
+    config = LoraConfig(r=stage.rank, lora_alpha=stage.alpha, target_modules=targets)
+    return inject_adapter_in_model(config, module), config
+
+
+def fuse_updates(module: nn.Module) -> None:
+    """peft casts, scales and adds whole activations, which on a CPU takes as long as a third of the products."""
+    for layer in module.modules():
+        if type(layer) is lora.Linear and not layer.lora_variant and layer.lora_B["default"].bias is None:
+            layer.forward = partial(_forward, layer)
+
+
+def _forward(layer: Any, x: Tensor) -> Tensor:
+    rows = x.flatten(0, -2).to(layer.base_layer.weight.dtype)
+    output: Tensor = layer.base_layer(rows)
+    down, up = layer.lora_A["default"].weight, layer.lora_B["default"].weight * layer.scaling["default"]
+    output.addmm_(functional.linear(rows, down.to(rows.dtype)).to(output.dtype), up.T.to(output.dtype))
+    return output.view(*x.shape[:-1], -1)
