@@ -62,12 +62,13 @@ def _serve(args: argparse.Namespace) -> None:
 
     with bind(args.host, args.port) as listener:
         # Imported late, so that --help, a mistyped flag and a taken port do not wait for torch.
-        from model.runtime import tune_process
+        from model.runtime import release_threads, tune_process
         from scoring.loading import load
         from serving.app import Policy, create_app
 
         tune_process()
         scorer = load(settings_from(args))
+        release_threads()
         policy = Policy(args.api_key and args.api_key.strip(), args.batch_wait_ms, args.max_queue, args.request_timeout)
         info = scorer.models[0].info()
         serve(create_app(scorer, policy), listener, {key: info[key] for key in ("model", "head_params", "device")})

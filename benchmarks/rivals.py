@@ -25,6 +25,7 @@ def encoders(base: HeadScorer) -> Iterator[Row]:
     stock = T5EncoderModel.from_pretrained(locate(source.name, source.revision)).requires_grad_(False)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or its threads spin on into our turn.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         torch.onnx.export(stock, (ids,), path := Path(folder, "encoder.onnx"), input_names=["ids"], verbose=False)
         session = onnxruntime.InferenceSession(path, options)

@@ -18,6 +18,7 @@ from render.errors import SetupError
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_OMP_PAUSE_SOFT = 1
 
 
 def pick_device(name: str) -> torch.device:
@@ -78,6 +79,15 @@ def cpu_quota(cgroup: Path) -> int | None:
             quota, period = (word for name in names for word in (cgroup / name).read_text().split())
             return max(1, int(quota) // int(period)) if quota.isdigit() else None
     return None
+
+
+def release_threads() -> None:
+    """End the calling thread's OpenMP workers, before another thread takes over the model.
+
+    With more workers than cores, even idle ones, OpenMP sleeps between kernels in place of spinning.
+    """
+    if sys.platform == "linux" and (pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)):
+        pause(_OMP_PAUSE_SOFT)
 
 
 def cap_memory(device: torch.device, cap_bytes: float) -> None:
