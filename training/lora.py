@@ -1,4 +1,4 @@
-"""The adapter in training: a new one, and a quicker forward pass than peft's."""
+"""The adapter in training: a new one, its rates, and a quicker forward pass than peft's."""
 
 from functools import partial
 from typing import Any
@@ -24,6 +24,19 @@ def new_adapter(backbone: Backbone, stage: LoraStage) -> tuple[nn.Module, LoraCo
         )
     config = LoraConfig(r=stage.rank, lora_alpha=stage.alpha, target_modules=targets)
     return inject_adapter_in_model(config, module), config
+
+
+def rate_groups(module: nn.Module, stage: LoraStage) -> list[tuple[list[nn.Parameter], float]]:
+    """T5's matrices differ thirtyfold in size, so one rate for all would move the small ones and leave the rest."""
+    groups = []
+    for name, parameter in module.named_parameters():
+        if "lora_" in name:
+            rate = stage.rate
+            if stage.weight_size and ".lora_B." in name:
+                weight = module.get_parameter(name.partition(".lora_B.")[0] + ".base_layer.weight")
+                rate *= float(weight.float().square().mean().sqrt()) / stage.weight_size
+            groups.append(([parameter], rate))
+    return groups
 
 
 def fuse_updates(module: nn.Module) -> None:

@@ -45,6 +45,8 @@ class LoraStage(Stage):
     rank: PositiveInt
     alpha: PositiveInt
     top_layers: PositiveInt
+    # With it, `rate` is for a matrix whose weights have this root mean square, and others get theirs in proportion.
+    weight_size: PositiveFloat | None = None
 
 
 class Linear(_Section):

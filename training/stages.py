@@ -17,6 +17,7 @@ from training.examples import Example
 from training.features import PREFILL_EXAMPLES, SHARD_EXAMPLES, cached_features, equalise_channels
 from training.fitting import Watch, fit, mean_loss, plan_batches
 from training.learner import Learner
+from training.lora import rate_groups
 from training.recipe import FixedLabels, LoraStage, Stage
 from training.validation import observe, summarise
 
@@ -93,7 +94,7 @@ class Trainer:
             chosen = [examples[i] for i in batch]
             return mean_loss(learner.head, learner.extract(chosen), chosen, stage.margin)
 
-        groups = [(list(learner.head.parameters()), stage.head_rate), (learner.adapter_parameters, stage.rate)]
+        groups = [(list(learner.head.parameters()), stage.head_rate), *rate_groups(learner.backbone.module, stage)]
         batches = plan_batches(len(examples), stage, self._rng)[:steps]
         return fit(title, groups, batches, loss_of, self._work / f"{name}.safetensors", self._progress, watch, stop)
 
