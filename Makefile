@@ -18,9 +18,11 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint
 	$(BIN)/pytest
 
 test-full: install
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[full,ray]'
 	$(BIN)/pytest -m full

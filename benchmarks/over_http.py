@@ -1,49 +1,27 @@
 """The server on loopback: idle, and with many clients."""
 
-import json
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from functools import partial
 from http.client import HTTPConnection
 
 from benchmarks import workloads
-from benchmarks.timing import Json, Row, check_equal, duration, samples
+from benchmarks.servers import answer, server
+from benchmarks.timing import Json, Row, check_equal, duration, medians
 from scoring import HeadScorer
 
 CLIENTS, REQUESTS, ROUNDS = 32, 48, 3
 
 
-@contextmanager
-def _server(module: str) -> Iterator[str]:
-    """Yields its host and port."""
-    command = [sys.executable, "-m", module, "--port=0", "--device=cpu"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout
-            yield json.loads(process.stdout.readline())["serving"].removeprefix("http://")
-        finally:
-            process.terminate()
-
-
-def _post(connection: HTTPConnection, body: Json) -> Json:
-    connection.request("POST", "/v1/systemone", json.dumps(body).encode())
-    response = connection.getresponse()
-    if response.status != 200:
-        raise RuntimeError(f"The server answered {response.status}: {response.read()!r}")
-    return dict(json.load(response))
-
-
 def idle(base: HeadScorer) -> Iterator[Row]:
     body = workloads.sized(base, 30, workloads.NOUL)
-    with _server("serve_head") as address, closing(HTTPConnection(address)) as connection:
-        calls = partial(_post, connection, body), partial(base.score, body)
+    with server() as address, closing(HTTPConnection(address)) as connection:
+        calls = partial(answer, connection, body), partial(base.score, body)
         check_equal(*(call() for call in calls))
-        served, direct = map(statistics.median, samples(calls, 100))
+        served, direct = medians(calls, 100)
     more = f"{1000 * (served - direct):+.1f} ms"
     yield Row("A 30-token request to an idle server", duration(served), f"In process: {duration(direct)}", more)
 
@@ -54,7 +32,7 @@ def _load(address: str, bodies: Sequence[Json]) -> tuple[float, float, list[Json
     def ask(body: Json) -> tuple[float, Json]:
         asked = time.perf_counter()
         with closing(HTTPConnection(address)) as connection:
-            response = _post(connection, body)
+            response = answer(connection, body)
         return time.perf_counter() - asked, response
 
     started = time.perf_counter()
@@ -65,7 +43,7 @@ def _load(address: str, bodies: Sequence[Json]) -> tuple[float, float, list[Json
 
 def clients(base: HeadScorer) -> Iterator[Row]:
     bodies = workloads.mixed(base, REQUESTS, 30, 1000, workloads.NOUL)
-    with _server("serve_head") as ours, _server("benchmarks.padded_server") as padded:
+    with server() as ours, server("--request-timeout=3600", module="benchmarks.padded_server") as padded:
         rounds = [(_load(ours, bodies), _load(padded, bodies)) for _ in range(ROUNDS)]
     for (*_, first), (*_, second) in rounds:
         for pair in zip(first, second, strict=True):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from unittest import mock
 
 import serve_head
+from model.backbones.base import Pause, no_pause
 from model.network import Logits
 from scoring.scorer import HeadScorer, Plan
 
@@ -12,7 +13,7 @@ class PaddedScorer(HeadScorer):
     def fits(self, plans: Sequence[Plan]) -> bool:
         return len(plans) <= self.settings.max_batch_requests
 
-    def run(self, batch: Sequence[Plan], *, plain: bool = False) -> Logits:
+    def run(self, batch: Sequence[Plan], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
         return super().run(batch, plain=True)
 
 

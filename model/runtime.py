@@ -43,9 +43,10 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """A CPU without these instructions emulates bfloat16 at a third of float32's speed."""
+    """Without AMX, Intel's bfloat16 instructions are slower than float32, and emulating them is slower still."""
     if device.type == "cpu":
-        return bool(torch.cpu._is_avx512_bf16_supported())
+        cpu = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases lack it.
+        return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))
     return device.type == "cuda" and torch.cuda.is_bf16_supported()
 
 

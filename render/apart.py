@@ -6,8 +6,8 @@ The blocks of the trained questions are constant, so the backbone reads them onc
 from collections.abc import Mapping
 from itertools import accumulate, count
 
-from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans
-from render.errors import too_long
+from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
+from render.errors import check_work, too_long
 from render.images import refuse_images
 from render.known import Known, recognise
 from render.request import Question, Request
@@ -49,7 +49,7 @@ class ApartEncoder:
     def _framed(self, ids: Ids) -> Ids:
         return self._texts.opening + ids + self._texts.closing
 
-    def encode(self, request: Request) -> Encoded:
+    def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         found = {key: recognise(key, question, self._known) for key, question in request.questions.items()}
         state = self._texts.state(request.state, self.context_length)
@@ -59,7 +59,7 @@ class ApartEncoder:
         warnings = [unreadable_warning("state")] * state.unreadable + [
             text for _, own in found.values() for text in own
         ]
-        tokens = sum(len(window.ids) for window in windows)
+        check_work(tokens := token_count(windows), max_work)
         return Encoded((prompts,) * request.options.permutations, tokens, tuple(warnings))
 
     def _prompt(self, windows: tuple[Block, ...], name: str, asked: Question) -> Prompt:

@@ -78,12 +78,17 @@ class Encoder(Protocol):
     @property
     def reads_images(self) -> bool: ...
 
-    def encode(self, request: Request) -> Encoded: ...
+    def encode(self, request: Request, max_work: int | None = None) -> Encoded:
+        """Refuses a request as soon as its input tokens are seen to pass `max_work`."""
 
 
 def distinct_blocks(prompts: Iterable[Prompt]) -> tuple[Block, ...]:
     return tuple(dict.fromkeys(block for prompt in prompts for block in prompt.blocks))
 
 
+def token_count(blocks: Iterable[Block]) -> int:
+    return sum(len(block.ids) for block in blocks)
+
+
 def computed_tokens(prompts: Iterable[Prompt]) -> int:
-    return sum(len(block.ids) for block in distinct_blocks(prompts) if not block.constant)
+    return token_count(block for block in distinct_blocks(prompts) if not block.constant)

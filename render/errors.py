@@ -1,11 +1,15 @@
 """The two failures that a user can mend: a bad request and a bad set-up."""
 
+import math
+
 
 class RequestError(ValueError):
     """A request that gets no answer.
 
     `code` is the wire error code, `field` the dotted path at fault (or None), `status` the HTTP status.
     """
+
+    retry_after = 1  # Internal: the seconds that a 429 asks for.
 
     def __init__(
         self,
@@ -37,3 +41,18 @@ def too_long(what: str, count: int, limit: int, *, at_least: bool = False) -> Re
     amount = f"at least {count}" if at_least else str(count)
     message = f"{what} has {amount} tokens and the limit is {limit}. Input is never cut: shorten or split it."
     return RequestError("too_long", message, "state", kind="state_too_long")
+
+
+def check_work(tokens: int, limit: int | None) -> None:
+    if limit is not None and tokens > limit:
+        message = (
+            f"Over its questions and rotations the request has at least {tokens} tokens, and this server's limit is "
+            f"{limit}. Ask fewer questions at once, or for fewer permutations."
+        )
+        raise RequestError("too_long", message, "state", kind="state_too_long")
+
+
+def overloaded(cause: str, seconds: float) -> RequestError:
+    error = RequestError("engine_overloaded", f"{cause} Try again shortly.", status=429)
+    error.retry_after = max(1, math.ceil(seconds))
+    return error

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from render import schema_v1
 from render.blocks import Block, Encoded, Ids, Picture, Prompt, QuestionSpans
-from render.errors import RequestError, too_long
+from render.errors import RequestError, check_work, too_long
 from render.images import Vision, attachments
 from render.request import Request, rotation
 from render.tokens import Tokenizer
@@ -38,19 +38,21 @@ class JointEncoder:
     def reads_images(self) -> bool:
         return self.vision is not None
 
-    def encode(self, request: Request) -> Encoded:
+    def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         groups = [[key] for key in request.questions] if self.isolate else [list(request.questions)]
         self._check_nodes(request, groups)
         images = attachments(request, self.vision)
         image_ids = tuple(token for image in images for token in image.ids)
         wording = schema_v1.Wording(request, preview=self.preview)
 
-        rows: list[list[_Row]] = []  # By group, then by rotation.
+        firsts: list[_Row] = []  # The limits are judged by the first rotation, before the others are tokenized.
         total, limit = 0, ISOLATED_CONTEXTS * self.context_length
         for keys in groups:
-            rows.append(self._rotations(request, wording, keys, image_ids))
-            if (total := total + len(rows[-1][0].ids)) > limit:
+            firsts.append(self._row(request, wording, dict(_orders(request, keys, 0)), image_ids))
+            if (total := total + len(firsts[-1].ids)) > limit:
                 raise too_long("The request, with a prompt for each question,", total, limit, at_least=True)
+            check_work(total * request.options.permutations, max_work)
+        rows = [self._rotations(request, wording, *group, image_ids) for group in zip(groups, firsts, strict=True)]
 
         pictures = tuple(image.decode() for image in images)  # Only now that every limit holds.
         unknown = sum(group[0].ids.count(self.tokenizer.unknown_id) for group in rows)
@@ -71,11 +73,11 @@ class JointEncoder:
             )
 
     def _rotations(
-        self, request: Request, wording: schema_v1.Wording, keys: Sequence[str], image_ids: Ids
+        self, request: Request, wording: schema_v1.Wording, keys: Sequence[str], first: _Row, image_ids: Ids
     ) -> list[_Row]:
-        turns = range(request.options.permutations)
-        shown = [tuple((key, rotation(request.questions[key], turn)) for key in keys) for turn in turns]
-        rows = {orders: self._row(request, wording, dict(orders), image_ids) for orders in dict.fromkeys(shown)}
+        shown = [_orders(request, keys, turn) for turn in range(request.options.permutations)]
+        others = list(dict.fromkeys(shown))[1:]
+        rows = {shown[0]: first} | {orders: self._row(request, wording, dict(orders), image_ids) for orders in others}
         return [rows[orders] for orders in shown]
 
     def _row(
@@ -126,3 +128,7 @@ class JointEncoder:
             blocks = {row: (Block(row.ids, pictures=pictures),) for row in distinct}
         prompts = {row: Prompt(blocks[row], row.state, row.questions) for row in distinct}
         return [prompts[row] for row in rows]
+
+
+def _orders(request: Request, keys: Sequence[str], turn: int) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    return tuple((key, rotation(request.questions[key], turn)) for key in keys)

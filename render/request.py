@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, field_validator
 
 from render.errors import RequestError
 
@@ -45,7 +45,9 @@ def _check_names(entries: dict[str, Any]) -> dict[str, Any]:
     return entries
 
 
-Text = Annotated[Any, AfterValidator(_check_text)]
+Text = Annotated[Any, AfterValidator(_check_text), WithJsonSchema({"type": ["string", "object", "array", "null"]})]
+# Checked by `_check_names`, whose message is clearer than a pattern's.
+_NAMED = Field(json_schema_extra={"propertyNames": {"pattern": r"\S"}})
 
 
 class _Strict(BaseModel):
@@ -55,7 +57,9 @@ class _Strict(BaseModel):
 class Choice(_Strict):
     type: Literal["choice"]
     instructions: Text = None
-    criteria: Annotated[dict[str, Text], Field(min_length=1, max_length=MAX_OPTIONS), AfterValidator(_check_names)]
+    criteria: Annotated[
+        dict[str, Text], Field(min_length=1, max_length=MAX_OPTIONS), _NAMED, AfterValidator(_check_names)
+    ]
 
     @property
     def options(self) -> dict[str, Text]:
@@ -109,14 +113,14 @@ class Asset(_Strict):
 class Request(_Strict):
     state: Text
     questions: Annotated[
-        dict[str, Question], Field(min_length=1, max_length=MAX_QUESTIONS), AfterValidator(_check_names)
+        dict[str, Question], Field(min_length=1, max_length=MAX_QUESTIONS), _NAMED, AfterValidator(_check_names)
     ]
     model: str | None = None
-    images: list[str] | None = None
+    images: Annotated[list[str], Field(fail_fast=True)] | None = None
     assets: Annotated[dict[str, Asset], AfterValidator(_check_names)] | None = None
     options: Options = Options()
 
-    @field_validator("options", mode="before")
+    @field_validator("options", mode="before", json_schema_input_type=Options | None)
     @classmethod
     def _null_is_default(cls, value: object) -> object:
         return {} if value is None else value
@@ -139,13 +143,17 @@ def parse_request(body: object) -> Request:
         raise _explain(error) from None
 
 
+def too_many_values(count: int) -> RequestError:
+    message = f"The request holds at least {count} JSON values and the limit is {MAX_VALUES}."
+    return RequestError("too_long", message, "state", kind="state_too_long")
+
+
 def _refuse_many_values(waiting: list[object]) -> None:
     count = 0
     while waiting:
         if isinstance(value := waiting.pop(), dict | list):
             if (count := count + len(value)) > MAX_VALUES:
-                message = f"The state and questions hold at least {count} JSON values and the limit is {MAX_VALUES}."
-                raise RequestError("too_long", message, "state", kind="state_too_long")
+                raise too_many_values(count)
             waiting += value.values() if isinstance(value, dict) else value
 
 

@@ -10,8 +10,8 @@ another, so the answer does not depend on their order, and rotations cost nothin
 import math
 from dataclasses import dataclass
 
-from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, computed_tokens
-from render.errors import too_long
+from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
+from render.errors import check_work, too_long
 from render.images import refuse_images
 from render.prose import prose, words
 from render.request import Question, QuestionType, Request, rotation
@@ -62,7 +62,7 @@ class SeparateEncoder:
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
         self._state_closing = () if causal else self._texts.closing
 
-    def encode(self, request: Request) -> Encoded:
+    def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         state = self._texts.state(request.state, self.context_length)
         texts = {
@@ -78,6 +78,8 @@ class SeparateEncoder:
         blocks: _Known = {}
         prompts: dict[tuple[_QuestionIds, tuple[int, ...]], Prompt] = {}
         rotations = []
+        counted: set[Block] = set()
+        tokens = 0
         for turn in range(request.options.permutations):
             shown = [
                 (ids, rotation(question, 0 if self._apart(question.type) else turn))
@@ -86,13 +88,16 @@ class SeparateEncoder:
             for ids, order in shown:
                 if (ids, order) not in prompts:
                     prompts[ids, order] = self._prompt(placed, ids, order, blocks)
+                    new = set(prompts[ids, order].blocks) - counted
+                    counted |= new
+                    check_work(tokens := tokens + token_count(new), max_work)
             rotations.append(tuple(prompts[key] for key in shown))
         if (longest := max(block.stop for block in blocks.values())) > self._max_positions:
             raise too_long("The state with one question", longest, self._max_positions)
 
         fields = ["state"] * state.unreadable
         fields += [f"questions.{key}" for key, parts in texts.items() if any(part.unreadable for part in parts)]
-        return Encoded(tuple(rotations), computed_tokens(prompts.values()), tuple(map(unreadable_warning, fields)))
+        return Encoded(tuple(rotations), tokens, tuple(map(unreadable_warning, fields)))
 
     def _place(self, state: StateText) -> _State:
         template, ids = self._template, state.tokens.ids

@@ -10,8 +10,8 @@ import tokenizers
 from render.blocks import Ids
 from render.errors import too_long
 
-# About a second of tokenizing. Longer text is first judged by this much of it, so that a refusal is quick.
-PROBE_CHARACTERS = 1_000_000
+# About a quarter of a second of tokenizing. Longer text is first judged by this much of it, so that a refusal is quick.
+PROBE_CHARACTERS = 250_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Some added tokens steer the model without being flagged as special, such as Qwen's <think>.

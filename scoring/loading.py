@@ -31,7 +31,6 @@ from scoring.sources import Source, find_sources
 from scoring.temperatures import read_temperature_file
 
 _RANDOM_HEAD = HeadSizes(d=32, heads=2, ffn=64, ord_hidden=16, route_blocks=1, interact_blocks=1)
-_TRIAL = {"state": "a", "questions": {"q": {"type": "noul"}}, "options": {"permutations": 2}}
 
 _log = logging.getLogger("schema_head")
 
@@ -98,10 +97,8 @@ def load(settings: Settings) -> HeadScorer:
         raise SetupError(f"The weights take {weights} bytes, over the memory cap of {settings.memory_cap_bytes:.0f}.")
     for backbone in backbones.values():
         backbone.pack()
-    for source, model in zip(sources, models, strict=True):
-        # A fixed-label model is asked its own questions, whose features it then keeps.
-        known = source.manifest.questions if source.manifest else {}
-        trial = _TRIAL | ({"questions": {key: e.question.model_dump() for key, e in known.items()}} if known else {})
+    for model in models:
+        trial = {"state": "a", "questions": model.trial_questions, "options": {"permutations": 2}}
         # An architecture that cannot run stops the start, not the first request.
         with reading(f"{model.path} failed its trial request"):
             model.network.logits(model.encoder.encode(parse_request(trial)).prompts)
@@ -186,6 +183,8 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
                 f"The temperature file was fitted on the model {stored.fingerprint}, but this is {mark}. Fit it again."
             )
             _log.warning(warnings[-1])
+    # A fixed-label model is asked its own questions, whose features it then keeps.
+    known = {key: entry.question.model_dump() for key, entry in manifest.questions.items()} if manifest else {}
     return ServedModel(
         name=source.name,
         path=source.path,
@@ -197,4 +196,5 @@ def _served(source: Source, network: Network, settings: Settings) -> ServedModel
         temperatures=temperatures,
         fingerprint=mark,
         warnings=tuple(warnings),
+        trial_questions=known or {"q": {"type": "noul"}},
     )

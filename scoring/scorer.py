@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from model.backbones.base import Pause, no_pause
 from model.network import Logits
-from render.blocks import Encoded, Prompt, computed_tokens, distinct_blocks
+from render.blocks import Encoded, Prompt, computed_tokens, distinct_blocks, token_count
 from render.errors import RequestError
+from render.limits import Limits
 from render.request import Request, parse_request
 from scoring.answers import CONFIDENCE_NAMES, answer
 from scoring.served import ServedModel
@@ -39,8 +41,10 @@ class HeadScorer:
     def __init__(self, models: Sequence[ServedModel], settings: Settings) -> None:
         self.models = tuple(models)
         self.settings = settings
-        on_cpu = models[0].network.backbone.device.type == "cpu"
-        self.max_batch_tokens = settings.max_batch_tokens or (CPU_BATCH_TOKENS if on_cpu else ACCELERATOR_BATCH_TOKENS)
+        self.on_cpu = models[0].network.backbone.device.type == "cpu"
+        self.max_batch_tokens = settings.max_batch_tokens or (
+            CPU_BATCH_TOKENS if self.on_cpu else ACCELERATOR_BATCH_TOKENS
+        )
 
     def score(self, body: dict[str, Any]) -> dict[str, Any]:
         """Return the response to a request, or raise RequestError."""
@@ -55,11 +59,13 @@ class HeadScorer:
             responses |= {plan: self.respond(plan, logits) for plan in batch}
         return [responses[plan] for plan in plans]
 
-    def plan(self, body: object, started: float | None = None) -> Plan:
+    def plan(self, body: object, started: float | None = None, limits: Limits | None = None) -> Plan:
         started = time.perf_counter() if started is None else started
         request = parse_request(body)
         model = self._model_named(request.model)
-        encoded = model.encoder.encode(request)
+        if limits:
+            limits.check(request)
+        encoded = model.encoder.encode(request, limits.work if limits else None)
         return Plan(request, model, encoded, computed_tokens(encoded.prompts), started)
 
     def _model_named(self, name: str | None) -> ServedModel:
@@ -91,8 +97,8 @@ class HeadScorer:
                 batches.append([plan])
         return batches
 
-    def run(self, batch: Sequence[Plan], *, plain: bool = False) -> Logits:
-        return batch[0].model.network.logits(_prompts(batch), plain=plain)
+    def run(self, batch: Sequence[Plan], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
+        return batch[0].model.network.logits(_prompts(batch), plain=plain, pause=pause)
 
     def respond(self, plan: Plan, logits: Logits) -> dict[str, Any]:
         request, model, encoded = plan.request, plan.model, plan.encoded
@@ -116,9 +122,7 @@ class HeadScorer:
             "prefills": len(by_rotation),
             "service_max_concurrency": self.settings.max_batch_requests,
             "label_scheme": model.encoder.name,
-            "cached_tokens": sum(
-                len(block.ids) for block in distinct_blocks(encoded.prompts) if block in logits.cached
-            ),
+            "cached_tokens": token_count(logits.cached.intersection(distinct_blocks(encoded.prompts))),
             "prefill_ms": logits.prefill_ms,
             "head_ms": logits.head_ms,
             "adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started),

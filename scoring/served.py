@@ -22,6 +22,7 @@ class ServedModel:
     temperatures: Temperatures
     fingerprint: str
     warnings: tuple[str, ...]  # They go with every response.
+    trial_questions: dict[str, Any]  # Some that it can answer.
 
     def info(self) -> dict[str, Any]:
         backbone, head = self.network.backbone, self.network.head

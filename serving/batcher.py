@@ -1,4 +1,4 @@
-"""Collects waiting plans into batches, and runs them on a thread of its own."""
+"""The model's thread. It runs the schedule's batches, and keeps one request's fault from the others."""
 
 import logging
 import threading
@@ -6,39 +6,49 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
-from render.errors import RequestError
+from render.errors import RequestError, overloaded
+from serving.policy import Policy
+from serving.schedule import Job, Schedule, Work
 
-Work = TypeVar("Work")
-Result = TypeVar("Result")
+# Long work earns short work as much time as it takes, and at most this many seconds are saved up.
+MOST_CREDIT = 5.0
 
 _log = logging.getLogger("schema_head")
+_Given = TypeVar("_Given", contravariant=True)
 
 
-@dataclass(frozen=True, eq=False)
-class _Job(Generic[Work, Result]):
-    work: Work
-    arrived: float = field(default_factory=time.monotonic)
-    future: "Future[tuple[Result, int]]" = field(default_factory=Future)
+class Runner(Protocol[_Given]):
+    def seconds(self, work: _Given) -> float:
+        """An estimate."""
+
+    def fits(self, batch: Sequence[_Given]) -> bool: ...
+
+    def run(self, batch: Sequence[_Given], pause: Callable[[], None]) -> Any:
+        """Calls `pause` wherever it can be abandoned, or another batch can run."""
+
+    def recover(self) -> bool:
+        """Frees what a failed batch held, and says whether the models still answer."""
 
 
-class Batcher(Generic[Work, Result]):
-    def __init__(
-        self,
-        run: Callable[[Sequence[Work]], Result],
-        fits: Callable[[Sequence[Work]], bool],
-        *,
-        capacity: int,
-        wait_seconds: float,
-    ) -> None:
-        self._run, self._fits = run, fits
-        self._capacity, self._wait_seconds = capacity, wait_seconds
-        self._held = 0
+class _Abandoned(Exception):
+    """Nobody waits for the batch any longer."""
+
+
+class Batcher(Generic[Work]):
+    def __init__(self, runner: Runner[Work], policy: Policy) -> None:
+        self._runner, self._policy = runner, policy
+        self._schedule = Schedule(runner.seconds, runner.fits, policy.request_timeout)
         self._changed = threading.Condition()
-        self._queue: list[_Job[Work, Result]] = []
-        self._closed = False
+        self._held, self._credit = 0, 0.0
+        self._closed = self._broken = False
+
+    @property
+    def fault(self) -> str | None:
+        if self._closed:
+            return "The model's worker has stopped."
+        return "The model fails even its trial request." if self._broken else None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -47,18 +57,15 @@ class Batcher(Generic[Work, Result]):
         try:
             yield
         finally:
-            with self._changed:
-                self._closed = True
-                self._changed.notify()
+            self._close()
             worker.join()
 
     @contextmanager
     def place(self) -> Iterator[None]:
-        """Held from before a request is parsed until it is answered, so that all waiting work is bounded."""
+        """Held from before a body is read until it is answered, which bounds the memory of waiting requests."""
         with self._changed:
-            if self._held >= self._capacity:
-                message = f"The server already holds {self._capacity} requests. Try again shortly."
-                raise RequestError("engine_overloaded", message, status=429)
+            if self._held >= self._policy.max_queue:
+                raise overloaded(f"The server already holds {self._held} requests.", 1)
             self._held += 1
         try:
             yield
@@ -67,48 +74,114 @@ class Batcher(Generic[Work, Result]):
                 self._held -= 1
                 self._changed.notify()
 
-    def submit(self, work: Work) -> "Future[tuple[Result, int]]":
-        """The future gives the batch's result and size. Cancelling it drops work that has not started."""
-        job: _Job[Work, Result] = _Job(work)
+    def submit(self, work: Work, deadline: float) -> "Future[tuple[Any, int]]":
+        """The future gives the batch's result and size. Cancelling it drops the work, at the next pause if it runs."""
+        job = Job(work, time.monotonic(), deadline)
         with self._changed:
-            self._queue = [*self._waiting(), job]
+            if self._closed:
+                raise _stopped()
+            self._schedule.admit(job, job.arrived)
             self._changed.notify()
         return job.future
 
-    def _waiting(self) -> list[_Job[Work, Result]]:
-        return [job for job in self._queue if not job.future.cancelled()]
+    def queued(self) -> list[tuple[Work, float]]:
+        """What is accepted and not yet answered, with the seconds that each still needs."""
+        with self._changed:
+            return [(job.work, self._schedule.remaining(job, time.monotonic())) for job in self._schedule.unfinished()]
+
+    def _close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for job in self._schedule.unfinished():
+                self._settle(job, _stopped())
+            self._changed.notify()
+
+    def _settle(self, job: Job[Work], outcome: tuple[Any, int] | RequestError) -> None:
+        with self._changed:
+            if not job.future.done() and job.future.set_running_or_notify_cancel():
+                if isinstance(outcome, RequestError):
+                    job.future.set_exception(outcome)
+                else:
+                    job.future.set_result(outcome)
 
     def _work(self) -> None:
-        while (batch := self._next_batch()) is not None:
-            if started := [job for job in batch if job.future.set_running_or_notify_cancel()]:
-                self._answer(started)
+        try:
+            while batch := self._next_batch():
+                self._answer(batch)
+                del batch  # Or an idle server would keep its last requests.
+        except BaseException:
+            _log.exception("The model's worker died.")
+        finally:
+            self._close()
 
-    def _next_batch(self) -> list[_Job[Work, Result]] | None:
+    def _next_batch(self) -> list[Job[Work]]:
         """The oldest job and whatever fits beside it, at once unless other requests are on their way."""
         with self._changed:
             while not self._closed:
-                batch: list[_Job[Work, Result]] = []
-                rest = []
-                for job in self._waiting():
-                    if self._fits([member.work for member in (*batch, job)]):
-                        batch.append(job)
-                    else:
-                        rest.append(job)
-                remaining = batch[0].arrived + self._wait_seconds - time.monotonic() if batch else None
-                if remaining is not None and (rest or remaining <= 0 or self._held <= len(batch)):
-                    self._queue = rest
+                now = time.monotonic()
+                batch = self._schedule.next_batch(now)
+                wait = batch[0].arrived + self._policy.batch_wait_ms / 1000 - now if batch else None
+                if wait is not None and (wait <= 0 or not len(self._schedule.unfinished()) == len(batch) < self._held):
                     return batch
-                self._changed.wait(remaining)
-        return None
+                self._changed.wait(wait)
+        return []
 
-    def _answer(self, batch: Sequence[_Job[Work, Result]]) -> None:
+    def _answer(self, batch: Sequence[Job[Work]], *, interruptible: bool = True) -> None:
+        """A failed batch is halved and run again, until the request at fault is alone or the parts fit in memory."""
+        for job in batch:
+            job.started = True
+        if not (batch := [job for job in batch if not job.future.done()]):
+            return
+        long = interruptible and not all(map(self._schedule.is_short, batch))
+        resumed = time.monotonic()
+
+        def pause() -> None:
+            nonlocal resumed
+            if all(job.future.done() for job in batch):
+                raise _Abandoned
+            if long:
+                self._account(batch, time.monotonic() - resumed)
+                self._overtake()
+                resumed = time.monotonic()
+
         try:
-            result = self._run([job.work for job in batch])
+            result = self._runner.run([job.work for job in batch], pause)
+        except _Abandoned:
+            return
         except Exception as error:
-            _log.exception("A batch of %d requests failed.", len(batch))
-            message = f"The model failed ({type(error).__name__}). The server's log has the cause."
-            for job in batch:
-                job.future.set_exception(RequestError("scoring_failed", message, status=500))
+            _log.exception("A batch of %d failed.", len(batch))
+            cause = type(error).__name__
         else:
+            self._broken = False
+            if long:
+                self._account(batch, time.monotonic() - resumed)
             for job in batch:
-                job.future.set_result((result, len(batch)))
+                self._settle(job, (result, len(batch)))
+            return
+        # Outside the handler, whose traceback holds the failed pass's tensors.
+        self._broken = not self._runner.recover()
+        if len(batch) == 1:
+            message = f"The model failed ({cause}). The server's log has the cause."
+            self._settle(batch[0], RequestError("scoring_failed", message, status=500))
+        else:
+            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                self._answer(half, interruptible=interruptible)
+
+    def _account(self, batch: Sequence[Job[Work]], seconds: float) -> None:
+        self._credit = min(MOST_CREDIT, self._credit + seconds)
+        for job in batch:
+            job.spent += seconds / len(batch)
+
+    def _overtake(self) -> None:
+        while self._credit >= 0:
+            started = time.monotonic()
+            with self._changed:
+                short = self._schedule.next_batch(started, short_only=True)
+            if not short:
+                return
+            self._answer(short, interruptible=False)
+            self._credit -= time.monotonic() - started
+
+
+def _stopped() -> RequestError:
+    return RequestError("scoring_failed", "The model's worker has stopped. The server's log has the cause.", status=500)

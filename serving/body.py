@@ -1,17 +1,19 @@
-"""Turns the bytes of a request into its JSON value, within a size limit."""
+"""Turns the bytes of a request into its JSON value, within limits of size."""
 
+import asyncio
 import base64
 import io
 import sys
 from collections.abc import AsyncGenerator
 
-from starlette.concurrency import run_in_threadpool
+import numpy as np
 from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from render.errors import RequestError
 from render.images import MAX_IMAGES
+from render.request import MAX_VALUES, too_many_values
 from render.strict_json import parse_json
 
 if sys.version_info >= (3, 14):
@@ -19,44 +21,56 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MAX_BODY_BYTES = 32 * 2**20  # Room for a few photographs in base64.
+_NOT_MARKS = bytes(set(range(256)) - set(b'",[{'))
 
 
-async def read_bytes(request: Request) -> bytes:
-    _check_size(int(request.headers.get("content-length", 0)))
+async def read_bytes(request: Request, limit: int) -> bytes:
+    _check_size(int(request.headers.get("content-length", 0)), limit)
     data = bytearray()
     async for chunk in request.stream():
         data += chunk
-        _check_size(len(data))
+        _check_size(len(data), limit)
     return bytes(data)
 
 
-async def decode_body(data: bytes, headers: Headers) -> object:
+def decode_body(data: bytes, headers: Headers, limit: int) -> object:
+    """Not for the event loop's thread."""
     encoding = headers.get("content-encoding", "").strip().lower()
     if encoding == "zstd":
-        data = await run_in_threadpool(_decompress, data)
+        data = _decompress(data, limit)
     elif encoding not in ("", "identity"):
         raise RequestError(
             "unsupported_encoding", f"Content-Encoding {encoding!r} is not supported; zstd is.", status=415
         )
     if headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return await run_in_threadpool(_inline_assets, await _parts(data, headers))
-    return await run_in_threadpool(parse_json, data)
+        return _inline_assets(asyncio.run(_parts(data, headers)))
+    return _parse(data)
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise RequestError("body_too_large", f"The body is over the limit of {MAX_BODY_BYTES} bytes.", status=413)
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise RequestError("body_too_large", f"The body is over the limit of {limit} bytes.", status=413)
 
 
-def _decompress(data: bytes) -> bytes:
+def _decompress(data: bytes, limit: int) -> bytes:
     try:
         with zstd.ZstdFile(io.BytesIO(data)) as file:
-            plain = file.read(MAX_BODY_BYTES + 1)
+            plain = file.read(limit + 1)
     except (zstd.ZstdError, EOFError) as error:
         raise RequestError("invalid_json", f"The body is not valid zstd: {error}") from None
-    _check_size(len(plain))
+    _check_size(len(plain), limit)
     return plain
+
+
+def _parse(data: bytes) -> object:
+    """Parsed, 32 MiB of empty arrays would take 800 MB and some seconds. So values are first counted in the bytes."""
+    if len(data) > MAX_VALUES:
+        marks = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS), np.uint8)
+        outside = marks[~np.logical_xor.accumulate(marks == ord('"'))].tobytes()
+        # Twice the limit, which counts only the values in texts.
+        if (count := max(outside.count(b","), outside.count(b"[") + outside.count(b"{"))) >= 2 * MAX_VALUES:
+            raise too_many_values(count)
+    return parse_json(data)
 
 
 async def _parts(data: bytes, headers: Headers) -> dict[str, bytes]:
@@ -81,7 +95,7 @@ def _inline_assets(parts: dict[str, bytes]) -> object:
     """The JSON request that says the same as the parts."""
     if "request" not in parts:
         raise RequestError("invalid_request", "A multipart body needs its JSON in a part named request.")
-    body = parse_json(parts.pop("request"))
+    body = _parse(parts.pop("request"))
     assets = body.get("assets") if isinstance(body, dict) else None
     for placeholder, asset in assets.items() if isinstance(assets, dict) else ():
         if isinstance(asset, dict) and isinstance(name := asset.get("part"), str):

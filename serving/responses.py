@@ -7,11 +7,8 @@ from starlette.responses import JSONResponse
 
 from render.errors import RequestError
 
-RETRY_AFTER_SECONDS = 1
-
 # Hosted clients look for these names in `detail`.
 _DETAIL_TYPES = {"unauthorized": "authentication_error", "too_long": "max_tokens_exceeded"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(RETRY_AFTER_SECONDS)}}
 
 
 class JsonResponse(JSONResponse):
@@ -27,4 +24,5 @@ def error_response(error: RequestError) -> JsonResponse:
     if error.status == 422:
         detail = [{"loc": ["body", *error.path], "msg": error.message, "type": detail_type}]
     summary = {"code": error.code, "message": error.message, "field": error.field, "type": error.kind}
-    return JsonResponse({"error": summary, "detail": detail}, error.status, _HEADERS.get(error.status))
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(error.retry_after)}}.get(error.status)
+    return JsonResponse({"error": summary, "detail": detail}, error.status, headers)

@@ -1,18 +1,21 @@
 """Listening: the socket, uvicorn, and the line that says the server is ready."""
 
+import ipaddress
 import json
 import socket
+import sys
 from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from render.errors import SetupError
+from scoring.settings import KEY_VARIABLE
 
 KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep theirs, so that they close first.
 
 
-def bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int, *, keyed: bool) -> socket.socket:
     """Claim the port before the model loads, so that a taken one is reported at once."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -21,6 +24,11 @@ def bind(host: str, port: int) -> socket.socket:
     except (OSError, OverflowError) as error:
         listener.close()
         raise SetupError(f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port.") from None
+    if not keyed and not ipaddress.ip_address(address := listener.getsockname()[0]).is_loopback:
+        print(
+            f"warning: anyone who can reach {address} can use this server. Set ${KEY_VARIABLE} or --api-key.",
+            file=sys.stderr,
+        )
     return listener
 
 
@@ -33,5 +41,13 @@ def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any]) -> None:
             await super().startup(sockets)
             print(json.dumps({"serving": url, **facts}), flush=True)
 
-    config = uvicorn.Config(app, log_level="warning", lifespan="on", ws="none", timeout_keep_alive=KEEP_ALIVE_SECONDS)
+    config = uvicorn.Config(
+        app,
+        log_level="warning",
+        lifespan="on",
+        loop="asyncio",  # This and h11 are named, so that other installed packages change nothing.
+        http="h11",
+        ws="none",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+    )
     Server(config).run([listener])

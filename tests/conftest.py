@@ -1,9 +1,13 @@
+import shutil
+import subprocess
+
 import pytest
 from starlette.testclient import TestClient
 
 from scoring import load_scorer
-from serving.app import Policy, create_app
-from tests.support import CHECKPOINT, write_model, write_t5
+from serving.app import create_app
+from serving.policy import Policy
+from tests.support import CHECKPOINT, ROOT, running_server, write_model, write_t5
 
 
 @pytest.fixture(scope="session")
@@ -28,13 +32,28 @@ def published():
     return load_scorer(model=CHECKPOINT, device="cpu")[0]
 
 
+@pytest.fixture(scope="session")
+def server():
+    """The real default model, behind the command."""
+    with running_server() as announced:
+        yield announced
+
+
+@pytest.fixture(scope="session")
+def node_project(tmp_path_factory):
+    """A folder with the JavaScript SDK installed."""
+    folder = tmp_path_factory.mktemp("node")
+    shutil.copy(ROOT / "examples" / "package.json", folder)
+    subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=folder, check=True)
+    return folder
+
+
 @pytest.fixture
 def make_client(scorer):
     clients = []
 
     def make(scorer=scorer, **policy):
-        defaults = {"api_key": None, "batch_wait_ms": 0, "max_queue": 16, "request_timeout": 60}
-        clients.append(TestClient(create_app(scorer, Policy(**defaults | policy))).__enter__())
+        clients.append(TestClient(create_app(scorer, Policy(**policy)).asgi).__enter__())
         return clients[-1]
 
     yield make

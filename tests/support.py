@@ -1,9 +1,11 @@
 """Tiny models, sample requests and comparisons that the tests share."""
 
 import json
+import shutil
 import string
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
@@ -28,7 +30,9 @@ BIN = Path(sys.executable).parent
 
 TEMPLATE = read_recipe(ROOT / "configs" / "base.toml").template
 # Small windows and groups, so that short test inputs need several of each.
-SMALL_TEMPLATE = TEMPLATE.model_copy(update={"window_tokens": 48, "group_options": 4, "options_apart": False})
+SMALL_TEMPLATE = TEMPLATE.model_copy(
+    update={"layout": "branched", "window_tokens": 48, "group_options": 4, "options_apart": False}
+)
 HEAD = HeadSizes(d=16, heads=2, ffn=24, ord_hidden=8, route_blocks=1, interact_blocks=1)
 
 QUESTIONS = {
@@ -130,10 +134,32 @@ def write_model(path, snapshot, seed=0, template=SMALL_TEMPLATE, targets=("q", "
 
 
 @contextmanager
-def running_server(*flags, command=BIN / "serve-head", cwd=None):
-    """Yields the line that the server prints once it listens, on a free loopback port."""
-    with subprocess.Popen([command, "--port", "0", *map(str, flags)], stdout=subprocess.PIPE, cwd=cwd) as process:
+def server_process(*flags, command=BIN / "serve-head", **popen):
+    """Yields the process, and the line that it prints once it listens on a free loopback port."""
+    with subprocess.Popen([command, "--port", "0", *map(str, flags)], stdout=subprocess.PIPE, **popen) as process:
         try:
-            yield json.loads(process.stdout.readline())
+            yield process, json.loads(process.stdout.readline())
         finally:
             process.terminate()
+
+
+@contextmanager
+def running_server(*flags, **popen):
+    with server_process(*flags, **popen) as (_, announced):
+        yield announced
+
+
+def wait_until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.01)
+    raise TimeoutError
+
+
+def chromium():
+    """Its path, and the flags that keep it off the network."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    assert path, "Install Chromium to run this test."
+    flags = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    return path, [*flags, "--disable-component-update", "--disable-sync"]

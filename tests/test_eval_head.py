@@ -1,7 +1,6 @@
 import csv
 import json
 import os
-import shutil
 import subprocess
 import weakref
 from html.parser import HTMLParser
@@ -14,7 +13,17 @@ from evaluation import engines, run
 from evaluation.predictions import read_predictions
 from scoring import load_scorer, loading
 from tests.evaluation.test_inputs import workbook
-from tests.support import CHECKPOINT, FIXTURES, QUESTIONS, ROOT, RUNNER_REPORT, assert_same, request, write_model
+from tests.support import (
+    CHECKPOINT,
+    FIXTURES,
+    QUESTIONS,
+    ROOT,
+    RUNNER_REPORT,
+    assert_same,
+    chromium,
+    request,
+    write_model,
+)
 
 EXAMPLE = [
     ROOT / "examples" / "tickets.csv",
@@ -225,10 +234,8 @@ def test_the_page_shows_hostile_text_as_text(hostile_page):
 
 @pytest.mark.full
 def test_the_page_in_a_browser(hostile_page, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert browser, "Install Chromium to run this test."
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    browser, flags = chromium()
+    flags += ["--headless", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] if os.geteuid() == 0 else []
     shown = subprocess.run(
         [browser, *flags, "--dump-dom", hostile_page.as_uri()], capture_output=True, text=True, timeout=120, check=True

@@ -29,6 +29,9 @@ def test_an_installed_package_serves(source, tmp_path):
     with running_server(command=scripts / "serve-head", cwd=tmp_path) as announced:
         body = request("My parcel was due on Monday and it still has not arrived.")
         response = httpx2.post(f"{announced['serving']}/v1/systemone", json=body, timeout=60, trust_env=False)
+        page, script = (httpx2.get(announced["serving"] + path, trust_env=False) for path in ("/", "/static/form.js"))
+    assert "Schema Head playground" in page.text
+    assert script.headers["content-type"].startswith("text/javascript")
     assert response.json()["answers"]["team"]["choice"] == "shipping"
     run(scripts / "train-head", *EXAMPLE, "--output", tmp_path / "model")
     run(scripts / "eval-head", *EXAMPLE, "--output", tmp_path / "out", "--min-accuracy", "0.6")

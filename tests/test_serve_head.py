@@ -4,11 +4,14 @@ import json
 import math
 import socket
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 import typesafe_sdk
 
+from serving.server import bind
 from tests.render.test_images import image_bytes
 from tests.support import (
     BIN,
@@ -20,14 +23,10 @@ from tests.support import (
     choice,
     request,
     running_server,
+    server_process,
+    wait_until,
 )
 from tests.test_eval_head import EXAMPLE
-
-
-@pytest.fixture(scope="module")
-def server():
-    with running_server() as announced:
-        yield announced
 
 
 @pytest.fixture(scope="module")
@@ -178,3 +177,34 @@ def test_a_failed_start_is_one_line(tmp_path):
             result = subprocess.run([BIN / "serve-head", *map(str, flags)], capture_output=True, text=True, timeout=120)
             assert (result.returncode, result.stderr.count("\n")) == (1, 1)
             assert cause in result.stderr
+
+
+def test_sigterm_finishes_accepted_work_and_exits_0():
+    with (
+        server_process() as (process, announced),
+        httpx2.Client(base_url=announced["serving"], timeout=120, trust_env=False) as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        answers = [pool.submit(ask, client, request("word " * 1500)) for _ in range(2)]
+        wait_until(lambda: 'schema_head_queue_requests{model="base"} 2.0' in client.get("/metrics").text)
+        process.terminate()
+        assert_same(*(answer.result() for answer in answers))
+        assert process.wait(60) == 0
+
+
+@pytest.mark.parametrize(
+    ("host", "keyed", "warns"), [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("localhost", False, False)]
+)
+def test_an_open_server_beyond_loopback_warns(host, keyed, warns, capsys):
+    bind(host, 0, keyed=keyed).close()  # It never listens.
+    assert ("anyone who can reach" in capsys.readouterr().err) == warns
+
+
+@pytest.mark.parametrize("command", ["serve_head", "eval_head", "train_head"])
+@pytest.mark.parametrize(("flag", "status"), [("--help", 0), ("--modle", 2)])
+def test_help_and_a_mistyped_flag_do_not_wait_for_torch(command, flag, status):
+    result = subprocess.run([sys.executable, "-X", "importtime", "-m", command, flag], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == status
+    assert "argparse" in imported
+    assert not imported & {"torch", "transformers"}

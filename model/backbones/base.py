@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum, auto
 from functools import partial
 
@@ -18,6 +18,12 @@ from render.blocks import Block, Prompt
 from render.images import Vision
 
 MAX_POSITIONS = 2**31  # For a backbone that states no limit of its own.
+
+Pause = Callable[[], None]
+
+
+def no_pause() -> None:
+    """The default, where nothing else waits for the backbone."""
 
 
 class Sharing(Enum):
@@ -47,7 +53,7 @@ class Backbone(ABC):
         # The layers that a tap can name. Empty where an architecture keeps no list of them.
         lists = (part for part in self.text_model.modules() if isinstance(part, nn.ModuleList))
         self.stack: list[nn.Module] = next((list(part) for part in lists if len(part) == self.layers), [])
-        self.lock = threading.Lock()  # Held for a pass, since taps and the active adapter are state on the module.
+        self.lock = threading.RLock()  # Held for a pass, since taps and the active adapter are state on the module.
         self.active_adapter: str | None = None
 
     @property
@@ -74,8 +80,11 @@ class Backbone(ABC):
         """The tokens that `prefill` computes, padding included."""
 
     @abstractmethod
-    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
-        """The features of the blocks laid end to end, each computed once. Parents come before their children."""
+    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
+        """The features of the blocks laid end to end, each computed once. Parents come before their children.
+
+        A backbone that keeps no state on its modules during a pass calls `pause` between its layers.
+        """
 
     @abstractmethod
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from model.backbones.base import Sharing
+from model.backbones.base import Pause, Sharing, no_pause
 from model.backbones.stock import Row, StockBackbone, like_lengths
 from model.head import Tap
 from render.blocks import Block, Prompt
@@ -44,7 +44,7 @@ class CausalBackbone(StockBackbone):
         widths = (max(sum(len(block.ids) for block in row) for row in rows) for rows in passes)
         return len(parents) * (max(len(parent.ids) for parent in parents) + sum(widths))
 
-    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
+    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         parents, passes = _schedule(blocks)
         if passes and self.checkpointing:  # A layer that runs twice would write to the cache twice.
             whole = self.prefill_rows([Prompt((*block.parents, block), (), ()) for block in blocks], taps)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from render.blocks import Block, Ids
+from render.blocks import Block, Ids, token_count
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,17 @@ class StateCache:
         spare = self._capacity - sum(map(len, {block.ids for block in found}))
         windows = {block.ids: block for block in new if block.window}.values()
         admitted = [block for block in windows if (spare := spare - len(block.ids)) >= 0]
-        while self._tokens + sum(len(block.ids) for block in admitted) > self._capacity:
-            (_, ids), _ = self._windows.popitem(last=False)
-            self._tokens -= len(ids)
+        self._make_room(token_count(admitted))
         return admitted
 
+    def _make_room(self, tokens: int) -> None:
+        while self._tokens + tokens > self._capacity:
+            (_, ids), _ = self._windows.popitem(last=False)
+            self._tokens -= len(ids)
+
     def add(self, reader: Hashable, block: Block, window: Window) -> None:
-        self._windows[reader, block.ids] = window
-        self._tokens += len(block.ids)
+        """A pass that ran during this one's pauses may have added the window, or taken its room."""
+        if (reader, block.ids) not in self._windows:
+            self._make_room(len(block.ids))
+            self._windows[reader, block.ids] = window
+            self._tokens += len(block.ids)

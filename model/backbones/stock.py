@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from model.backbones.base import MAX_POSITIONS, Backbone
+from model.backbones.base import MAX_POSITIONS, Backbone, Pause, no_pause
 from model.backbones.pixtral import PixtralReader
 from model.head import Tap
 from render.blocks import Block, Prompt
@@ -57,7 +57,7 @@ class StockBackbone(Backbone):
     def cost(self, blocks: Sequence[Block]) -> int:
         return sum(len(batch) * len(batch[0].ids) for batch in like_lengths(blocks))
 
-    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
+    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         found: dict[Block, Tensor] = {}
         for batch in like_lengths(blocks):
             found.update(zip(batch, self._read([[block] for block in batch], taps), strict=True))

@@ -14,12 +14,12 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-from model.backbones.base import Backbone, Sharing, by_block
+from model.backbones.base import Backbone, Pause, Sharing, by_block, no_pause
 from model.backbones.state_cache import Window
 from model.backbones.tiles import TiledAttention, join
 from model.head import Tap
 from model.packing import PackedLinear
-from render.blocks import Block, Prompt
+from render.blocks import Block, Prompt, token_count
 
 # Rows in one feed-forward call, which bounds its intermediate tensors.
 FEED_FORWARD_ROWS = 2048
@@ -40,7 +40,7 @@ class T5Backbone(Backbone):
         return self._encoder.block[0].layer[0].SelfAttention
 
     def cost(self, blocks: Sequence[Block]) -> int:
-        return sum(len(block.ids) for block in blocks)
+        return token_count(blocks)
 
     def cached(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Collection[Block]:
         return self.cache.find(self._reader(taps), blocks).keys() if self.cache else ()
@@ -48,13 +48,13 @@ class T5Backbone(Backbone):
     def _reader(self, taps: Sequence[Tap]) -> Hashable:
         return self.active_adapter, *taps
 
-    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Tensor:
+    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         if not self.cache:
-            return self._read(blocks, taps, {}, {})
+            return self._read(blocks, taps, {}, {}, pause)
         found = self.cache.find(self._reader(taps), blocks)
         new = [block for block in blocks if block not in found]
         kept: dict[Block, list[tuple[Tensor, Tensor]]] = {block: [] for block in self.cache.admit(new, list(found))}
-        features = by_block(new, self._read(new, taps, found, kept))
+        features = by_block(new, self._read(new, taps, found, kept, pause))
         for block, layers in kept.items():
             self.cache.add(self._reader(taps), block, Window(layers, features[block].clone()))
         return torch.cat([found[block].features if block in found else features[block] for block in blocks])
@@ -65,6 +65,7 @@ class T5Backbone(Backbone):
         taps: Sequence[Tap],
         found: dict[Block, Window],
         kept: dict[Block, list[tuple[Tensor, Tensor]]],
+        pause: Pause,
     ) -> Tensor:
         """`found` holds the parents that are not among the blocks. `kept` receives its blocks' keys and values."""
         count = self.cost(blocks)
@@ -90,12 +91,14 @@ class T5Backbone(Backbone):
         def run(index: int, hidden: Tensor) -> Tensor:
             first, second = self._encoder.block[index].layer
             parts = attend(index, first, hidden).split(FEED_FORWARD_ROWS)
+            pause()
             return join([self._feed_forward(second, rows, dtype) for rows in parts])
 
         hidden = self._encoder.embed_tokens(ids)
         tapped: dict[Tap, Tensor] = {}
         for index in range(self.layers):
             hidden = checkpoint(run, index, hidden, use_reentrant=False) if self.checkpointing else run(index, hidden)
+            pause()
             if index in taps:
                 tapped[index] = hidden
         tapped["final"] = self._encoder.final_layer_norm(hidden)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from render.blocks import Block
+from render.blocks import Block, token_count
 
 # A block without parents is one tile up to this length, and its bias is a corner of one shared square.
 WHOLE_TOKENS = 640
@@ -31,7 +31,7 @@ class _Tile:
 
     @property
     def is_whole(self) -> bool:
-        return len(self.keys) == 1 and self.height == _tokens(self.keys)
+        return len(self.keys) == 1 and self.height == token_count(self.keys)
 
 
 class TiledAttention:
@@ -49,7 +49,7 @@ class TiledAttention:
         self._far = {tile: self._far_keys(tile) for tile in self._tiles if not tile.is_whole}
         self._kept, pairs = {}, 0
         for tile, far in self._far.items():
-            if (pairs := pairs + tile.height * _tokens(tile.keys[far:])) <= KEPT_BIAS_PAIRS:
+            if (pairs := pairs + tile.height * token_count(tile.keys[far:])) <= KEPT_BIAS_PAIRS:
                 self._kept[tile] = self._near_bias(tile)
 
     def __call__(self, queries: Tensor, keys: Mapping[Block, Tensor], values: Mapping[Block, Tensor]) -> Tensor:
@@ -75,7 +75,7 @@ class TiledAttention:
         if tile.is_whole:
             return self._square[:, : tile.height, : tile.height]
         near = self._kept[tile] if tile in self._kept else self._near_bias(tile)
-        if far := _tokens(tile.keys[: self._far[tile]]):
+        if far := token_count(tile.keys[: self._far[tile]]):
             return torch.cat([self._table[:, :1, None].expand(-1, tile.height, far), near], dim=2)
         return near
 
@@ -104,21 +104,17 @@ def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tens
     return mixed[0].transpose(0, 1).to(queries.dtype)
 
 
-def _tokens(blocks: Sequence[Block]) -> int:
-    return sum(len(block.ids) for block in blocks)
-
-
 def _cut(blocks: Sequence[Block], call_pairs: int) -> Iterator[_Tile]:
     runs: list[tuple[Block, range]] = []
     keys: dict[Block, None] = {}
     height = width = 0
     for block in blocks:
         seen = (*block.parents, block)
-        own, length = _tokens(seen), len(block.ids)
+        own, length = token_count(seen), len(block.ids)
         most = max(1, min(TILE_QUERIES, TILE_PAIRS // own))
         step = length if not block.parents and length <= WHOLE_TOKENS else most
         for start in range(0, length, step):
-            run, added = range(start, min(start + step, length)), _tokens([key for key in seen if key not in keys])
+            run, added = range(start, min(start + step, length)), token_count([key for key in seen if key not in keys])
             masked = height * added + len(run) * (width + added - own)
             if runs and (height + len(run) > most or masked > call_pairs + REREAD_QUERIES * (own - added)):
                 yield _Tile(tuple(runs), tuple(keys))

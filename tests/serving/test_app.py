@@ -1,30 +1,11 @@
-import dataclasses
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import re
 
 import pytest
 
-from scoring.scorer import HeadScorer
-from serving import body as body_module
 from serving.body import zstd
+from tests.serving.support import ROUTE, altered, assert_error
 from tests.support import QUESTIONS, assert_same, choice, request
-
-ROUTE = "/v1/systemone"
-
-
-def assert_error(response, status, code, field=None):
-    body = response.json()
-    assert (response.status_code, body["error"]["code"], body["error"]["field"]) == (status, code, field)
-    assert response.headers["x-typesafe-request-id"]
-    assert (body["detail"][0]["msg"] if status == 422 else body["detail"]["message"]) == body["error"]["message"]
-    return body
-
-
-def altered(scorer, run=None, **settings):
-    copy = HeadScorer(scorer.models, dataclasses.replace(scorer.settings, **settings))
-    copy.run = run or copy.run
-    return copy
 
 
 def test_the_response(client, scorer):
@@ -123,53 +104,12 @@ def test_compressed_bodies(client):
     assert_error(client.post(ROUTE, content=data, headers={"content-encoding": "br"}), 415, "unsupported_encoding")
 
 
-def test_the_size_limit_holds_before_and_after_decoding(client, monkeypatch):
-    monkeypatch.setattr(body_module, "MAX_BODY_BYTES", 1000)
-    data = json.dumps(request("a" * 1000)).encode()
-    assert_error(client.post(ROUTE, content=data), 413, "body_too_large")
-    assert_error(client.post(ROUTE, content=iter([data[:600], data[600:]])), 413, "body_too_large")
-    assert_error(
-        client.post(ROUTE, content=zstd.compress(data), headers={"content-encoding": "zstd"}), 413, "body_too_large"
-    )
-
-
-def test_a_full_queue_gives_429_while_health_answers(make_client, scorer):
-    entered, release = threading.Event(), threading.Event()
-
-    def held(batch):
-        entered.set()
-        release.wait(30)
-        return scorer.run(batch)
-
-    client = make_client(altered(scorer, held), max_queue=1)
-    with ThreadPoolExecutor() as pool:
-        first = pool.submit(client.post, ROUTE, json=request())
-        assert entered.wait(30)
-        refused = client.post(ROUTE, json=request())
-        assert client.get("/health").status_code == 200
-        release.set()
-    assert_error(refused, 429, "engine_overloaded")
-    assert refused.headers["retry-after"] == "1"
-    assert first.result().status_code == client.post(ROUTE, json=request()).status_code == 200
-
-
-def test_a_late_answer_gives_504(make_client, scorer):
-    release = threading.Event()
-    response = make_client(altered(scorer, lambda _: release.wait(30)), request_timeout=0.05).post(
-        ROUTE, json=request()
-    )
-    release.set()
-    assert_error(response, 504, "engine_timeout")
-
-
-def test_a_failed_batch_gives_500_and_the_next_is_served(make_client, scorer):
-    faults = [MemoryError("private detail")]
-
-    def faulty(batch):
-        if faults:
-            raise faults.pop()
-        return scorer.run(batch)
-
-    client = make_client(altered(scorer, faulty))
-    assert "private" not in str(assert_error(client.post(ROUTE, json=request()), 500, "scoring_failed"))
-    assert client.post(ROUTE, json=request()).status_code == 200
+def test_the_openapi_document_describes_the_routes(make_client):
+    document = make_client(api_key="secret").get("/openapi.json").json()
+    client = make_client()
+    for path, operations in document["paths"].items():
+        ((method, operation),) = operations.items()
+        assert str(client.request(method, path).status_code) in operation["responses"]
+        assert ("security" in operation) == path.startswith("/v1/")
+    named = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document)))
+    assert named == document["components"]["schemas"].keys() > {"Choice", "ChoiceAnswer", "DecisionRequest"}

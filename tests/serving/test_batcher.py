@@ -1,82 +1,165 @@
-import asyncio
-import json
 import threading
 
 import pytest
 
-from scoring.scorer import HeadScorer
-from serving.app import Policy, create_app
+from render.errors import RequestError
 from serving.batcher import Batcher
-from tests.support import request
+from serving.policy import Policy
+
+NEVER = float("inf")
 
 
-def within(budget):
-    return lambda batch: len(batch) == 1 or sum(batch) <= budget
+class Sums:
+    """Work is a number: its cost in a budget of 10, and in hundredths of a second."""
+
+    def __init__(self, run=lambda batch, pause: None, recovers=True):
+        self._run, self.recovers, self.tried = run, recovers, []
+
+    def seconds(self, work):
+        return work / 100
+
+    def fits(self, batch):
+        return len(batch) == 1 or sum(batch) <= 10
+
+    def run(self, batch, pause):
+        self.tried.append(list(batch))
+        self._run(batch, pause)
+        return list(batch)
+
+    def recover(self):
+        return self.recovers
+
+
+def batcher_of(runner, wait_ms=0):
+    return Batcher(runner, Policy(batch_wait_ms=wait_ms))
+
+
+def outcomes(runner, works):
+    batcher = batcher_of(runner)
+    futures = [batcher.submit(work, NEVER) for work in works]
+    with batcher.running():
+        return [future.exception(30) or future.result()[0] for future in futures]
 
 
 def test_batches_fill_the_budget_oldest_first():
-    batcher = Batcher(list, within(10), capacity=9, wait_seconds=0)
-    futures = [batcher.submit(work) for work in (4, 8, 5, 30, 2)]
-    with batcher.running():
-        results = [future.result(30) for future in futures]
-    assert results == [([4, 5], 2), ([8, 2], 2), ([4, 5], 2), ([30], 1), ([8, 2], 2)]
+    assert outcomes(Sums(), [4, 8, 5, 30, 2]) == [[4, 5], [8, 2], [4, 5], [30], [8, 2]]
 
 
 def test_the_wait_gathers_work_until_some_is_left_over():
-    batcher = Batcher(list, within(10), capacity=9, wait_seconds=3600)
+    batcher = batcher_of(Sums(), wait_ms=3_600_000)
     with batcher.running(), batcher.place(), batcher.place(), batcher.place():
-        futures = [batcher.submit(work) for work in (4, 5, 6)]
+        futures = [batcher.submit(work, NEVER) for work in (4, 5, 6)]
         assert futures[0].result(30) == ([4, 5], 2)
         assert not futures[2].done()
 
 
 def test_a_request_waits_only_while_another_is_held():
-    batcher = Batcher(list, within(10), capacity=9, wait_seconds=3600)
+    batcher = batcher_of(Sums(), wait_ms=3_600_000)
     with batcher.running(), batcher.place():
-        assert batcher.submit(1).result(30) == ([1], 1)
+        assert batcher.submit(1, NEVER).result(30) == ([1], 1)
         with batcher.place():
-            future = batcher.submit(2)
+            future = batcher.submit(2, NEVER)
             with pytest.raises(TimeoutError):
                 future.result(0.05)
         assert future.result(30) == ([2], 1)
 
 
 def test_cancelled_work_is_never_run():
-    batcher = Batcher(list, within(10), capacity=9, wait_seconds=0)
-    dropped, kept = batcher.submit(1), batcher.submit(2)
+    batcher = batcher_of(runner := Sums())
+    dropped, kept = batcher.submit(1, NEVER), batcher.submit(2, NEVER)
     dropped.cancel()
     with batcher.running():
         assert kept.result(30) == ([2], 1)
+    assert runner.tried == [[2]]
 
 
-def test_a_closed_connection_drops_its_queued_work(scorer, monkeypatch):
-    submitted, futures = threading.Event(), []
-    submit = Batcher.submit
+def test_running_work_is_abandoned_once_nobody_waits():
+    steps = []
 
-    def recording(batcher, work):
-        futures.append(submit(batcher, work))
-        submitted.set()
-        return futures[-1]
+    def run(batch, pause):
+        for step in range(3):
+            pause()
+            steps.append((batch[0], step))
+            first.cancel()
 
-    monkeypatch.setattr(Batcher, "submit", recording)
-    app = create_app(
-        HeadScorer(scorer.models, scorer.settings), Policy(None, 0, 4, 60)
-    )  # No worker: work stays queued.
-    messages = [{"type": "http.request", "body": json.dumps(request()).encode()}]
+    batcher = batcher_of(Sums(run))
+    first, second = batcher.submit(20, NEVER), batcher.submit(30, NEVER)
+    with batcher.running():
+        second.result(30)
+    assert steps == [(20, 0), (30, 0), (30, 1), (30, 2)]
 
-    async def receive():
-        if messages:
-            return messages.pop()
-        await asyncio.to_thread(submitted.wait, 30)
-        return {"type": "http.disconnect"}
 
-    async def call():
-        await app(
-            {"type": "http", "method": "POST", "path": "/v1/systemone", "headers": []},
-            receive,
-            lambda _: asyncio.sleep(0),
-        )
-        await asyncio.sleep(0.01)
-        return [future.cancelled() for future in futures]
+def test_a_failing_request_fails_alone():
+    def run(batch, _):
+        if 3 in batch:
+            raise ValueError
 
-    assert asyncio.run(call()) == [True]
+    *before, failed, after = outcomes(Sums(run), [1, 2, 3, 4])
+    assert (before, failed.status, after) == ([[1, 2], [1, 2]], 500, [4])
+
+
+def test_a_batch_that_runs_out_of_memory_is_split():
+    def run(batch, _):
+        if sum(batch) > 4:
+            raise MemoryError
+
+    assert outcomes(Sums(run), [1, 2, 3, 4]) == [[1, 2], [1, 2], [3], [4]]
+
+
+def test_a_short_request_interrupts_a_long_one():
+    finished = []
+
+    def run(batch, pause):
+        if batch == [500]:
+            batcher.submit(300, NEVER)
+            batcher.submit(1, NEVER)
+            pause()
+        finished.append(batch)
+
+    batcher = batcher_of(Sums(run))
+    with batcher.running():
+        batcher.submit(500, NEVER).result(30)
+    assert finished[:2] == [[1], [500]]
+
+
+def test_a_stream_of_short_requests_does_not_stop_a_long_one():
+    def run(batch, pause):
+        batcher.submit(1, NEVER)  # There is always another.
+        if batch == [500]:
+            for _ in range(5):
+                pause()
+
+    batcher = batcher_of(runner := Sums(run))
+    with batcher.running():
+        assert batcher.submit(500, NEVER).result(30) == ([500], 1)
+        assert [1] in runner.tried
+
+
+def test_a_dead_worker_fails_what_waits_and_is_reported():
+    def run(*_):
+        raise SystemExit
+
+    batcher = batcher_of(Sums(run))
+    futures = [batcher.submit(work, NEVER) for work in (20, 30)]
+    assert batcher.fault is None
+    with batcher.running():
+        assert [future.exception(30).status for future in futures] == [500, 500]
+        assert "stopped" in batcher.fault
+        with pytest.raises(RequestError, match="stopped"):
+            batcher.submit(1, NEVER)
+
+
+def test_a_model_that_fails_its_trial_is_reported_until_it_answers():
+    working = threading.Event()
+
+    def run(*_):
+        if not working.is_set():
+            raise RuntimeError
+
+    batcher = batcher_of(Sums(run, recovers=False))
+    with batcher.running():
+        assert batcher.submit(1, NEVER).exception(30)
+        assert "trial" in batcher.fault
+        working.set()
+        batcher.submit(1, NEVER).result(30)
+        assert batcher.fault is None

@@ -1,0 +1,59 @@
+"""Prometheus metrics. Every label's values come from the server's set-up, never from a caller."""
+
+from collections.abc import Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+
+from serving.access import Entry
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
+_SIZES = (1, 2, 4, 8, 16, 32, 64)
+
+
+class Metrics:
+    def __init__(self, models: Sequence[str]) -> None:
+        self._models, self._registry = models, (registry := CollectorRegistry())
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "schema_head_requests", "Requests answered.", ["route", "model", "status"], registry=registry
+        )
+        self._latency = Histogram(
+            "schema_head_request_seconds",
+            "Time to a scored answer.",
+            ["model"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._tokens = Counter("schema_head_input_tokens", "Tokens of scored requests.", ["model"], registry=registry)
+        self._batches = Histogram(
+            "schema_head_batch_requests", "Requests in a batch.", ["model"], buckets=_SIZES, registry=registry
+        )
+        self._waiting = Gauge(
+            "schema_head_queue_requests", "Requests accepted and not yet answered.", ["model"], registry=registry
+        )
+        self._backlog = Gauge(
+            "schema_head_queue_seconds", "The time that they are estimated to need.", ["model"], registry=registry
+        )
+        self.lost_lines = Counter(
+            "schema_head_log_lines_lost", "Log lines dropped because nothing read them.", registry=registry
+        )
+        for model in models:
+            for metric in (self._latency, self._tokens, self._batches):
+                metric.labels(model)
+
+    def request(self, entry: Entry) -> None:
+        self._requests.labels(entry.route, entry.model or "", entry.status).inc()
+        if entry.input_tokens is not None:
+            self._latency.labels(entry.model).observe(entry.ms / 1000)
+            self._tokens.labels(entry.model).inc(entry.input_tokens)
+
+    def batch(self, model: str, requests: int) -> None:
+        self._batches.labels(model).observe(requests)
+
+    def page(self, queued: Sequence[tuple[str, float]]) -> bytes:
+        """`queued` has each waiting request's model and seconds."""
+        for model in self._models:
+            own = [seconds for name, seconds in queued if name == model]
+            self._waiting.labels(model).set(len(own))
+            self._backlog.labels(model).set(sum(own))
+        return generate_latest(self._registry)

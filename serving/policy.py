@@ -1,0 +1,78 @@
+"""How a server treats its callers, as values and as flags."""
+
+import argparse
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+
+from render.limits import Limits
+from scoring.settings import KEY_VARIABLE, at_least
+
+CPU_WORK, ACCELERATOR_WORK = 2**17, 2**19  # About two minutes of `base` on two cores; a full context in 16 rotations.
+
+
+@dataclass(frozen=True)
+class Policy:
+    api_key: str | None = field(default=None, repr=False)
+    batch_wait_ms: float = 5.0
+    max_queue: int = 128
+    request_timeout: float = 120.0
+    max_body_bytes: int = 32 * 2**20  # Room for a few photographs in base64.
+    limits: Limits = field(default_factory=Limits)
+
+
+def _key(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError(f"the API key is blank: check --api-key and ${KEY_VARIABLE}")
+    return text.strip()
+
+
+def _up_to(highest: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not 0 <= (value := int(text)) <= highest:
+            raise argparse.ArgumentTypeError(f"{text} is not from 0 to {highest}")
+        return value
+
+    return number
+
+
+def add_policy_flags(parser: argparse.ArgumentParser) -> None:
+    usual, limits = Policy(), Limits()
+    add = parser.add_argument_group("serving").add_argument
+    key_help = f"required on /v1/* (default ${KEY_VARIABLE})"
+    add("--api-key", type=_key, default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=key_help)
+    add(
+        "--batch-wait-ms",
+        type=at_least(0, float),
+        default=usual.batch_wait_ms,
+        metavar="MS",
+        help="the longest wait for other requests on their way; a lone one never waits (default %(default)s)",
+    )
+    add(
+        "--request-timeout",
+        type=at_least(0.001, float),
+        default=usual.request_timeout,
+        metavar="S",
+        help="seconds before 504; once half as much work is queued, new requests get 429 (default %(default)s)",
+    )
+    add("--confidence", choices=["entropy", "hosted"], help="the formula of the confidence field (default entropy)")
+    add("--any-model-name", action="store_true", help="answer an unknown model name with the first model, not 404")
+
+    add = parser.add_argument_group("limits").add_argument
+    for name, kind, default, what in (
+        ("queue", at_least(1), usual.max_queue, "requests held before 429"),
+        ("body-bytes", at_least(1), usual.max_body_bytes, "in a body, after decompression too"),
+        ("characters", at_least(1), limits.characters, "in a request's state and questions"),
+        ("nesting", _up_to(limits.nesting), limits.nesting, "levels of JSON in a text"),
+        ("questions", _up_to(limits.questions), limits.questions, "in a request"),
+        ("nodes", at_least(2), limits.nodes, "questions plus options in a request"),
+        ("images", _up_to(limits.images), limits.images, "in a request"),
+    ):
+        add(f"--max-{name}", type=kind, default=default, metavar="N", help=f"{what} (default {default})")
+    work = f"tokens over all questions and rotations (default {CPU_WORK} on a CPU, else {ACCELERATOR_WORK})"
+    add("--max-work", type=at_least(1), metavar="N", help=work)
+
+
+def policy_from(args: argparse.Namespace) -> Policy:
+    limits = Limits(**{part.name: getattr(args, f"max_{part.name}") for part in fields(Limits)})
+    return Policy(args.api_key, args.batch_wait_ms, args.max_queue, args.request_timeout, args.max_body_bytes, limits)

@@ -1,0 +1,94 @@
+import base64
+
+import openai
+import pytest
+
+from serving import schemas
+from tests.render.test_images import image_bytes
+from tests.serving.support import ROUTE, assert_error
+from tests.support import request
+
+DECISIONS = "/v1/decisions"
+PREDICATE = {"type": "predicate", "name": "refund", "instructions": "Does the customer ask for a refund?"}
+TEAMS = {"shipping": "Late or lost parcels", "billing": "Charges and refunds"}
+CHOICE = {
+    "type": "choice",
+    "instructions": "Which team should take this?",
+    "choices": [{"value": name, "description": text} for name, text in TEAMS.items()],
+}
+SCORE = {
+    "type": "score",
+    "name": "mood",
+    "instructions": "How does the customer feel?",
+    "levels": [{"label": "Unhappy", "description": "Complains"}, {"label": "Happy"}],
+}
+STATE = "I was charged twice for one order. Please send my money back."
+
+
+def test_the_official_client(server):
+    with openai.OpenAI(
+        base_url=f"{server['serving']}/v1", api_key="any", max_retries=0, _strict_response_validation=True
+    ) as client:
+        decision = client.decisions.create(model="base", input=STATE, questions=[PREDICATE, CHOICE, SCORE])
+        with pytest.raises(openai.NotFoundError, match="This server has: base"):
+            client.decisions.create(model="another", input=STATE, questions=[PREDICATE])
+    refund, team, mood = decision.answers
+    assert [answer.name for answer in decision.answers] == ["refund", None, "mood"]
+    assert refund.probability > 0.5
+    assert team.choice == "billing"
+    assert mood.score == pytest.approx(mood.probabilities[1].probability)
+    assert [level.label for level in mood.probabilities] == ["Unhappy", "Happy"]
+    assert decision.usage.total_tokens == decision.usage.input_tokens > 0
+    assert decision._request_id
+
+
+def test_it_answers_as_system_one_does(client):
+    messages = [
+        {"role": "user", "content": "One."},
+        {"role": "user", "content": [{"type": "input_text", "text": "Two."}]},
+    ]
+    response = client.post(DECISIONS, json={"input": messages, "questions": [PREDICATE, CHOICE, SCORE]}).json()
+    refund, team, mood = schemas.DecisionResponse.model_validate(response).answers
+    questions = {
+        "a": {"type": "noul", "instructions": PREDICATE["instructions"]},
+        "b": {"type": "choice", "instructions": CHOICE["instructions"], "criteria": TEAMS},
+        "c": {"type": "score", "instructions": SCORE["instructions"], "criteria": ["Unhappy: Complains", "Happy"]},
+    }
+    a, b, c = client.post(ROUTE, json=request("One.\nTwo.", questions)).json()["answers"].values()
+    assert (refund.probability, mood.score, mood.confidence) == (a["noul"], c["score"], c["confidence"])
+    assert ({one.value: one.probability for one in team.probabilities}, team.choice) == (
+        b["probabilities"],
+        b["choice"],
+    )
+
+
+def test_booleans_and_strings_stay_distinct_and_names_may_repeat(client):
+    values = [True, "true", "true (boolean)", False]
+    question = {"type": "choice", "name": "same", "instructions": "", "choices": [{"value": v} for v in values]}
+    answers = client.post(DECISIONS, json={"input": "a", "questions": [question] * 2}).json()["answers"]
+    assert [[entry["value"] for entry in answer["probabilities"]] for answer in answers] == [values] * 2
+
+
+def test_images_reach_a_model_that_reads_them(make_client, published):
+    url = "data:image/png;base64," + base64.b64encode(image_bytes()).decode()
+    client, sizes = make_client(published), []
+    for parts in ([], [{"type": "input_image", "image_url": url}]):
+        body = {"input": [{"role": "user", "content": parts}], "questions": [PREDICATE]}
+        sizes.append(client.post(DECISIONS, json=body).json()["usage"]["input_tokens"])
+    assert sizes[1] > sizes[0]
+    assert_error(make_client().post(DECISIONS, json=body), 422, "bad_image", "input")
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "field"),
+    [
+        ({"questions": {"q": PREDICATE}}, "invalid_request", "questions"),
+        ({"questions": [PREDICATE, {"type": "predicate"}]}, "invalid_request", "questions.1.instructions"),
+        ({"questions": [CHOICE | {"choices": [{"value": 1}]}]}, "invalid_request", "questions.0.choices.0.value"),
+        ({"questions": [CHOICE | {"choices": [{"value": "a"}] * 2}]}, "invalid_request", "questions.0.choices"),
+        ({"input": [{"role": "assistant", "content": "a"}]}, "invalid_request", "input.0.role"),
+        ({"input": "the " * 9000}, "too_long", "input"),
+    ],
+)
+def test_errors_name_this_formats_fields(client, change, code, field):
+    assert_error(client.post(DECISIONS, json={"input": "a", "questions": [PREDICATE]} | change), 422, code, field)
