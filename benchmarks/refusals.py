@@ -32,6 +32,7 @@ def _cases() -> Iterator[tuple[str, bytes]]:
     yield "Two million characters of one word", _body("a" * 2_000_000)
     yield "Two million characters of Chinese", _body("".join(map(chr, range(0x4E00, 0x9C20))) * 100)
     yield "A hundred thousand bad questions", _body(questions={f"q{n}": {"type": "?"} for n in range(100_000)})
+    yield "A hundred thousand unknown options", _body(options=dict.fromkeys(map(str, range(100_000))))
     yield "256 questions of 255 options", _body(questions={f"q{n}": options for n in range(256)})
     yield "A hundred thousand images", _body(images=["data:image/png;base64,AAAA"] * 100_000)
     wordy = {f"q{n}": {"type": "noul", "instructions": f"Is it {n}? " + "word " * 100} for n in range(256)}
@@ -40,7 +41,7 @@ def _cases() -> Iterator[tuple[str, bytes]]:
 
 def main() -> None:
     print("| Request | Refusal | Seconds | Peak MB above the idle server's |\n|---|---|---|---|")
-    with server() as address, ThreadPoolExecutor() as pool:
+    with server("--request-timeout=10") as address, ThreadPoolExecutor() as pool:
         idle = resident_megabytes(address)
         for name, data in _cases():
             packed, stop = zstd.compress(data), threading.Event()

@@ -74,7 +74,7 @@ def _evaluate(output: Path, *flags: str) -> list[Json]:
     example = [ROOT / "examples" / "tickets.csv", "--questions", ROOT / "examples" / "questions.json"]
     command = [BIN / "eval-head", *example, "--text-column=text", "--output", output, *flags]
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
-    return [json.loads(line) for line in (output / "predictions.jsonl").read_text().splitlines()]
+    return [json.loads(line)["response"] for line in (output / "predictions.jsonl").read_text().splitlines()]
 
 
 def _kill_one(answering: Callable[[], int]) -> None:

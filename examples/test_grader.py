@@ -1,4 +1,4 @@
-"""A grader in pytest: it passes answers that agree with a reference, in whatever words. pytest examples/test_grader.py"""
+"""A grader in pytest: it passes answers that agree with a reference. pytest examples/test_grader.py"""
 
 import os
 from collections.abc import Iterator

@@ -12,7 +12,7 @@ from render.images import refuse_images
 from render.known import Known, recognise
 from render.request import Question, Request
 from render.separate import wording
-from render.spelling import spell, unreadable_warning
+from render.spelling import unreadable_warning
 from render.template import Template
 from render.texts import Texts
 from render.tokens import Tokenizer
@@ -41,9 +41,10 @@ class ApartEncoder:
             }
 
     def _constant(self, text: str, key: str) -> Block:
-        ids = self._tokenizer.encode(spell(text, self._template, self._tokenizer).text).ids
+        what = f"A text of the question {key!r}"
+        ids = self._tokenizer.encode(self._texts.spell(text, what, self._room).text).ids
         if len(ids) > self._room:
-            raise too_long(f"A text of the question {key!r}", len(ids), self._room)
+            raise too_long(what, len(ids), self._room)
         return Block(self._framed(ids), constant=True)
 
     def _framed(self, ids: Ids) -> Ids:

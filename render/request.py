@@ -1,6 +1,7 @@
 """The request schema. Every question type reduces to a list of named options."""
 
 import math
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, field_validator
@@ -47,7 +48,7 @@ def _check_names(entries: dict[str, Any]) -> dict[str, Any]:
 
 Text = Annotated[Any, AfterValidator(_check_text), WithJsonSchema({"type": ["string", "object", "array", "null"]})]
 # Checked by `_check_names`, whose message is clearer than a pattern's.
-_NAMED = Field(json_schema_extra={"propertyNames": {"pattern": r"\S"}})
+_NAMED = Field(fail_fast=True, json_schema_extra={"propertyNames": {"pattern": r"\S"}})
 
 
 class _Strict(BaseModel):
@@ -69,7 +70,7 @@ class Choice(_Strict):
 class Noul(_Strict):
     type: Literal["noul"]
     instructions: Text = None
-    criteria: dict[Literal["true", "false"], Text] | None = None
+    criteria: Annotated[dict[Literal["true", "false"], Text], Field(fail_fast=True)] | None = None
 
     @property
     def options(self) -> dict[str, Text]:
@@ -117,12 +118,14 @@ class Request(_Strict):
     ]
     model: str | None = None
     images: Annotated[list[str], Field(fail_fast=True)] | None = None
-    assets: Annotated[dict[str, Asset], AfterValidator(_check_names)] | None = None
+    assets: Annotated[dict[str, Asset], Field(fail_fast=True), AfterValidator(_check_names)] | None = None
     options: Options = Options()
 
     @field_validator("options", mode="before", json_schema_input_type=Options | None)
     @classmethod
     def _null_is_default(cls, value: object) -> object:
+        if isinstance(value, dict):  # Past this many keys one is unknown, and listing every such error is slow.
+            return dict(islice(value.items(), len(Options.model_fields) + 1))
         return {} if value is None else value
 
 
@@ -137,6 +140,8 @@ def parse_request(body: object) -> Request:
     if not isinstance(body, dict):
         raise RequestError("invalid_request", "The request must be a JSON object with state and questions.")
     _refuse_many_values([body.get("state"), body.get("questions")])
+    if isinstance(questions := body.get("questions"), dict) and len(questions) > MAX_QUESTIONS:
+        raise _wrong_count(None, len(questions), ("questions",))  # pydantic would first check every one.
     try:
         return Request.model_validate(body)
     except ValidationError as error:
@@ -144,7 +149,7 @@ def parse_request(body: object) -> Request:
 
 
 def too_many_values(count: int) -> RequestError:
-    message = f"The request holds at least {count} JSON values and the limit is {MAX_VALUES}."
+    message = f"The state and questions hold at least {count} JSON values and the limit is {MAX_VALUES}."
     return RequestError("too_long", message, "state", kind="state_too_long")
 
 
@@ -165,6 +170,12 @@ _COUNTS = {
 }
 
 
+def _wrong_count(tag: str | None, count: int, path: tuple[str, ...]) -> RequestError:
+    code, over, limit, unit = _COUNTS[tag]
+    message = f"{'.'.join(path)} has {count} {unit}; it needs 1 to {limit}."
+    return RequestError(code, message, path, kind=over if count else None)
+
+
 def _explain(error: ValidationError) -> RequestError:
     first = error.errors(include_url=False)[0]
     path = [str(part) for part in first["loc"] if part != "[key]"]
@@ -177,7 +188,5 @@ def _explain(error: ValidationError) -> RequestError:
             "bad_type", f"{field}.type is {given}; it must be one of {', '.join(QUESTION_TYPES)}.", (*path, "type")
         )
     if first["type"] in ("too_short", "too_long"):
-        code, over, limit, unit = _COUNTS[tag]
-        message = f"{field} has {len(first['input'])} {unit}; it needs 1 to {limit}."
-        return RequestError(code, message, tuple(path), kind=over if first["type"] == "too_long" else None)
+        return _wrong_count(tag, len(first["input"]), tuple(path))
     return RequestError("invalid_request", f"{field}: {first['msg'].removeprefix('Value error, ')}.", tuple(path))

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import Counter
 from dataclasses import dataclass
 
+from render.errors import too_long
 from render.template import Template
 from render.tokens import Tokenizer
 
@@ -25,14 +27,17 @@ def unreadable_warning(field: str) -> str:
     )
 
 
-def spell(text: str, template: Template, tokenizer: Tokenizer) -> Spelled:
+def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit: int) -> Spelled:
+    """Each character that is rewritten takes a token at least, so too many of them are refused before any is."""
     text = unicodedata.normalize("NFC", text)
     if template.line_break:
         text = _BARE_LINE_END.sub(lambda _: f"{template.line_break} ", text)
     table = dict(template.spellings)
-    numbered = set()
-    for character in set(text) - table.keys():
-        if tokenizer.lacks(character):
+    numbered, rewritten = set(), 0
+    for character, count in Counter(text).items():
+        if character not in table and tokenizer.lacks(character):
+            if (rewritten := rewritten + count) > limit:
+                raise too_long(what, rewritten, limit, at_least=True)
             stand_in = _stand_in(character, tokenizer)
             table[character] = stand_in or f"u{ord(character):04x}"
             if stand_in is None:

@@ -39,7 +39,7 @@ class Texts:
 
     def spell(self, text: str, what: str, limit: int) -> Spelled:
         self._tokenizer.refuse_huge(text, what, limit)
-        return spell(text, self._template, self._tokenizer)
+        return spell(text, self._template, self._tokenizer, what, limit)
 
     def state(self, value: Text, limit: int) -> StateText:
         spelled = self.spell(prose(value), "The state", limit)

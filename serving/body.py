@@ -21,7 +21,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-_NOT_MARKS = bytes(set(range(256)) - set(b'",[{'))
+_NOT_MARKS = bytes(set(range(256)) - set(b'",[{0123456789'))
+MAX_DIGITS = 2**22  # No model could read more, and long numbers are slow to parse.
 
 
 async def read_bytes(request: Request, limit: int) -> bytes:
@@ -70,6 +71,9 @@ def _parse(data: bytes) -> object:
         # Twice the limit, which counts only the values in texts.
         if (count := max(outside.count(b","), outside.count(b"[") + outside.count(b"{"))) >= 2 * MAX_VALUES:
             raise too_many_values(count)
+        if (digits := len(outside.translate(None, b'",[{'))) > MAX_DIGITS:
+            message = f"The request's numbers have {digits} digits and the limit is {MAX_DIGITS}."
+            raise RequestError("too_long", message, "state", kind="state_too_long")
     return parse_json(data)
 
 

@@ -78,9 +78,10 @@ class T5Backbone(Backbone):
         def attend(index: int, layer: Any, hidden: Tensor) -> Tensor:
             attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
             q, k, v = (
-                project(normed).unflatten(1, (attention.n_heads, -1))
-                for project in (attention.q, attention.k, attention.v)
+                projected.unflatten(1, (attention.n_heads, -1))
+                for projected in (attention.q(normed), attention.k(normed), attention.v(normed))
             )
+            del normed  # On the longest requests, each such tensor is 40 MB.
             keys, values = by_block(blocks, k), by_block(blocks, v)
             for block, window in found.items():
                 keys[block], values[block] = window.layers[index]

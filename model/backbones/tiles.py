@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -14,7 +15,7 @@ WHOLE_TOKENS = 640
 TILE_QUERIES = 256
 # In query-key pairs. A tile's bias takes 48 bytes a pair at 12 heads.
 TILE_PAIRS = 2**20
-KEPT_BIAS_PAIRS = 2**21  # Kept from layer to layer. The rest is built again in each.
+KEPT_BIAS_PAIRS = 2**20  # Kept from layer to layer. The rest is built again in each.
 # Blocks share a tile if the masked pairs cost less than another call, and than reading their common keys again.
 CPU_CALL_PAIRS = 2048
 REREAD_QUERIES = 16
@@ -53,12 +54,35 @@ class TiledAttention:
                 self._kept[tile] = self._near_bias(tile)
 
     def __call__(self, queries: Tensor, keys: Mapping[Block, Tensor], values: Mapping[Block, Tensor]) -> Tensor:
-        """Inputs are [tokens, heads, width]."""
-        mixed = []
-        for tile, own in zip(self._tiles, queries.split(self._heights), strict=True):
-            k, v = (join([part[block] for block in tile.keys]) for part in (keys, values))
-            mixed.append(_attend(own, k, v, self._bias(tile)))
-        return join(mixed).flatten(1)
+        """Inputs are [tokens, heads, width]. Without gradients on a CPU, the output overwrites the queries."""
+
+        def joined(blocks: tuple[Block, ...]) -> list[Tensor]:
+            return [_by_head(join([part[block] for block in blocks]), self._table) for part in (keys, values)]
+
+        joined_far, mixed = lru_cache(1)(joined), []  # The tiles below one state follow each other.
+        lean = queries.is_cpu and not torch.is_grad_enabled()
+        with torch.autocast("cpu", enabled=False):
+            for tile, own in zip(self._tiles, queries.split(self._heights), strict=True):
+                q = _by_head(own, self._table)
+                if lean and (far := self._far.get(tile)):
+                    output = self._in_two(q, joined_far(tile.keys[:far]), joined(tile.keys[far:]), self._near(tile))
+                else:  # T5 does not scale its attention scores.
+                    k, v = joined(tile.keys)
+                    output = functional.scaled_dot_product_attention(q, k, v, self._bias(tile)[None], scale=1.0)
+                if lean:
+                    own.copy_(output[0].transpose(0, 1))
+                else:
+                    mixed.append(output[0].transpose(0, 1).to(queries.dtype))
+        return (queries if lean else join(mixed)).flatten(1)
+
+    def _in_two(self, q: Tensor, far: Sequence[Tensor], near: Sequence[Tensor], bias: Tensor) -> Tensor:
+        """Far keys share one bias, so they need no tensor of it. The two softmaxes are joined by their sums."""
+        attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        from_far, far_log_sum = attend(q, *far, scale=1.0)
+        from_near, near_log_sum = attend(q, *near, attn_mask=bias[None], scale=1.0)
+        share = torch.sigmoid(far_log_sum + self._table[:, :1] - near_log_sum)
+        output: Tensor = from_near.lerp_(from_far, share[..., None])
+        return output
 
     def _columns(self, distance: Tensor) -> Tensor:
         return distance.clamp(-self._reach, self._reach) + self._reach
@@ -74,10 +98,13 @@ class TiledAttention:
     def _bias(self, tile: _Tile) -> Tensor:
         if tile.is_whole:
             return self._square[:, : tile.height, : tile.height]
-        near = self._kept[tile] if tile in self._kept else self._near_bias(tile)
+        near = self._near(tile)
         if far := token_count(tile.keys[: self._far[tile]]):
             return torch.cat([self._table[:, :1, None].expand(-1, tile.height, far), near], dim=2)
         return near
+
+    def _near(self, tile: _Tile) -> Tensor:
+        return self._kept[tile] if tile in self._kept else self._near_bias(tile)
 
     def _near_bias(self, tile: _Tile) -> Tensor:
         keys = tile.keys[self._far[tile] :]
@@ -96,12 +123,8 @@ def join(parts: Sequence[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(list(parts))
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
-    """T5 does not scale its attention scores."""
-    q, k, v = (part.to(bias.dtype).transpose(0, 1)[None] for part in (queries, keys, values))
-    with torch.autocast("cpu", enabled=False):
-        mixed = functional.scaled_dot_product_attention(q, k, v, bias[None], scale=1.0)
-    return mixed[0].transpose(0, 1).to(queries.dtype)
+def _by_head(tokens: Tensor, like: Tensor) -> Tensor:
+    return tokens.to(like.dtype).transpose(0, 1)[None]
 
 
 def _cut(blocks: Sequence[Block], call_pairs: int) -> Iterator[_Tile]:

@@ -1,6 +1,7 @@
 import pytest
+import torch
 
-from model.runtime import cpu_quota
+from model.runtime import cpu_quota, has_fast_bfloat16
 
 
 @pytest.mark.parametrize(
@@ -19,3 +20,17 @@ def test_the_containers_quota(files, cores, tmp_path):
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     assert cpu_quota(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("cpu", "fast"),
+    [
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": True}, True),
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": False}, False),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True}, False),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": True}, True),
+    ],
+)
+def test_where_bfloat16_pays(cpu, fast, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    assert has_fast_bfloat16(torch.device("cpu")) == fast

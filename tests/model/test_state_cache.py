@@ -54,6 +54,16 @@ def test_of_a_state_larger_than_the_cache_the_start_is_kept(scorer, tiny_folder)
     assert_same(kept.score(request(LONG)), scorer.score(request(LONG)))
 
 
+@pytest.mark.parametrize("other", [LONG, LONG[::-1]])
+def test_a_request_in_anothers_pause_keeps_both_answers_and_the_bound(scorer, tiny_folder, other):
+    kept, inner = caching(tiny_folder, tokens=100), []
+    plan = kept.plan(request(LONG))
+    outer = kept.respond(plan, kept.run([plan], pause=lambda: inner.append(kept.score(request(other)))))
+    assert_same(outer, scorer.score(request(LONG)))
+    assert_same(inner[-1], scorer.score(request(other)))
+    assert 50 < hits(kept, LONG) <= 100
+
+
 def test_a_state_that_saw_its_question_is_not_kept(t5_snapshot, tmp_path):
     template = SMALL_TEMPLATE.model_copy(update={"layout": "paired", "max_paired_tokens": 48, "options_apart": True})
     kept = caching(write_model(tmp_path / "m", t5_snapshot, template=template))

@@ -101,7 +101,7 @@ def test_the_state_limit_is_exact():
 @pytest.mark.parametrize(
     ("body", "limits", "message"),
     [
-        (request("the " * 2_000_000), {}, "at least 25000[01] tokens and the limit is 8192"),
+        (request("the " * 2_000_000), {}, "at least 6250[01] tokens and the limit is 8192"),
         (
             request("a", {"q": {"type": "noul", "instructions": "the " * 40_000}}),
             {},

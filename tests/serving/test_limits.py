@@ -70,7 +70,7 @@ def test_the_size_limit_holds_before_and_after_decoding(make_client):
         assert_error(client.post(ROUTE, content=content, headers=headers), 413, "body_too_large")
 
 
-@pytest.mark.parametrize("value", [b"[]", b"0", b'""', b'{"a":"\\""}'])
+@pytest.mark.parametrize("value", [b"[]", b"0", b'""', b'{"a":"\\""}', pytest.param(b"9" * 4000, id="digits")])
 def test_millions_of_values_are_refused_without_being_built(client, value):
     data = b'{"state": [%s0]}' % ((value + b",") * (30_000_000 // (len(value) + 1)))
     tracemalloc.start()

@@ -139,7 +139,9 @@ def test_a_question_is_added_and_scored_by_keyboard(visit, server):
             break
     keyboard.press("Enter")
     keyboard.press("Control+a")
-    keyboard.type("kind\tc\t\tWhat is it about?\tmoney\t\t\tweather")
+    for typed in ("kind", "c", "", "What is it about?", "money", "", "", "weather"):
+        keyboard.type(typed)
+        keyboard.press("Tab")
     keyboard.press("Control+Enter")
     assert texts(settled(page), ".answer h3") == ["team", "refund", "kind"]
     assert texts(page, ".answer:last-child .label") == ["money", "weather"]

@@ -21,7 +21,7 @@ from tests.support import CHECKPOINT, ROOT
 from training import features, fitting, run, stages
 from training.data import read_data
 from training.examples import make_example
-from training.lora import fuse_updates
+from training.lora import fuse_updates, rate_groups
 from training.recipe import Holdout, read_recipe
 from training.sampling import split
 from training.workspace import workspace
@@ -238,3 +238,13 @@ def test_gold_follows_the_shuffled_options(data, scorer):
         == 1
     )
     assert {example.targets[0] for example in examples} == {(0, 1), (1, 0)}
+
+
+@pytest.mark.parametrize(("weight_size", "factors"), [(None, [1, 1, 1, 1]), (0.5, [1, 0.2, 1, 6])])
+def test_an_adapters_rate_can_follow_the_size_of_its_matrix(config, weight_size, factors):
+    layers = torch.nn.ModuleDict({name: torch.nn.Linear(4, 4) for name in ("small", "big")})
+    for layer, size in zip(layers.values(), (0.1, -3), strict=True):
+        torch.nn.init.constant_(layer.weight, size)
+    stage = read_recipe(config).lora.model_copy(update={"weight_size": weight_size})
+    groups = rate_groups(inject_adapter_in_model(LoraConfig(target_modules=list(layers)), layers), stage)
+    assert [rate / stage.rate for _, rate in groups] == pytest.approx(factors)
