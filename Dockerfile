@@ -1,8 +1,8 @@
-# A CPU image. See docs/deployment.md.
+# See docs/deployment.md.
 FROM python:3.11-slim
 
-# PyPI's torch for Linux carries several gigabytes of CUDA. For a GPU, build with --build-arg TORCH_INDEX=
-ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+# The default torch for Linux carries several gigabytes of CUDA. The URL of PyTorch's index of CPU builds avoids them.
+ARG TORCH_INDEX=
 ENV PATH=/opt/schema-head/bin:$PATH HF_HOME=/data
 
 COPY constraints.txt /src/

@@ -19,7 +19,6 @@ from scoring.loading import load
 from scoring.settings import Settings
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_COLOUR = {"colour": workloads.choice("Which colour was it?", workloads.COLOURS)}
 
 
 def _against_plain(scorer: HeadScorer, body: Json, *others: Callable[[], object]) -> list[float]:
@@ -35,21 +34,24 @@ def rotations(_: HeadScorer) -> Iterator[Row]:
         scorer, _info = load_scorer(
             SMOL, workloads.write_random_head(sizes, 576, ["final", 22], Path(folder)), device="cpu"
         )
-    body = {"state": workloads.state(scorer, 1000), "questions": _COLOUR, "options": {"permutations": 8}}
+    body = {"state": workloads.state(scorer, 1000), "questions": workloads.COLOUR, "options": {"permutations": 8}}
     work = "`schema-v1` on SmolLM2-135M: a 1,000-token state, 8 options, K = 8"
     yield faster(work, "The plain path", *_against_plain(scorer, body))
 
 
 def questions(base: HeadScorer) -> Iterator[Row]:
     body = {"state": workloads.state(base, 400), "questions": workloads.opinions(8), "options": {"permutations": 4}}
-    ours, every, single = _against_plain(base, body, partial(base.score, body | {"questions": workloads.opinions(1)}))
-    rows = len(base.plan(body).encoded.prompts)
-    yield faster("A 400-token state, 8 questions of 30 tokens, K = 4", f"The plain path, {rows} rows", ours, every)
+    rows = [prompt for rotation in base.plan(body).encoded.rotations for prompt in rotation]
+    all_rows = partial(base.models[0].network.logits, rows, plain=True)
+    one_question = partial(base.score, body | {"questions": workloads.opinions(1)})
+    ours, distinct, every, single = _against_plain(base, body, all_rows, one_question)
+    yield faster("A 400-token state, 8 questions of 30 tokens, K = 4", f"The plain path, {len(rows)} rows", ours, every)
+    yield faster("The same", f"Only its {len(set(rows))} distinct rows", ours, distinct)
     yield Row("The same", duration(ours), f"1 question: {duration(single)}", f"{ours / single:.2f}x the time")
 
 
 def length(base: HeadScorer) -> Iterator[Row]:
-    short, long = ({"state": workloads.state(base, tokens), "questions": _COLOUR} for tokens in (800, 8000))
+    short, long = ({"state": workloads.state(base, tokens), "questions": workloads.COLOUR} for tokens in (800, 8000))
     check_equal(base.score(short), workloads.plain(base, short))
     few, many = medians([partial(base.score, short), partial(base.score, long)], 3)
     yield Row("An 8,000-token state", duration(many), f"800 tokens: {duration(few)}", f"{many / few:.1f}x the time")
@@ -58,7 +60,7 @@ def length(base: HeadScorer) -> Iterator[Row]:
 def cache(base: HeadScorer) -> Iterator[Row]:
     caching, text = load(Settings(device="cpu", cache_tokens=4096)), workloads.state(base, 2000)
     caching.score({"state": text, "questions": workloads.NOUL})
-    calls = [partial(scorer.score, {"state": text, "questions": _COLOUR}) for scorer in (caching, base)]
+    calls = [partial(scorer.score, {"state": text, "questions": workloads.COLOUR}) for scorer in (caching, base)]
     check_equal(*(call() for call in calls))
     yield faster("A new question on a cached 2,000-token state", "No cache", *medians(calls, 3))
 

@@ -38,8 +38,7 @@ def load(size: str) -> HeadScorer:
 
 
 def rows(size: str, scorer: HeadScorer) -> Iterator[Row]:
-    colour = {"colour": workloads.choice("Which colour was it?", workloads.COLOURS)}
-    short, long = (workloads.sized(scorer, tokens, colour) for tokens in (280, 1100))
+    short, long = (workloads.sized(scorer, tokens, workloads.COLOUR) for tokens in (280, 1100))
     bodies: dict[str, Json] = {
         "280 tokens": short,
         "280 tokens, K = 8": short | {"options": {"permutations": 8}},
@@ -50,7 +49,7 @@ def rows(size: str, scorer: HeadScorer) -> Iterator[Row]:
         gap = largest_gap(*(call() for call in calls))
         yield faster(f"{size}, {name} (answers within {gap:.3f})", "the plain path", *medians(calls, 15))
 
-    bulk = workloads.mixed(scorer, BULK_REQUESTS, 200, 1000, colour)
+    bulk = workloads.mixed(scorer, BULK_REQUESTS, 200, 1000, workloads.COLOUR)
     tokens = sum(response["usage"]["input_tokens"] for response in scorer.score_many(bulk))
     square = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
     products = 200

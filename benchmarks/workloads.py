@@ -13,7 +13,6 @@ from render import schema_v1
 from scoring import HeadScorer
 
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
-COLOURS = ("red", "green", "blue", "yellow", "black", "white", "brown", "grey")
 NOUL = {"q": {"type": "noul", "instructions": "Did the team reply?"}}
 
 _SENTENCE = "The customer wrote again about the order, and the team replied on the same day."
@@ -21,6 +20,11 @@ _SENTENCE = "The customer wrote again about the order, and the team replied on t
 
 def choice(instructions: str, names: tuple[str, ...]) -> Json:
     return {"type": "choice", "instructions": instructions, "criteria": dict.fromkeys(names)}
+
+
+COLOUR = {
+    "colour": choice("Which colour was it?", ("red", "green", "blue", "yellow", "black", "white", "brown", "grey"))
+}
 
 
 def opinions(count: int) -> Json:
