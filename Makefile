@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 # Flags go in ARGS: make serve ARGS='--port 8000'
@@ -24,5 +24,5 @@ test: lint
 	$(BIN)/pytest
 
 test-full: install
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[full,ray]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[full,ray]'
 	$(BIN)/pytest -m full

@@ -13,7 +13,7 @@ from render import schema_v1
 from scoring import HeadScorer
 
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
-NOUL = {"q": {"type": "noul", "instructions": "Did the team reply?"}}
+NOUL: Json = {"q": {"type": "noul", "instructions": "Did the team reply?"}}
 
 _SENTENCE = "The customer wrote again about the order, and the team replied on the same day."
 

@@ -45,7 +45,7 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Without AMX, Intel's bfloat16 instructions are slower than float32, and emulating them is slower still."""
     if device.type == "cpu":
-        cpu = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases lack it.
+        cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # Older releases lack it.
         return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))
     return device.type == "cuda" and torch.cuda.is_bf16_supported()
 

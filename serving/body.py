@@ -21,6 +21,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+__all__ = ["decode_body", "read_bytes", "zstd"]
+
 _NOT_MARKS = bytes(set(range(256)) - set(b'",[{0123456789'))
 MAX_DIGITS = 2**22  # No model could read more, and long numbers are slow to parse.
 
