@@ -31,7 +31,13 @@ BIN = Path(sys.executable).parent
 TEMPLATE = read_recipe(ROOT / "configs" / "base.toml").template
 # Small windows and groups, so that short test inputs need several of each.
 SMALL_TEMPLATE = TEMPLATE.model_copy(
-    update={"layout": "branched", "window_tokens": 48, "group_options": 4, "options_apart": False}
+    update={
+        "layout": "branched",
+        "max_paired_tokens": None,
+        "window_tokens": 48,
+        "group_options": 4,
+        "options_apart": False,
+    }
 )
 HEAD = HeadSizes(d=16, heads=2, ffn=24, ord_hidden=8, route_blocks=1, interact_blocks=1)
 

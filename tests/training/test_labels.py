@@ -94,7 +94,7 @@ def test_columns_become_questions_that_the_model_answers(model, questions, fixed
 def test_a_request_computes_only_its_state(questions, fixed, monkeypatch):
     backbone, read = fixed.models[0].network.backbone, []
     prefill = backbone.prefill
-    monkeypatch.setattr(backbone, "prefill", lambda blocks, taps: read.extend(blocks) or prefill(blocks, taps))
+    monkeypatch.setattr(backbone, "prefill", lambda blocks, taps, _: read.extend(blocks) or prefill(blocks, taps))
     response = fixed.score({"state": "parcel", "questions": questions, "options": {"permutations": 3}})
     assert [len(block.ids) for block in read] == [response["usage"]["input_tokens"]]
 
