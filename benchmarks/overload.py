@@ -16,6 +16,7 @@ from functools import partial
 from benchmarks import workloads
 from benchmarks.servers import ROUTE, call, poll, resident_megabytes, server
 from benchmarks.timing import check_equal
+from model.runtime import tune_process
 from scoring import load_scorer
 
 LOAD, BODIES, PERIODS = 5, 24, 5
@@ -72,6 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overload", description=__doc__)
     parser.add_argument("--seconds", type=float, default=300)
     seconds = parser.parse_args().seconds
+    tune_process()
     bodies = workloads.mixed(load_scorer(device="cpu")[0], BODIES, 30, 1000, workloads.NOUL)
     with server() as address:
         _run(address, [json.dumps(body).encode() for body in bodies], seconds)

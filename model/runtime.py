@@ -73,6 +73,12 @@ def tune_process(*, training: bool = False) -> None:
         torch.set_num_threads(min(torch.get_num_threads(), cpu_quota(Path("/sys/fs/cgroup")) or sys.maxsize))
 
 
+def trim_heap() -> None:
+    """Give back the gaps that freed tensors left, or resident memory creeps up from batch to batch."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def cpu_quota(cgroup: Path) -> int | None:
     """The whole cores that the container may use. torch counts the host's, and too many threads stall each other."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Versions 2 and 1.

@@ -9,7 +9,7 @@ from render.prose import prose
 from render.request import Text
 from render.spelling import Spelled, spell
 from render.template import Template
-from render.tokens import Tokenizer, Tokens
+from render.tokens import PROBE_CHARACTERS, Tokenizer, Tokens
 
 _SENTENCE_ENDS = (".", "!", "?", ";")
 
@@ -38,7 +38,9 @@ class Texts:
         self.closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
 
     def spell(self, text: str, what: str, limit: int) -> Spelled:
-        self._tokenizer.refuse_huge(text, what, limit)
+        if len(text) > PROBE_CHARACTERS:
+            start = spell(text[: PROBE_CHARACTERS + 1], self._template, self._tokenizer, what, limit)
+            self._tokenizer.refuse_huge(start.text.ljust(PROBE_CHARACTERS + 1), what, limit)
         return spell(text, self._template, self._tokenizer, what, limit)
 
     def state(self, value: Text, limit: int) -> StateText:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from model.network import Logits
-from model.runtime import free_memory
+from model.runtime import free_memory, trim_heap
 from render.blocks import Block, distinct_blocks, token_count
 from scoring.scorer import HeadScorer, Plan
 from scoring.served import ServedModel
@@ -16,6 +16,7 @@ from serving.metrics import Metrics
 ATTENDED_TOKENS = 4096
 NODE_EFFORT, REQUEST_EFFORT = 0.05, 16
 TRIAL_WORDS = 128
+TRIM_AFTER_MS = 500  # Beside a batch this long, faulting the pages in again costs little.
 HALF_LIFE_SECONDS = 10.0  # Of a model's own running time, after which a measurement counts half.
 
 
@@ -69,6 +70,8 @@ class ModelRunner:
         # A mask multiplies by zero, so one request's overflow can spoil its batch-mates' numbers.
         if len(plans) > 1 and not all(np.isfinite(row).all() for rows in logits.by_prompt.values() for row in rows):
             raise FloatingPointError("A logit is not finite.")
+        if logits.prefill_ms > TRIM_AFTER_MS:
+            trim_heap()
         self._learn(plans, logits)
         self._metrics.batch(plans[0].model.name, len(plans))
         return logits
