@@ -24,8 +24,8 @@ class Row:
         return f"| {self.work} | {self.ours} | {self.against} | {self.result} |"
 
 
-def samples(calls: Sequence[Callable[[], object]], rounds: int) -> list[list[float]]:
-    """For each call, its seconds in every round. The caller warms them up."""
+def medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+    """For each call, the median of its seconds. The caller warms them up."""
     seconds: list[list[float]] = [[] for _ in calls]
     for _ in range(rounds):
         for own, call in zip(seconds, calls, strict=True):
@@ -33,11 +33,7 @@ def samples(calls: Sequence[Callable[[], object]], rounds: int) -> list[list[flo
             started = time.perf_counter()
             call()
             own.append(time.perf_counter() - started)
-    return seconds
-
-
-def medians(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    return [statistics.median(own) for own in samples(calls, rounds)]
+    return [statistics.median(own) for own in seconds]
 
 
 def duration(seconds: float) -> str:

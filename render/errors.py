@@ -37,10 +37,14 @@ class SetupError(ValueError):
     """A file, folder or setting that cannot be used. The message is one line that names it."""
 
 
+def too_large(message: str) -> RequestError:
+    return RequestError("too_long", message, "state", kind="state_too_long")
+
+
 def too_long(what: str, count: int, limit: int, *, at_least: bool = False) -> RequestError:
     amount = f"at least {count}" if at_least else str(count)
     message = f"{what} has {amount} tokens and the limit is {limit}. Input is never cut: shorten or split it."
-    return RequestError("too_long", message, "state", kind="state_too_long")
+    return too_large(message)
 
 
 def check_work(tokens: int, limit: int | None) -> None:
@@ -49,7 +53,7 @@ def check_work(tokens: int, limit: int | None) -> None:
             f"Over its questions and rotations the request has at least {tokens} tokens, and this server's limit is "
             f"{limit}. Ask fewer questions at once, or for fewer permutations."
         )
-        raise RequestError("too_long", message, "state", kind="state_too_long")
+        raise too_large(message)
 
 
 def overloaded(cause: str, seconds: float) -> RequestError:

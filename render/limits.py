@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from render.errors import RequestError
+from render.errors import RequestError, too_large
 from render.images import MAX_IMAGES
 from render.request import MAX_NESTING, MAX_QUESTIONS, Request, Text
 
@@ -32,7 +32,7 @@ class Limits:
             characters += self._characters(texts, ("questions", key))
         if characters > self.characters:
             message = self._over(characters, "characters of text", self.characters)
-            raise RequestError("too_long", message, "state", kind="state_too_long")
+            raise too_large(message)
 
     def _characters(self, level: list[Text], field: tuple[str, ...]) -> int:
         """Walks the values a level at a time, and so finds their depth too."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, field_validator
 
-from render.errors import RequestError
+from render.errors import RequestError, too_large
 
 MAX_QUESTIONS = 256
 MAX_OPTIONS = 255
@@ -150,7 +150,7 @@ def parse_request(body: object) -> Request:
 
 def too_many_values(count: int) -> RequestError:
     message = f"The state and questions hold at least {count} JSON values and the limit is {MAX_VALUES}."
-    return RequestError("too_long", message, "state", kind="state_too_long")
+    return too_large(message)
 
 
 def _refuse_many_values(waiting: list[object]) -> None:

@@ -39,8 +39,8 @@ class Texts:
 
     def spell(self, text: str, what: str, limit: int) -> Spelled:
         if len(text) > PROBE_CHARACTERS:
-            start = spell(text[: PROBE_CHARACTERS + 1], self._template, self._tokenizer, what, limit)
-            self._tokenizer.refuse_huge(start.text.ljust(PROBE_CHARACTERS + 1), what, limit)
+            start = spell(text[:PROBE_CHARACTERS], self._template, self._tokenizer, what, limit)
+            self._tokenizer.refuse_by_start(start.text, what, limit)
         return spell(text, self._template, self._tokenizer, what, limit)
 
     def state(self, value: Text, limit: int) -> StateText:

@@ -90,5 +90,9 @@ class Tokenizer:
 
     def refuse_huge(self, text: str, what: str, limit: int) -> None:
         """Refuse text that is far past the limit without tokenizing all of it."""
-        if len(text) > PROBE_CHARACTERS and (count := len(self.encode(text[:PROBE_CHARACTERS]).ids)) > limit:
+        if len(text) > PROBE_CHARACTERS:
+            self.refuse_by_start(text, what, limit)
+
+    def refuse_by_start(self, text: str, what: str, limit: int) -> None:
+        if (count := len(self.encode(text[:PROBE_CHARACTERS]).ids)) > limit:
             raise too_long(what, count, limit, at_least=True)

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from render.errors import RequestError
+from render.errors import RequestError, too_large
 from render.images import MAX_IMAGES
 from render.request import MAX_VALUES, too_many_values
 from render.strict_json import parse_json
@@ -75,7 +75,7 @@ def _parse(data: bytes) -> object:
             raise too_many_values(count)
         if (digits := len(outside.translate(None, b'",[{'))) > MAX_DIGITS:
             message = f"The request's numbers have {digits} digits and the limit is {MAX_DIGITS}."
-            raise RequestError("too_long", message, "state", kind="state_too_long")
+            raise too_large(message)
     return parse_json(data)
 
 
