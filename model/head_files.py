@@ -59,7 +59,7 @@ def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
 def save_head(head: SchemaHead, template: str, folder: Path, *, preview: bool = False) -> None:
     folder.mkdir()
     config: dict[str, object] = {
-        "head": head.sizes.model_dump() | {"template": template},
+        "head": head.sizes.model_dump(include=set(HeadSizes.model_fields)) | {"template": template},
         "taps": head.taps,
         "preview": preview,
     }

@@ -29,6 +29,7 @@ def test_it_learns_and_still_reads_other_questions(kind, tiny_folder, tmp_path, 
     scorer, _ = load_scorer(model=output)
     assert [scorer.score(record(n))["answers"]["which"]["choice"] for n in (100, 101)] == ["aaa", "ooo"]
     assert scorer.score(request())["answers"].keys() == {"team", "urgent", "mood"}
+    assert "taps" not in json.loads((output / "head" / "schema_head_config.json").read_text())["head"]
 
 
 @pytest.mark.parametrize("kind", ["folder", "published"])
