@@ -1,9 +1,12 @@
 """Linear layers whose weights lie in the order that oneDNN reads them, for inference on x86 processors."""
 
 import platform
+from collections import Counter
 
 import torch
 from torch import Tensor, nn
+
+from model.runtime import discard
 
 SMALLEST_WEIGHT = 2**17  # Below this many elements, the call costs more than it saves.
 TYPICAL_ROWS = 256
@@ -33,7 +36,7 @@ class PackedLinear(nn.Module):
 
 
 def pack_linears(module: nn.Module) -> None:
-    """For good: packed layers cannot be trained, saved or moved."""
+    """For good: packed layers cannot be trained, saved or moved, and the layers that they replace are spoiled."""
     if not torch.backends.mkldnn.is_available() or platform.machine() not in ("x86_64", "AMD64"):
         return
     types = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
@@ -43,8 +46,13 @@ def pack_linears(module: nn.Module) -> None:
         if type(layer) is nn.Linear and "lora_" not in name
         if layer.weight.is_cpu and layer.weight.dtype in types and layer.weight.numel() >= SMALLEST_WEIGHT
     ]
+    uses = Counter(weight.data_ptr() for _, weight in module.named_parameters(remove_duplicate=False))
+    tied = {address for address, count in uses.items() if count > 1}
     for name in names:
-        module.set_submodule(name, PackedLinear(module.get_submodule(name)))
+        layer = module.get_submodule(name)
+        module.set_submodule(name, PackedLinear(layer))
+        if (weight := layer.get_parameter("weight")).data_ptr() not in tied:
+            discard(weight)
     if names:  # The other weights would keep the whole snapshot mapped, and so in memory beside its packed copy.
         for parameter in module.parameters():
             parameter.data = parameter.data.clone()

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import mmap
 import os
 import platform
 import sys
@@ -77,6 +78,14 @@ def trim_heap() -> None:
     """Give back the gaps that freed tensors left, or resident memory creeps up from batch to batch."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def discard(tensor: torch.Tensor) -> None:
+    """Give back the pages of a tensor that is never read again. A snapshot's would stay until its last tensor goes."""
+    if sys.platform == "linux" and tensor.is_contiguous():
+        start = tensor.data_ptr() + -tensor.data_ptr() % mmap.PAGESIZE
+        size = max(0, tensor.data_ptr() + tensor.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
 def cpu_quota(cgroup: Path) -> int | None:

@@ -1,6 +1,8 @@
 import platform
 
 import pytest
+import torch
+from torch import nn
 
 from model import packing
 from scoring import load_scorer
@@ -22,3 +24,13 @@ def test_packed_weights_give_the_stock_answers(kind, merge, tiny_folder, monkeyp
         assert any(isinstance(layer, packing.PackedLinear) for layer in layers) == expected
     for pair in zip(packed.score_many(BODIES), stock.score_many(BODIES), strict=True):
         assert_same(*pair)
+
+
+def test_a_weight_that_two_layers_share_survives_packing():
+    model = nn.Sequential(nn.Linear(512, 512), nn.Linear(512, 512), nn.Embedding(512, 512)).requires_grad_(False)
+    model[2].weight = model[1].weight = model[0].weight
+    x, table = torch.randn(3, 512), model[2].weight.clone()
+    expected = model[:2](x)
+    packing.pack_linears(model)
+    torch.testing.assert_close(model[:2](x), expected)
+    assert torch.equal(model[2].weight, table)

@@ -1,7 +1,10 @@
+import mmap
+import sys
+
 import pytest
 import torch
 
-from model.runtime import cpu_quota, has_fast_bfloat16
+from model.runtime import cpu_quota, discard, has_fast_bfloat16
 
 
 @pytest.mark.parametrize(
@@ -34,3 +37,13 @@ def test_the_containers_quota(files, cores, tmp_path):
 def test_where_bfloat16_pays(cpu, fast, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
     assert has_fast_bfloat16(torch.device("cpu")) == fast
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="pages are given back on Linux only")
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_discarding_a_tensor_spares_its_neighbours(size):
+    before, middle, after = torch.ones(5001 + size + 5001).split([5001, size, 5001])
+    discard(middle)
+    assert before.all()
+    assert after.all()
+    assert middle.sum() <= min(size, mmap.PAGESIZE // 2)  # Only its two partial pages are left.
