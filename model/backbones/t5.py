@@ -150,10 +150,9 @@ class T5Backbone(Backbone):
 
 def _norm(layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
     """The stock norm, in fewer passes over memory and in the type of the products that follow."""
-    squares = torch.linalg.vector_norm(hidden, dim=1, keepdim=True, dtype=torch.float32).square()
-    return torch.mul(
-        (hidden * (squares / hidden.shape[1] + layer.variance_epsilon).rsqrt()).to(dtype), layer.weight.to(dtype)
-    )
+    length = torch.linalg.vector_norm(hidden, dim=1, keepdim=True, dtype=torch.float32)
+    scale = torch.full_like(length, layer.variance_epsilon).addcmul_(length, length, value=1 / hidden.shape[1]).rsqrt_()
+    return (hidden * scale).to(dtype).mul_(layer.weight.to(dtype))
 
 
 def _add(layer: Any, x: Tensor, residual: Tensor) -> Tensor:

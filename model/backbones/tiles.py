@@ -19,6 +19,8 @@ KEPT_BIAS_PAIRS = 2**20  # Kept from layer to layer. The rest is built again in 
 # Blocks share a tile if the masked pairs cost less than another call, and than reading their common keys again.
 CPU_CALL_PAIRS = 2048
 REREAD_QUERIES = 16
+# With fewer queries, torch's CPU kernel works in strips too thin for its products.
+FLASH_QUERIES = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ class TiledAttention:
         if by_distance.is_cpu:  # There, each new shape of a bfloat16 product compiles a kernel, and tiles vary.
             by_distance = by_distance.float()
         self._table = functional.pad(by_distance, (0, 1), value=-torch.inf)  # The last column masks.
-        self._tiles = list(_cut(blocks, CPU_CALL_PAIRS if by_distance.is_cpu else TILE_PAIRS))
+        self._tiles = list(_cut(blocks, on_cpu=by_distance.is_cpu))
         self._heights = [tile.height for tile in self._tiles]
         longest = max((tile.height for tile in self._tiles if tile.is_whole), default=1)
         line = self._table[:, self._columns(torch.arange(1 - longest, longest))]
@@ -56,8 +58,9 @@ class TiledAttention:
     def __call__(self, queries: Tensor, keys: Mapping[Block, Tensor], values: Mapping[Block, Tensor]) -> Tensor:
         """Inputs are [tokens, heads, width]. Without gradients on a CPU, the output overwrites the queries."""
 
-        def joined(blocks: tuple[Block, ...]) -> list[Tensor]:
-            return [_by_head(join([part[block] for block in blocks]), self._table) for part in (keys, values)]
+        def joined(blocks: tuple[Block, ...]) -> tuple[Tensor, Tensor]:
+            k, v = (_by_head(join([part[block] for block in blocks]), self._table) for part in (keys, values))
+            return k, v
 
         joined_far, mixed = lru_cache(1)(joined), []  # The tiles below one state follow each other.
         lean = queries.is_cpu and not torch.is_grad_enabled()
@@ -66,9 +69,9 @@ class TiledAttention:
                 q = _by_head(own, self._table)
                 if lean and (far := self._far.get(tile)):
                     output = self._in_two(q, joined_far(tile.keys[:far]), joined(tile.keys[far:]), self._near(tile))
-                else:  # T5 does not scale its attention scores.
-                    k, v = joined(tile.keys)
-                    output = functional.scaled_dot_product_attention(q, k, v, self._bias(tile)[None], scale=1.0)
+                else:
+                    attend = _by_products if lean and tile.height < FLASH_QUERIES else _fused
+                    output = attend(q, *joined(tile.keys), self._bias(tile))
                 if lean:
                     own.copy_(output[0].transpose(0, 1))
                 else:
@@ -127,7 +130,20 @@ def _by_head(tokens: Tensor, like: Tensor) -> Tensor:
     return tokens.to(like.dtype).transpose(0, 1)[None]
 
 
-def _cut(blocks: Sequence[Block], call_pairs: int) -> Iterator[_Tile]:
+def _fused(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(q, k, v, bias[None], scale=1.0)  # T5 does not scale its scores.
+
+
+def _by_products(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
+    return torch.bmm(torch.baddbmm(bias, q[0], k[0].mT).softmax(2), v[0])[None]
+
+
+def _cut(blocks: Sequence[Block], *, on_cpu: bool) -> Iterator[_Tile]:
+    """On a CPU, only blocks with a key in common share a tile.
+
+    A request's sums then run in one order whatever its batch-mates are, and bfloat16 rounds them alike.
+    """
+    call_pairs = CPU_CALL_PAIRS if on_cpu else TILE_PAIRS
     runs: list[tuple[Block, range]] = []
     keys: dict[Block, None] = {}
     height = width = 0
@@ -139,7 +155,8 @@ def _cut(blocks: Sequence[Block], call_pairs: int) -> Iterator[_Tile]:
         for start in range(0, length, step):
             run, added = range(start, min(start + step, length)), token_count([key for key in seen if key not in keys])
             masked = height * added + len(run) * (width + added - own)
-            if runs and (height + len(run) > most or masked > call_pairs + REREAD_QUERIES * (own - added)):
+            wasteful = masked > call_pairs + REREAD_QUERIES * (own - added)
+            if runs and (height + len(run) > most or wasteful or (on_cpu and added == own)):
                 yield _Tile(tuple(runs), tuple(keys))
                 runs, keys, height, width, added = [], {}, 0, 0, own
             runs.append((block, run))

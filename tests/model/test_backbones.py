@@ -10,6 +10,7 @@ from model import packing
 from model.backbones import causal
 from model.backbones.base import Sharing
 from model.backbones.loading import load_backbone
+from model.backbones.tiles import TiledAttention
 from model.head_files import save_head
 from render.blocks import Block, distinct_blocks
 from render.errors import SetupError
@@ -138,6 +139,21 @@ def test_children_beyond_one_row_take_further_passes(snapshots, monkeypatch):
     monkeypatch.setattr(causal, "ROW_TOKENS", 1)
     for response, body in zip(scorer.score_many(BODIES), BODIES, strict=True):
         assert_same(response, score_plain(scorer, body))
+
+
+@torch.inference_mode()
+def test_t5_attention_is_the_same_to_the_bit_beside_other_requests():
+    """Or bfloat16 would round a request's sums differently from batch to batch."""
+    torch.manual_seed(0)
+    question = Block((0,) * 5)
+    own = [question, Block((0,) * 3, question.stop, (question,))]
+    blocks, bias = [Block((0,) * 7), *own, Block((0,) * 9)], torch.randn(4, 65)
+    queries, keys, values = ({block: torch.randn(len(block.ids), 4, 16) for block in blocks} for _ in range(3))
+    alone, together = (
+        TiledAttention(batch, bias)(torch.cat([queries[block] for block in batch]), keys, values)
+        for batch in (own, blocks)
+    )
+    assert torch.equal(alone, together[7:-9])
 
 
 def test_t5_in_bfloat16_stays_near_float32(snapshots):
