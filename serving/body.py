@@ -21,9 +21,10 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["decode_body", "read_bytes", "zstd"]
+__all__ = ["decode_body", "is_short_json", "read_bytes", "zstd"]
 
 _NOT_MARKS = bytes(set(range(256)) - set(b'",[{0123456789'))
+SHORT_BYTES = 1024  # Handing such a body to a thread takes as long as encoding it.
 MAX_DIGITS = 2**22  # No model could read more, and long numbers are slow to parse.
 
 
@@ -36,8 +37,16 @@ async def read_bytes(request: Request, limit: int) -> bytes:
     return bytes(data)
 
 
+def is_short_json(data: bytes, headers: Headers) -> bool:
+    return len(data) <= SHORT_BYTES and "content-encoding" not in headers and not _is_multipart(headers)
+
+
+def _is_multipart(headers: Headers) -> bool:
+    return headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
 def decode_body(data: bytes, headers: Headers, limit: int) -> object:
-    """Not for the event loop's thread."""
+    """Only short JSON may be decoded on the event loop's thread."""
     encoding = headers.get("content-encoding", "").strip().lower()
     if encoding == "zstd":
         data = _decompress(data, limit)
@@ -45,7 +54,7 @@ def decode_body(data: bytes, headers: Headers, limit: int) -> object:
         raise RequestError(
             "unsupported_encoding", f"Content-Encoding {encoding!r} is not supported; zstd is.", status=415
         )
-    if headers.get("content-type", "").lower().startswith("multipart/form-data"):
+    if _is_multipart(headers):
         return _inline_assets(asyncio.run(_parts(data, headers)))
     return _parse(data)
 

@@ -14,7 +14,7 @@ from render.errors import RequestError
 from scoring.scorer import HeadScorer
 from serving.access import SCOPE_KEY, Entry
 from serving.batcher import Batcher
-from serving.body import decode_body, read_bytes
+from serving.body import decode_body, is_short_json, read_bytes
 from serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
 from serving.responses import JsonResponse
 from serving.runner import Task, task_of
@@ -51,6 +51,8 @@ class Service:
         self._scorer, self._batcher, self._policy = scorer, batcher, policy
         work = policy.limits.work or (CPU_WORK if scorer.on_cpu else ACCELERATOR_WORK)
         self._limits = dataclasses.replace(policy.limits, work=work)
+        # A few bytes can hold a large image.
+        self._text_only = not any(model.encoder.reads_images for model in scorer.models)
         self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
@@ -78,7 +80,8 @@ class Service:
             except RequestError as error:
                 raise dialect.error(error) from None
 
-        dialect, task = await loop.run_in_executor(self.threads, prepare)
+        inline = self._text_only and is_short_json(data, request.headers)
+        dialect, task = prepare() if inline else await loop.run_in_executor(self.threads, prepare)
         plan = task.plan
         entry.model, entry.questions = plan.model.name, len(plan.request.questions)
         logits, batch_requests = await asyncio.wrap_future(self._batcher.submit(task, deadline))

@@ -11,8 +11,10 @@ import pytest
 from scoring import load_scorer
 from serving.app import create_app
 from serving.batcher import Batcher
+from serving.body import SHORT_BYTES
 from serving.policy import Policy
 from serving.runner import ModelRunner
+from serving.service import PARSING_THREADS
 from tests.serving.support import ROUTE, altered, assert_error
 from tests.support import assert_same, request, wait_until, write_model
 
@@ -49,6 +51,26 @@ def test_overload_gives_429_while_health_answers(make_client, held, monkeypatch,
     assert_error(refused, 429, "engine_overloaded")
     assert int(retry_after) <= int(refused.headers["retry-after"]) <= 50
     assert first.result().status_code == client.post(ROUTE, json=request()).status_code == 200
+
+
+def test_a_short_body_is_answered_while_long_ones_hold_the_parsing_threads(make_client, scorer):
+    waiting, release = [], threading.Event()
+
+    def plan(body, *args):
+        if len(body["state"]) > SHORT_BYTES:
+            waiting.append(body)
+            assert release.wait(30)
+        return scorer.plan(body, *args)
+
+    slow = altered(scorer)
+    slow.plan = plan
+    client, long = make_client(slow), request("The box is late." + " " * SHORT_BYTES)
+    with ThreadPoolExecutor() as pool:
+        futures = [pool.submit(client.post, ROUTE, json=long) for _ in range(PARSING_THREADS)]
+        wait_until(lambda: len(waiting) == PARSING_THREADS)
+        assert client.post(ROUTE, json=request()).status_code == 200
+        release.set()
+    assert [future.result().status_code for future in futures] == [200] * PARSING_THREADS
 
 
 def test_a_late_answer_gives_504(make_client, held):
