@@ -18,6 +18,7 @@ BENCHMARKS = {
         engine.questions,
         over_http.clients,
         engine.bulk,
+        engine.bfloat16,
         rivals.encoders,
         rivals.pipelines,
         engine.head,

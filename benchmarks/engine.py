@@ -68,7 +68,8 @@ def cache(base: HeadScorer) -> Iterator[Row]:
 def bulk(base: HeadScorer) -> Iterator[Row]:
     """Useful work is the backbone's linear layers, and attention between tokens that see each other."""
     bodies = workloads.mixed(base, 24, 60, 400, workloads.opinions(1))
-    check_equal(base.score_many(bodies[:4])[1], workloads.plain(base, bodies[1]))
+    for body, response in zip(bodies, base.score_many(bodies), strict=True):
+        check_equal(response, workloads.plain(base, body))
     config = base.models[0].network.backbone.config
     width, inner = config.d_model, config.d_ff
     useful = 0
@@ -87,6 +88,16 @@ def bulk(base: HeadScorer) -> Iterator[Row]:
     rate, best = useful / ours / 1e9, max(work / seconds for work, seconds in zip(flops, others, strict=True)) / 1e9
     against = f"The best of 8 matrix products: {best:.0f} GFLOP/s"
     yield Row("Bulk scoring, 60 to 400 tokens", f"{rate:.0f} useful GFLOP/s", against, f"{rate / best:.0%} of it")
+
+
+def bfloat16(base: HeadScorer) -> Iterator[Row]:
+    """Its answers are not the plain path's within the tolerance, but no batch-mate may move them by that much."""
+    rounded, _ = load_scorer(device="cpu", dtype="bfloat16")
+    bodies = workloads.mixed(base, 24, 40, 400, workloads.opinions(1))
+    for body, response in zip(bodies, rounded.score_many(bodies), strict=True):
+        check_equal(response, rounded.score(body))
+    calls = [partial(scorer.score_many, bodies) for scorer in (rounded, base)]
+    yield faster("Bulk scoring with `--dtype bfloat16`", "float32", *medians(calls, 5))
 
 
 def _repeat(call: Callable[[], object], times: int) -> None:
