@@ -17,6 +17,9 @@ from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import Json
 from mixture.tasks import WRITTEN, read_tasks
+from mixture.teacher import taught
+from model.runtime import tune_process
+from scoring import HeadScorer, load_scorer
 from training.recipe import read_recipe
 
 FILES = sorted(path.stem for path in WRITTEN.glob("*.toml"))
@@ -24,7 +27,12 @@ _ASKING = ("checks", "contrasts", "routing", "rubrics")  # Their questions are a
 
 
 def build(
-    sources: Mapping[str, list[Json]], held_out: Collection[str], public: int, seed: int, files: Sequence[str] = FILES
+    sources: Mapping[str, list[Json]],
+    held_out: Collection[str],
+    public: int,
+    seed: int,
+    files: Sequence[str] = FILES,
+    teacher: HeadScorer | None = None,
 ) -> list[Json]:
     """The held-out sources pass through whole and unchanged, and nothing else draws on them."""
     rng = random.Random(seed)
@@ -33,8 +41,9 @@ def build(
     written = [list(expand(f"written_{name}", read_tasks(WRITTEN / f"{name}.toml"), rng)) for name in names]
     by_name = dict(zip(names, written, strict=True))
     asked = [ask for name in _ASKING for row in by_name[name] for ask in row["questions"].values()]
+    drawn = list(sample(usable, public, rng))
     return [
-        *sample(usable, public, rng),
+        *(taught(drawn, teacher) if teacher else drawn),
         *(row for rows in written[: len(files)] for row in rows),
         *constructed.stacks(by_name["facts"], usable["boolq"], public // 120, rng),
         *constructed.many_options(usable["clinc150"], public // 120, rng),
@@ -56,13 +65,17 @@ def main() -> None:
         default=FILES,
         help="the files of tasks (default: all); one named twice is drawn twice, under other wordings",
     )
+    parser.add_argument("--teacher", help="a model whose answers soften the public records' labels")
+    parser.add_argument("--dtype", default="auto", help="the teacher's")
     parser.add_argument("--output", required=True, type=Path)
     args = parser.parse_args()
     recipe, sources = read_recipe(args.config), defaultdict(list)
     for path in sorted(args.train.glob("*.jsonl.gz")):
         for row in map(json.loads, read_lines(path, "utf-8")):
             sources[row["source"]].append(row)
-    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written)
+    tune_process()
+    teacher = load_scorer(model=args.teacher, dtype=args.dtype)[0] if args.teacher else None
+    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written, teacher)
     with replacing(args.output) as partial:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print(f"Wrote {len(rows)} records to {args.output}.")

@@ -51,6 +51,21 @@ def test_a_held_out_source_is_unchanged_and_used_for_nothing_else(built):
     assert [row for row in built if "of snips" in prose(row["state"])] == SOURCES["snips"]
 
 
+def test_a_teacher_softens_the_public_labels_alone(scorer, tmp_path):
+    levels = {"type": "score", "instructions": "How much?", "criteria": ["little", "some", "much"], "label": 2}
+    sources = SOURCES | {"emobank": rows("emobank", levels)}
+    plain, softened = (build(sources, ["snips"], 30, 0, ["contrasts"], teacher) for teacher in (None, scorer))
+    changed = [after for before, after in zip(plain, softened, strict=True) if before != after]
+    assert changed == [row for row in softened if row["source"] in ("boolq", "clinc150", "emobank")]
+    path = tmp_path / "taught.jsonl"
+    path.write_text("".join(json.dumps(row) + "\n" for row in changed))
+    for read in read_records([path]):
+        answer = scorer.score(read.body)["answers"]["q0"]
+        shares = answer.get("probabilities") or {"true": answer["noul"], "false": 1 - answer["noul"]}
+        halves = {name: (p + (name == read.gold["q0"].name)) / 2 for name, p in shares.items()}
+        assert read.soft["q0"] == pytest.approx(halves, abs=1e-4)
+
+
 def test_no_text_of_the_behaviour_cases_is_trained_on(built):
     """Neither a whole sentence of four words or more, nor any run of six words."""
 
