@@ -8,8 +8,8 @@ import argparse
 import torch
 
 from benchmarks import engine, over_http, rivals
-from model.runtime import tune_process
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model.runtime import tune_process
 
 BENCHMARKS = {
     benchmark.__name__: benchmark

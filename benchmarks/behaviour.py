@@ -7,10 +7,10 @@ import argparse
 import statistics
 
 from benchmarks.behaviour_cases import KINDS, Case
-from model.runtime import tune_process
-from scoring import HeadScorer
-from scoring.loading import load
-from scoring.settings import add_model_flags, settings_from
+from schema_head import HeadScorer
+from schema_head.model.runtime import tune_process
+from schema_head.scoring.loading import load
+from schema_head.scoring.settings import add_model_flags, settings_from
 
 
 def _passes(scorer: HeadScorer, case: Case) -> bool:

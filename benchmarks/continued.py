@@ -11,7 +11,7 @@ from pathlib import Path
 
 import eval_head
 import train_head
-from evaluation.text_files import read_lines
+from schema_head.data.text_files import read_lines
 
 TRAIN_RECORDS, TEST_RECORDS = 1000, 500
 

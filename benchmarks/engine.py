@@ -10,13 +10,13 @@ from torch import nn
 
 from benchmarks import workloads
 from benchmarks.timing import Json, Row, check_equal, duration, faster, medians
-from model.head import HeadSizes
-from model.nodes import index_nodes
-from model.packing import pack_linears
-from render.blocks import distinct_blocks
-from scoring import HeadScorer, load_scorer
-from scoring.loading import load
-from scoring.settings import Settings
+from schema_head import HeadScorer, load_scorer
+from schema_head.model.head import HeadSizes
+from schema_head.model.nodes import index_nodes
+from schema_head.model.packing import pack_linears
+from schema_head.render.blocks import Encoded, distinct_blocks
+from schema_head.scoring.loading import load
+from schema_head.scoring.settings import Settings
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -42,7 +42,7 @@ def rotations(_: HeadScorer) -> Iterator[Row]:
 def questions(base: HeadScorer) -> Iterator[Row]:
     body = {"state": workloads.state(base, 400), "questions": workloads.opinions(8), "options": {"permutations": 4}}
     rows = [prompt for rotation in base.plan(body).encoded.rotations for prompt in rotation]
-    all_rows = partial(base.models[0].network.logits, rows, plain=True)
+    all_rows = partial(base.models[0].predictor.logits, [Encoded(((row,),), 0) for row in rows], plain=True)
     one_question = partial(base.score, body | {"questions": workloads.opinions(1)})
     ours, distinct, every, single = _against_plain(base, body, all_rows, one_question)
     yield faster("A 400-token state, 8 questions of 30 tokens, K = 4", f"The plain path, {len(rows)} rows", ours, every)
@@ -70,7 +70,7 @@ def bulk(base: HeadScorer) -> Iterator[Row]:
     bodies = workloads.mixed(base, 24, 60, 400, workloads.opinions(1))
     for body, response in zip(bodies, base.score_many(bodies), strict=True):
         check_equal(response, workloads.plain(base, body))
-    config = base.models[0].network.backbone.config
+    config = workloads.network(base).shared.backbone.config
     width, inner = config.d_model, config.d_ff
     useful = 0
     for block in distinct_blocks(prompt for body in bodies for prompt in base.plan(body).encoded.prompts):
@@ -107,10 +107,10 @@ def _repeat(call: Callable[[], object], times: int) -> None:
 
 @torch.inference_mode()
 def head(base: HeadScorer) -> Iterator[Row]:
-    network = base.models[0].network
+    network = workloads.network(base)
     plans = [base.plan(body) for body in workloads.mixed(base, 64, 40, 60, workloads.opinions(1))]
     prompts = [prompt for plan in plans for prompt in plan.encoded.prompts]
-    whole = network.backbone.prefill(distinct_blocks(prompts), network.head.taps)
+    whole = network.shared.backbone.prefill(distinct_blocks(prompts), network.head.taps)
     parts = whole.split([len(prompt.ids) for prompt in prompts])
 
     def together() -> torch.Tensor:

@@ -14,9 +14,9 @@ import torch
 
 from benchmarks import workloads
 from benchmarks.timing import Json, Row, faster, largest_gap, medians
-from model.head import HeadSizes
-from model.runtime import free_memory, tune_process
-from scoring import HeadScorer, load_scorer
+from schema_head import HeadScorer, load_scorer
+from schema_head.model.head import HeadSizes
+from schema_head.model.runtime import free_memory, tune_process
 
 CHECKPOINT = Path(__file__).parent.parent / "tests" / "fixtures" / "checkpoint"  # For its tokenizer and settings.
 # Layers, width, feed-forward width and the tapped layer.
@@ -60,7 +60,7 @@ def rows(size: str, scorer: HeadScorer) -> Iterator[Row]:
         torch.cuda.synchronize()
 
     ours, best = medians([partial(scorer.score_many, bulk), multiply], 3)
-    weights = sum(p.numel() for layer in scorer.models[0].network.backbone.stack for p in layer.parameters())
+    weights = sum(p.numel() for layer in workloads.network(scorer).shared.backbone.stack for p in layer.parameters())
     useful, peak = 2 * weights * tokens / ours, 2 * products * 8192**3 / best
     against = f"a large product: {peak / 1e12:.0f} TFLOP/s"
     yield Row(

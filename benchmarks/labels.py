@@ -24,9 +24,9 @@ from transformers import AutoModel, AutoTokenizer
 
 import eval_head
 import train_head
-from model import folder
-from model.hub import locate
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model import folder
+from schema_head.model.hub import locate
 
 BASELINE_C = 30
 TIMED_REQUESTS = 300

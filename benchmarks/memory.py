@@ -14,9 +14,9 @@ from pathlib import Path
 
 import eval_head
 from benchmarks import workloads
-from model.folder import BUNDLED, DEFAULT_MODEL
-from model.runtime import tune_process
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model.folder import BUNDLED, DEFAULT_MODEL
+from schema_head.model.runtime import tune_process
 
 _FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
 

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from benchmarks import workloads
 from benchmarks.servers import answer, server
 from benchmarks.timing import Json, Row, check_equal, duration, medians
-from scoring import HeadScorer
+from schema_head import HeadScorer
 
 CLIENTS, REQUESTS, ROUNDS = 32, 48, 3
 

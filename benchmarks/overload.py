@@ -16,8 +16,8 @@ from functools import partial
 from benchmarks import workloads
 from benchmarks.servers import ROUTE, call, poll, resident_megabytes, server
 from benchmarks.timing import check_equal
-from model.runtime import tune_process
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model.runtime import tune_process
 
 LOAD, BODIES, PERIODS = 5, 24, 5
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from unittest import mock
 
 import serve_head
-from model.backbones.base import Pause, no_pause
-from model.network import Logits
-from scoring.scorer import HeadScorer, Plan
+from schema_head.model.predictor import Logits, Pause, no_pause
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.strategy import Plan
 
 
 class PaddedScorer(HeadScorer):
@@ -18,5 +18,5 @@ class PaddedScorer(HeadScorer):
 
 
 if __name__ == "__main__":
-    with mock.patch("scoring.loading.HeadScorer", PaddedScorer):
+    with mock.patch("schema_head.scoring.loading.HeadScorer", PaddedScorer):
         serve_head.main()

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.servers import ROUTE, call, poll, resident_megabytes, server
 from benchmarks.workloads import NOUL
-from serving.body import zstd
+from schema_head.serving.body import zstd
 
 FULL = 31 * 2**20  # Bytes: just within the limit on a body.
 

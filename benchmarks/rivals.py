@@ -12,9 +12,9 @@ from transformers import T5EncoderModel, pipeline
 
 from benchmarks import workloads, zero_shot
 from benchmarks.timing import Json, Row, check_equal, faster, medians
-from model.folder import BUNDLED, DEFAULT_MODEL, read_manifest
-from model.hub import locate
-from scoring import HeadScorer
+from schema_head import HeadScorer
+from schema_head.model.folder import BUNDLED, DEFAULT_MODEL, read_manifest
+from schema_head.model.hub import locate
 
 
 def encoders(base: HeadScorer) -> Iterator[Row]:

@@ -7,10 +7,11 @@ from pathlib import Path
 import torch
 
 from benchmarks.timing import Json
-from model.head import HeadSizes, SchemaHead, Tap
-from model.head_files import save_head
-from render import schema_v1
-from scoring import HeadScorer
+from schema_head import HeadScorer
+from schema_head.model.head import HeadSizes, SchemaHead, Tap
+from schema_head.model.head_files import save_head
+from schema_head.model.head_predictor import HeadPredictor
+from schema_head.render import schema_v1
 
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
 NOUL: Json = {"q": {"type": "noul", "instructions": "Did the team reply?"}}
@@ -57,7 +58,13 @@ def mixed(scorer: HeadScorer, count: int, shortest: int, longest: int, questions
 
 def plain(scorer: HeadScorer, body: Json) -> Json:
     plan = scorer.plan(body)
-    return scorer.respond(plan, scorer.run([plan], plain=True))
+    return scorer.respond(plan, scorer.run([plan], plain=True)).wire()
+
+
+def network(scorer: HeadScorer) -> HeadPredictor:
+    predictor = scorer.models[0].predictor
+    assert isinstance(predictor, HeadPredictor)
+    return predictor
 
 
 def write_random_head(sizes: HeadSizes, hidden_size: int, taps: list[Tap], folder: Path) -> Path:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from transformers import pipeline
 
-from evaluation.inputs import read_records
-from evaluation.metrics import group, metrics
-from evaluation.progress import progress_bars
-from evaluation.results import Graded
-from model.runtime import tune_process
-from render.prose import prose, words
-from render.request import Question
+from schema_head.data.inputs import read_records
+from schema_head.evaluation.metrics import group, metrics
+from schema_head.evaluation.progress import progress_bars
+from schema_head.evaluation.results import Graded
+from schema_head.model.runtime import tune_process
+from schema_head.protocol.questions import Question
+from schema_head.render.prose import prose, words
 
 MODEL = "facebook/bart-large-mnli"
 

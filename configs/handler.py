@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from scoring import load_scorer
+from schema_head import load_scorer
 
 
 class EndpointHandler:

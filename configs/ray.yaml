@@ -7,7 +7,7 @@ http_options:
 applications:
   - name: schema-head
     route_prefix: /
-    import_path: serving.replicas:build
+    import_path: schema_head.serving.replicas:build
     args:
       flags: [--model, base] # Those of serve-head, but for --host and --port.
     deployments:

@@ -1,1 +1,1 @@
-"""Internal. Labelled records, and what can be measured on them."""
+"""Scores labelled records, and reports accuracy, calibration and thresholds."""

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.metrics import Array, group, metrics
-from evaluation.results import Graded
-from render.errors import SetupError
-from render.request import QUESTION_TYPES, QuestionType
-from scoring.answers import rotation_mean
+from schema_head.evaluation.metrics import group, metrics
+from schema_head.evaluation.results import Graded
+from schema_head.protocol.answers import QuestionType
+from schema_head.protocol.errors import SetupError
+from schema_head.protocol.questions import QUESTION_TYPES, Array
+from schema_head.scoring.answers import rotation_mean
 
 MIN_QUESTIONS = 30  # With fewer of a type, a fitted temperature is mostly noise.
 STEADY_QUESTIONS = 200

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.metrics import brier, metrics, nll
-from evaluation.results import Graded
+from schema_head.evaluation.metrics import brier, metrics, nll
+from schema_head.evaluation.results import Graded
 
 RESAMPLES = 2000
 _MEASURES = ("acc", "nll", "brier")

@@ -1,91 +1,79 @@
-"""What answers an evaluation's records, and the one that does it in this process."""
+"""What answers an evaluation's records, and what identifies it."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-from model.trained_states import read_trained_states, state_hash
-from render.errors import RequestError
-from scoring.settings import Settings
-
-if TYPE_CHECKING:
-    from scoring.scorer import HeadScorer, Plan
-
-Body = dict[str, Any]
+from schema_head.model.trained_states import read_trained_states, state_hash
+from schema_head.protocol.errors import SetupError
+from schema_head.scoring.outcomes import Answerer, Body, Outcome, Reply
+from schema_head.scoring.remote import RemoteScorer
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.settings import Settings
 
 TRAINED_WARNING = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
 
 
-@dataclass(frozen=True)
-class Reply:
-    response: dict[str, Any]
-    latency_ms: float
-
-
-Outcome = Reply | RequestError  # An error here is one row's own. Anything worse raises.
-
-
-class Engine(Protocol):
-    @property
-    def identity(self) -> dict[str, Any]:
-        """Equal only for engines that give the same answers. It holds `model`, `fingerprint` and `temperatures`."""
-
-    def answer(self, bodies: Sequence[Body], advance: Callable[[int], None]) -> list[Outcome]: ...
+class Engine(Answerer, Protocol):
+    identity: dict[str, Any]  # Equal only for the same answers. It holds `model`, `fingerprint` and `temperatures`.
 
 
 class LocalEngine:
-    def __init__(self, scorer: "HeadScorer") -> None:
-        self._scorer = scorer
-        model = scorer.models[0]
+    def __init__(self, scorer: HeadScorer) -> None:
+        self.scorer, model = scorer, scorer.models[0]
         self._trained = read_trained_states(model.root)
-        self.identity = {
+        self.identity: dict[str, Any] = {
             "model": model.name,
-            "fingerprint": model.fingerprint,
-            "temperatures": dict(model.temperatures),
-            "dtype": model.info()["dtype"],
+            "fingerprint": model.info.fingerprint,
+            "temperatures": dict(model.info.temperatures),
+            "dtype": model.info.dtype,
         }
 
-    def answer(self, bodies: Sequence[Body], advance: Callable[[int], None]) -> list[Outcome]:
-        outcomes: dict[int, Outcome] = {}
-        places: dict[Plan, int] = {}
-        for index, body in enumerate(bodies):
-            try:
-                places[self._scorer.plan(body)] = index
-            except RequestError as error:
-                outcomes[index] = error
-                advance(1)
-        for batch in self._scorer.batches(places):
-            started = time.perf_counter()
-            logits = self._scorer.run(batch)
-            latency_ms = 1000 * (time.perf_counter() - started)
-            for plan in batch:
-                try:
-                    outcomes[places[plan]] = Reply(self._marked(self._scorer.respond(plan, logits), plan), latency_ms)
-                except RequestError as error:
-                    outcomes[places[plan]] = error
-            advance(len(batch))
-        return [outcomes[index] for index in range(len(bodies))]
-
-    def _marked(self, response: dict[str, Any], plan: "Plan") -> dict[str, Any]:
-        if self._trained and state_hash(plan.request.state) in self._trained:
-            response["metadata"]["x_warnings"].append(TRAINED_WARNING)
-        return response
-
-    def release(self) -> None:
-        del self._scorer
+    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
+        for index, outcome in self.scorer.outcomes(bodies := list(bodies)):
+            if self._trained and isinstance(outcome, Reply) and state_hash(bodies[index]["state"]) in self._trained:
+                outcome.response["metadata"]["x_warnings"].append(TRAINED_WARNING)
+            yield index, outcome
 
 
 @contextmanager
 def local_engine(settings: Settings) -> Iterator[Engine]:
     """The model is loaded on entry, and its memory is free again on exit."""
-    from model.runtime import free_memory
-    from scoring.loading import load
+    from schema_head.model.runtime import free_memory
+    from schema_head.scoring.loading import load
 
     engine = LocalEngine(load(settings))
     try:
         yield engine
     finally:
-        engine.release()
+        del engine.scorer
         free_memory()
+
+
+class RemoteEngine:
+    def __init__(self, server: RemoteScorer, questions: Mapping[str, Any]) -> None:
+        self._server = server
+        if not (trial := server.trial() or server.trial(questions)):
+            raise SetupError(f"The model at {server.url} answers only its own questions. Give them as --questions.")
+        self.identity = self._identity_of(trial.response)
+
+    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
+        try:
+            for index, outcome in self._server.outcomes(bodies):
+                if isinstance(outcome, Reply) and (now := self._identity_of(outcome.response)) != self.identity:
+                    url = self._server.url
+                    raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
+                yield index, outcome
+        except SetupError as error:
+            raise SetupError(f"{error} Once that is mended, the same command resumes.") from None
+
+    def _identity_of(self, response: dict[str, Any]) -> dict[str, Any]:
+        metadata = response.get("metadata") or {}
+        fingerprint = metadata.get("x_fingerprint")
+        return {
+            "model": response.get("model") or self._server.model,
+            "fingerprint": fingerprint,
+            "temperatures": metadata.get("temperature_by_type") or {},
+            # Without a fingerprint, only its address tells one server's model from another's.
+            **({} if fingerprint else {"server": self._server.client.base_url.netloc.decode()}),
+        }

@@ -9,23 +9,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evaluation import page, terminal
-from evaluation.calibration import calibrate
-from evaluation.comparison import compare
-from evaluation.engines import Engine
-from evaluation.export import export_tables
-from evaluation.inputs import DataFile, all_rows
-from evaluation.outputs import unused_name, write_json, write_text
-from evaluation.predictions import read_predictions
-from evaluation.progress import progress_bars
-from evaluation.records import Record
-from evaluation.report import build_report
-from evaluation.results import Graded, gather
-from evaluation.run import PREDICTIONS_FILE, claimed, score_rows
-from evaluation.summaries import comparison_summaries, counts, summaries
-from evaluation.tables import title_warning
-from evaluation.thresholds import threshold_report
-from render.errors import SetupError
+from schema_head.data.inputs import DataFile, all_rows
+from schema_head.data.outputs import unused_name, write_json, write_text
+from schema_head.data.records import Record
+from schema_head.data.tables import title_warning
+from schema_head.evaluation import page, terminal
+from schema_head.evaluation.calibration import calibrate
+from schema_head.evaluation.comparison import compare
+from schema_head.evaluation.engines import Engine
+from schema_head.evaluation.export import export_tables
+from schema_head.evaluation.predictions import read_predictions
+from schema_head.evaluation.progress import progress_bars
+from schema_head.evaluation.report import build_report
+from schema_head.evaluation.results import Graded, gather
+from schema_head.evaluation.run import PREDICTIONS_FILE, claimed, score_rows
+from schema_head.evaluation.summaries import comparison_summaries, counts, summaries
+from schema_head.evaluation.thresholds import threshold_report
+from schema_head.protocol.errors import SetupError
 
 BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
 TERMINAL_TASKS, TERMINAL_FAILURES = 8, 20

@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from evaluation.results import Graded
+from schema_head.evaluation.results import Graded
+from schema_head.protocol.questions import Array
 
 NLL_FLOOR = 1e-9
 ECE_BINS = 10
 CONFIDENT = 0.9
 Z_95 = 1.959964
-
-Array = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

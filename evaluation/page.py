@@ -4,24 +4,23 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from evaluation.metrics import error_by_coverage, group, reliability
-from evaluation.records import Record, Row
-from evaluation.results import Graded
-from evaluation.summaries import Report, comparison_summaries, counts, metric_table, summaries
-from render.request import Text
+from schema_head.data.records import Record, Row
+from schema_head.evaluation.metrics import error_by_coverage, group, reliability
+from schema_head.evaluation.results import Graded
+from schema_head.evaluation.summaries import Report, comparison_summaries, counts, metric_table, summaries
+from schema_head.protocol.limits import Text
 
 MISTAKES = 25
 MATRIX_LABELS = 14  # With more, a matrix is unreadable, and the commonest confusions are listed.
 CURVE_POINTS = 200
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+    loader=jinja2.PackageLoader("schema_head.evaluation"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

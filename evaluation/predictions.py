@@ -1,19 +1,15 @@
 """The lines of predictions.jsonl: one for each input row, in the shape that the jev_adapter runner writes."""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evaluation.engines import Outcome
-from evaluation.records import BadRow, Record, metric_keys
-from render.errors import RequestError, SetupError
-from render.request import Question
+from schema_head.data.records import BadRow, Record
+from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.scoring.outcomes import Outcome
 
 Prediction = dict[str, Any]
-
-SUM_TOLERANCE = 0.005  # For each option: servers may round their probabilities.
 
 
 def failure(index: int, row: BadRow) -> Prediction:
@@ -26,12 +22,11 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
     rows = []
     for key, question in record.request.questions.items():
         gold = record.gold.get(key)
-        keys = gold.keys if gold else metric_keys(question)
+        keys = gold.keys if gold else question.metric_keys
         try:
-            p = _distribution(outcome.response["answers"][key], question, keys)
-        except (KeyError, TypeError, ValueError):
-            message = f"The answer to {key!r} is not a probability for each of its options."
-            return failure(index, BadRow(record.place, record.id, "bad_response", message))
+            p = outcome.distribution(key, question, keys)
+        except RequestError as error:
+            return prediction(index, record, error)
         rows.append(
             {
                 "question": key,
@@ -54,17 +49,6 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
         "response": outcome.response,
         "rows": rows,
     }
-
-
-def _distribution(answer: dict[str, Any], question: Question, keys: tuple[str, ...]) -> list[float]:
-    given = (
-        {"true": answer["noul"], "false": 1 - answer["noul"]} if question.type == "noul" else answer["probabilities"]
-    )
-    p = [float(given[key]) for key in keys]
-    total = math.fsum(p)
-    if len(given) != len(keys) or min(p) < 0 or not total or not abs(total - 1) <= SUM_TOLERANCE * len(keys):
-        raise ValueError
-    return [value / total for value in p]
 
 
 def read_predictions(path: Path) -> Iterator[Prediction]:

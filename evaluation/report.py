@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.metrics import breakdown, group, spread
-from evaluation.results import Results
+from schema_head.evaluation.metrics import breakdown, group, spread
+from schema_head.evaluation.results import Results
 
 
 def build_report(results: Results, model: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evaluation.predictions import Prediction
-from render.request import QuestionType
+from schema_head.evaluation.predictions import Prediction
+from schema_head.protocol.answers import QuestionType
+from schema_head.scoring.outcomes import warnings_of
 
 LISTED_FAILURES = 100  # In the reports. predictions.jsonl has them all.
 
@@ -84,10 +85,6 @@ def gather(predictions: Iterable[Prediction]) -> Results:
     return results
 
 
-def warnings_of(line: Prediction) -> list[str]:
-    return [str(warning) for warning in (line["response"].get("metadata") or {}).get("x_warnings") or ()]
-
-
 def _add(results: Results, line: Prediction) -> None:
     response, suite = line["response"], f"{line['suite']}/{line['split']}"
     results.latency_ms[suite].append(line["latency_ms"])
@@ -97,7 +94,7 @@ def _add(results: Results, line: Prediction) -> None:
     ):
         if isinstance(value := (response.get(part) or {}).get(key), int | float):
             series.append(value)
-    results.warnings.update(warnings_of(line))
+    results.warnings.update(warnings_of(response))
     for row in line["rows"]:
         results.questions += 1
         keys, logits = tuple(row["keys"]), _logits(response["answers"][row["question"]], row["keys"])

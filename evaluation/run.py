@@ -3,20 +3,19 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from rich.progress import Progress
 
-from evaluation.engines import Body, Engine
-from evaluation.inputs import DataFile, all_rows
-from evaluation.outputs import write_json
-from evaluation.predictions import failure, prediction, read_predictions
-from evaluation.records import BadRow, Record
-from render.errors import SetupError
+from schema_head.data.inputs import DataFile, all_rows
+from schema_head.data.outputs import locked, write_json
+from schema_head.data.records import BadRow, Record
+from schema_head.evaluation.engines import Engine
+from schema_head.evaluation.predictions import failure, prediction, read_predictions
+from schema_head.protocol.errors import SetupError
+from schema_head.scoring.outcomes import Body
 
 FORMAT_VERSION = 1
 RUN_FILE = "run.json"
@@ -30,16 +29,9 @@ _LOCK_FILE = ".lock"
 @contextmanager
 def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
     """Hold a folder that is new, or that holds a run with the same `identity`."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / RUN_FILE).exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
-            raise SetupError(f"{folder} holds other files. Choose a new or empty --output.")
-        lock = FileLock(folder / _LOCK_FILE).acquire(blocking=False)
-    except Timeout:
-        raise SetupError(f"Another run is writing to {folder}.") from None
-    except OSError as error:
-        raise SetupError(f"{folder} cannot be written: {error.strerror}.") from None
-    with lock:
+    if not (folder / RUN_FILE).exists() and any(folder.glob("[!.]*")):
+        raise SetupError(f"{folder} holds other files. Choose a new or empty --output.")
+    with locked(folder / _LOCK_FILE):
         current = json.loads(json.dumps({"format_version": FORMAT_VERSION, **identity}))
         if not (folder / RUN_FILE).exists():
             write_json(folder / RUN_FILE, current)
@@ -63,7 +55,11 @@ def score_rows(
     with path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         while chunk := list(islice(remaining, CHUNK_ROWS)):
             bodies = [_body(row, permutations) for _, row in chunk if isinstance(row, Record)]
-            outcomes = iter(engine.answer(bodies, partial(progress.advance, task)))
+            by_place = {}
+            for place, outcome in engine.outcomes(bodies):
+                by_place[place] = outcome
+                progress.advance(task)
+            outcomes = map(by_place.pop, range(len(bodies)))
             lines = [
                 failure(i, row) if isinstance(row, BadRow) else prediction(i, row, next(outcomes)) for i, row in chunk
             ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evaluation.metrics import accuracy_interval
+from schema_head.evaluation.metrics import accuracy_interval
 
 Report = Mapping[str, Any]
 

@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from evaluation.summaries import Summary
+from schema_head.evaluation.summaries import Summary
 
 
 def printable(text: str) -> str:

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.metrics import Array, columns, group
-from evaluation.results import Graded
+from schema_head.evaluation.metrics import columns, group
+from schema_head.evaluation.results import Graded
+from schema_head.protocol.questions import Array
 
 RISK = 0.05
 GRID = (0.9999, 0.9995, *(n / 1000 for n in range(999, 990, -1)), *(n / 100 for n in range(99, -1, -1)))

@@ -10,17 +10,17 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from evaluation.outputs import replacing
-from evaluation.text_files import read_lines
 from mixture import constructed
 from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import Json
 from mixture.tasks import WRITTEN, read_tasks
 from mixture.teacher import taught
-from model.runtime import tune_process
-from scoring import HeadScorer, load_scorer
-from training.recipe import read_recipe
+from schema_head import HeadScorer, load_scorer
+from schema_head.data.outputs import replacing
+from schema_head.data.text_files import read_lines
+from schema_head.model.runtime import tune_process
+from schema_head.training.recipe import read_recipe
 
 FILES = sorted(path.stem for path in WRITTEN.glob("*.toml"))
 _ASKING = ("checks", "contrasts", "routing", "rubrics")  # Their questions are also asked of unreadable text.

@@ -1,1 +1,1 @@
-"""Internal. Backbones, the schema head, and the folders that store them."""
+"""Predictors, the backbones and heads that they are made of, and the folders that store them."""

@@ -6,9 +6,8 @@ from peft import LoraConfig, PeftConfig, get_peft_model_state_dict, inject_adapt
 from peft.tuners.lora import LoraLayer
 from torch import nn
 
-from model.backbones.base import Backbone
-from model.files import check_tensors, read_tensors, reading, write_tensors
-from render.errors import SetupError
+from schema_head.model.files import check_tensors, read_tensors, write_tensors
+from schema_head.protocol.errors import SetupError, reading
 
 CONFIG_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
@@ -27,38 +26,42 @@ def save_adapter(module: nn.Module, config: LoraConfig, folder: Path) -> None:
     write_tensors({_PEFT_PREFIX + name: tensor for name, tensor in tensors.items()}, folder / WEIGHTS_FILE)
 
 
-def attach_adapter(backbone: Backbone, folder: Path, name: str) -> tuple[nn.Module, LoraConfig]:
-    """Add the adapter beside the backbone's weights, inactive. Returns what `save_adapter` takes."""
-    config, path = _read_config(folder), folder / WEIGHTS_FILE
-    tensors = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in read_tensors(path).items()}
-    tensors = {key: tensor for key, tensor in tensors.items() if _UNLOADED_PARTS.isdisjoint(key.split("."))}
-    holder = _as_trained(backbone.module, next(iter(tensors), ""), path)
-    with reading(folder):
-        inject_adapter_in_model(config, holder, name)
-        own = {key: tensor for key, tensor in holder.state_dict().items() if name in key.split(".")}
-        check_tensors(path, tensors, get_peft_model_state_dict(holder, own, name, save_embedding_layers=False))
-        set_peft_model_state_dict(holder, tensors, name)
-    del holder.peft_config  # peft would take it for a mistake when the next adapter comes.
-    backbone.module.eval().requires_grad_(False)
-    backbone.active_adapter = name
-    select_adapter(backbone, None)
-    return holder, config
+class Adapters:
+    """Those beside one backbone's weights. At most one is active."""
 
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+        self._active: str | None = None
 
-def merge_adapter(backbone: Backbone, name: str) -> None:
-    """Fold the adapter into the weights, and remove peft's layers."""
-    for path, layer in list(backbone.module.named_modules()):
-        if isinstance(layer, LoraLayer):
-            layer.merge(adapter_names=[name])
-            backbone.module.set_submodule(path, layer.get_base_layer())
+    def attach(self, folder: Path, name: str) -> tuple[nn.Module, LoraConfig]:
+        """Adds the adapter, active. Returns what `save_adapter` takes."""
+        config, path = _read_config(folder), folder / WEIGHTS_FILE
+        tensors = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in read_tensors(path).items()}
+        tensors = {key: tensor for key, tensor in tensors.items() if _UNLOADED_PARTS.isdisjoint(key.split("."))}
+        holder = _as_trained(self._module, next(iter(tensors), ""), path)
+        with reading(folder):
+            inject_adapter_in_model(config, holder, name)
+            own = {key: tensor for key, tensor in holder.state_dict().items() if name in key.split(".")}
+            check_tensors(path, tensors, get_peft_model_state_dict(holder, own, name, save_embedding_layers=False))
+            set_peft_model_state_dict(holder, tensors, name)
+        del holder.peft_config  # peft would take it for a mistake when the next adapter comes.
+        self._module.eval().requires_grad_(False)
+        self.select(name)
+        return holder, config
 
-
-def select_adapter(backbone: Backbone, name: str | None) -> None:
-    if name != backbone.active_adapter:
-        for layer in backbone.module.modules():
+    def merge(self) -> None:
+        """Folds the active adapter into the weights, and removes peft's layers."""
+        for path, layer in list(self._module.named_modules()):
             if isinstance(layer, LoraLayer):
-                layer.set_adapter([name] if name else [], inference_mode=True)
-        backbone.active_adapter = name
+                layer.merge()
+                self._module.set_submodule(path, layer.get_base_layer())
+
+    def select(self, name: str | None) -> None:
+        if name != self._active:
+            for layer in self._module.modules():
+                if isinstance(layer, LoraLayer):
+                    layer.set_adapter([name] if name else [], inference_mode=True)
+            self._active = name
 
 
 def _read_config(folder: Path) -> LoraConfig:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from transformers import AutoTokenizer
 
-from model.backbones.base import Backbone, Sharing
-from model.files import reading
-from render.apart import ApartEncoder
-from render.blocks import Encoder
-from render.errors import SetupError
-from render.joint import JointEncoder
-from render.known import Known
-from render.separate import SeparateEncoder
-from render.template import Template
-from render.tokens import Tokenizer
+from schema_head.model.backbones.base import Backbone
+from schema_head.model.folder import StoredTemplate
+from schema_head.protocol.errors import SetupError, reading
+from schema_head.render.blocks import Encoder, Sharing
+from schema_head.render.fixed import FixedEncoder
+from schema_head.render.joint import JointEncoder
+from schema_head.render.known import Known
+from schema_head.render.layouts import Fixed
+from schema_head.render.separate import SeparateEncoder
+from schema_head.render.tokens import Tokenizer
 
 JOINT_CONTEXT = 32768  # The published checkpoints' limit.
 
@@ -27,26 +27,16 @@ _MISTRAL_SYSTEM = re.compile(r"\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]", re.DOTAL
 _FIXED_DAY = date(2025, 1, 1)
 
 
-def trained_encoder(template: Template, backbone: Backbone, files: Path, known: Mapping[str, Known]) -> Encoder:
-    if template.layout == "apart":
+def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]) -> Encoder:
+    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone)
+    if isinstance(layout, Fixed):
         with reading("The fixed questions"):
-            return ApartEncoder(template, load_tokenizer(files, backbone), known, backbone.max_positions)
-    kind = backbone.config.model_type
-    if template.layout == "branched" and backbone.sharing is Sharing.NONE:
-        raise SetupError(
-            f"This {kind} backbone cannot do the branched layout, which needs a T5 encoder or a full-attention "
-            'causal model. Use layout = "paired".'
-        )
-    windowed = template.layout == "branched" and template.window_tokens < template.max_state_tokens
-    if windowed and backbone.sharing is not Sharing.WINDOWS:
-        raise SetupError(f"A {kind} backbone cannot read a state in windows. Set window_tokens to max_state_tokens.")
-    if (template.options_apart or template.max_paired_tokens) and backbone.sharing is not Sharing.WINDOWS:
-        raise SetupError(f"options_apart and max_paired_tokens need a T5 encoder, and this backbone is a {kind}.")
-    tokenizer = load_tokenizer(files, backbone)
-    return SeparateEncoder(template, tokenizer, causal=backbone.chat, max_positions=backbone.max_positions)
+            return FixedEncoder(template, layout, tokenizer, known, backbone.max_positions)
+    layout.check(backbone.sharing, backbone.config.model_type, template.max_state_tokens)
+    return SeparateEncoder(template, layout, tokenizer, causal=backbone.chat, max_positions=backbone.max_positions)
 
 
-def joint_encoder(backbone: Backbone, files: Path, *, max_nodes: int, preview: bool, isolate: bool) -> Encoder:
+def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: bool, isolate: bool) -> Encoder:
     return JointEncoder(
         load_tokenizer(files, backbone),
         context_length=min(JOINT_CONTEXT, backbone.max_positions),

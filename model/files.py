@@ -1,34 +1,17 @@
 """Reading a model's files. Every failure becomes one line that names the file."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from render.errors import SetupError
-from render.strict_json import parse_json
+from schema_head.protocol.errors import SetupError, reading
+from schema_head.protocol.strict_json import parse_json
 
 Settings = TypeVar("Settings", bound=BaseModel)
-
-
-@contextmanager
-def reading(source: Path | str) -> Iterator[None]:
-    """The libraries that parse these files raise anything up to a bare Exception."""
-    try:
-        yield
-    except SetupError:
-        raise
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise SetupError(f"{source}: {'.'.join(map(str, first['loc'])) or 'content'}: {first['msg']}.") from error
-    except Exception as error:
-        if isinstance(error, FileNotFoundError) and error.filename:
-            raise SetupError(f"{error.filename} does not exist.") from error
-        raise SetupError(f"{source}: {' '.join(str(error).split())}") from error
 
 
 def read_settings(path: Path, schema: type[Settings]) -> Settings:

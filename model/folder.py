@@ -1,16 +1,18 @@
-"""The model folder, which `train_head.py` writes and `--model` reads."""
+"""The model folder, which train-head writes and `--model` reads."""
 
 from datetime import date
+from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from model.files import read_settings
-from render.errors import SetupError
-from render.known import Known
-from render.request import QuestionType
-from render.template import Template
+from schema_head.model.files import read_settings
+from schema_head.protocol.answers import QuestionType
+from schema_head.protocol.errors import SetupError
+from schema_head.render.known import Known
+from schema_head.render.layouts import Branched, Fixed, Paired
+from schema_head.render.template import Template
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "model.json"
@@ -19,7 +21,7 @@ ADAPTER_FOLDER = "adapter"
 CARD_FILE = "README.md"
 QUESTIONS_FILE = "questions.json"
 
-BUNDLED = Path(__file__).parent / "bundled"
+BUNDLED = Path(str(files("schema_head.model") / "bundled"))
 DEFAULT_MODEL = "base"
 
 Temperatures = dict[QuestionType, Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]]
@@ -32,6 +34,28 @@ class BackboneSource(BaseModel):
     revision: str | None = None
 
 
+class StoredTemplate(Template):
+    """A template and its layout in one flat table, as model.json and recipes spell them. Fingerprints hash it."""
+
+    layout: Literal["branched", "paired", "apart"]
+    window_tokens: PositiveInt
+    max_paired_tokens: PositiveInt | None = None
+    group_options: PositiveInt | None = None
+    options_apart: bool = False
+
+    @model_validator(mode="after")
+    def _options_are_marked(self) -> Self:
+        if self.layout != "apart" and not (self.options_heading and self.bullet):
+            raise ValueError(f"the {self.layout} layout needs an options_heading and a bullet")
+        return self
+
+    def read_layout(self) -> Fixed | Branched:
+        if self.layout == "apart":
+            return Fixed(self.window_tokens)
+        shape = self.window_tokens, self.group_options, self.options_apart
+        return Paired(*shape, self.max_paired_tokens) if self.layout == "paired" else Branched(*shape)
+
+
 class _Versioned(BaseModel):
     format_version: int
 
@@ -42,7 +66,7 @@ class Manifest(_Versioned):
     description: str
     release_date: date
     backbone: BackboneSource
-    template: Template | None  # None for a model continued from a published checkpoint, which keeps its prompt.
+    template: StoredTemplate | None  # None for a model continued from a published checkpoint, which keeps its prompt.
     questions: dict[str, Known] = {}  # All that a fixed-label model answers.
     has_adapter: bool  # Stated, so that a lost adapter is an error rather than a worse model.
     temperature_by_type: Temperatures

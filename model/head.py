@@ -8,13 +8,12 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StrictI
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.head_layers import InteractBlock, RouteBlock, norm
-from model.nodes import OPTION_KIND, STATE_ROLE, Nodes
-from render.request import MAX_LEVELS, QUESTION_TYPES
+from schema_head.model.head_layers import InteractBlock, RouteBlock, norm
+from schema_head.model.nodes import HEAD_TYPES, OPTION_KIND, STATE_ROLE, Nodes
 
 Tap = Literal["final"] | StrictInt  # The output after the last norm, or the residual stream that leaves a layer.
 
-_ROLES = 5
+_ROLES, _LEVELS = 5, 10
 _LEVEL_FEATURES = 33
 _LEVEL_WAVES = 6
 
@@ -50,7 +49,7 @@ class SchemaHead(nn.Module):
         self.tap_gain = nn.Parameter(torch.ones(1))
         self.in_proj = nn.Linear(hidden_size, d, bias=False)
         self.role_emb = nn.Embedding(_ROLES, d)
-        self.qtype_emb = nn.Embedding(len(QUESTION_TYPES), d)
+        self.qtype_emb = nn.Embedding(len(HEAD_TYPES), d)
         self.kind_emb = nn.Embedding(2, d)
         self.pool_query = nn.Parameter(torch.zeros(2, d))
         self.pool_key = nn.Linear(d, d, bias=False)
@@ -60,7 +59,7 @@ class SchemaHead(nn.Module):
         self.interact = nn.ModuleList(InteractBlock(d, sizes.heads, sizes.ffn) for _ in range(sizes.interact_blocks))
         self.final_norm = norm(d)
         self.scorer = _mlp(3 * d, d, 1)
-        self.log_temp = nn.Parameter(torch.zeros(len(QUESTION_TYPES)))
+        self.log_temp = nn.Parameter(torch.zeros(len(HEAD_TYPES)))
         for embedding in (self.role_emb, self.qtype_emb, self.kind_emb):
             nn.init.normal_(embedding.weight, std=0.02)
 
@@ -74,7 +73,7 @@ class SchemaHead(nn.Module):
         x = self._pool(tokens[nodes.pool_token] + self.role_emb(nodes.pool_role), nodes)
         x = x + self.qtype_emb(nodes.type) + self.kind_emb(nodes.kind)
         is_option = nodes.kind == OPTION_KIND
-        levels = (is_option & (nodes.type == QUESTION_TYPES.index("score"))).nonzero()[:, 0]
+        levels = (is_option & (nodes.type == HEAD_TYPES.index("score"))).nonzero()[:, 0]
         x = x.index_add(0, levels, self.ord_mlp(_level_features(nodes.level[levels], nodes.count[levels])))
         for block in (*self.route, *self.interact):
             x = block(x, memory, nodes)
@@ -106,9 +105,9 @@ def _level_features(level: Tensor, count: Tensor) -> Tensor:
     angles = torch.pi * place * torch.arange(1, _LEVEL_WAVES + 1, device=level.device)
     parts = [
         place,
-        count[:, None] / MAX_LEVELS,
-        functional.one_hot(level, MAX_LEVELS),
-        functional.one_hot(count, MAX_LEVELS + 1)[:, 2:],
+        count[:, None] / _LEVELS,
+        functional.one_hot(level, _LEVELS),
+        functional.one_hot(count, _LEVELS + 1)[:, 2:],
         torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1),
     ]
     return torch.cat([part.float() for part in parts], dim=1)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import BaseModel, PositiveInt, StrictBool
 
-from model.backbones.base import Backbone
-from model.files import check_tensors, read_settings, read_tensors, write_tensors
-from model.head import HeadSizes, SchemaHead, Tap
-from model.label_head import LabelHead
-from render import schema_v1
-from render.errors import SetupError
+from schema_head.model.backbones.base import Backbone
+from schema_head.model.files import check_tensors, read_settings, read_tensors, write_tensors
+from schema_head.model.head import HeadSizes, SchemaHead, Tap
+from schema_head.model.label_head import LabelHead
+from schema_head.protocol.errors import SetupError
+from schema_head.render import schema_v1
 
 CONFIG_FILE = "schema_head_config.json"
 WEIGHTS_FILE = "schema_head.safetensors"

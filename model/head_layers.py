@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.nodes import OPTION_KIND, Bucket, Nodes
+from schema_head.model.nodes import OPTION_KIND, Bucket, Nodes
 
 # How node a stands to another node c, indexed by [a is an option][c is an option][same question].
 _RELATIONS = (((6, 0), (7, 3)), ((5, 2), (4, 1)))

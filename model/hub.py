@@ -1,17 +1,29 @@
 """Finds a model's files: a local folder as it is, a huggingface.co repository in the download cache."""
 
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils.tqdm import tqdm
 
-from model.files import reading
-from model.folder import BackboneSource
-from render.errors import SetupError
+from schema_head.model.folder import BackboneSource
+from schema_head.protocol.errors import SetupError, reading
 
 # Weights in any other format would be unpickled, and code is never run.
 _WANTED = ["*.json", "*.safetensors", "*.jinja"]
 # Some repositories hold their weights a second time, for other runtimes.
 _UNWANTED = ["onnx/*", "openvino/*", "consolidated*", "original/*"]
+
+
+class _DownloadBar(tqdm):
+    """Drawn only if there are bytes to fetch, and so never for files that are in the cache."""
+
+    def __init__(self, *args: Any, **given: Any) -> None:
+        super().__init__(*args, **given | ({"delay": 0.5} if given.get("unit") == "B" else {"disable": True}))
+
+    def refresh(self, *args: Any, **given: Any) -> None:
+        if self.total:
+            super().refresh(*args, **given)
 
 
 def locate(name: str, revision: str | None = None) -> Path:
@@ -20,7 +32,10 @@ def locate(name: str, revision: str | None = None) -> Path:
     if name.count("/") != 1 or name.startswith((".", "/", "~")):
         raise SetupError(f"{name} is not a folder.")
     with reading(f"{name} is not a folder, and could not be downloaded from huggingface.co"):
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED))
+        found = snapshot_download(
+            name, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED, tqdm_class=_DownloadBar
+        )
+    return Path(found)
 
 
 def pin(name: str, snapshot: Path) -> BackboneSource:

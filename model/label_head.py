@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.head import HeadSizes, SchemaHead, Tap
-from model.nodes import OPTION_KIND, Nodes
+from schema_head.model.head import HeadSizes, SchemaHead, Tap
+from schema_head.model.nodes import OPTION_KIND, Nodes
 
 
 class LabelHead(SchemaHead):

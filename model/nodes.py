@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from render.blocks import Prompt, distinct_blocks
-from render.request import QUESTION_TYPES
+from schema_head.render.blocks import Prompt, distinct_blocks
 
+HEAD_TYPES = ("choice", "noul", "score")  # The rows of a stored head's embeddings, whatever types the wire gains.
 STATE_ROLE, PREVIEW_ROLE, QUESTION_ROLE, OPTION_ROLE = 1, 2, 3, 4
 QUESTION_KIND, OPTION_KIND = 0, 1
 
@@ -73,7 +73,7 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
             memory_state += [state] * len(tokens)
         first = len(nodes)
         for spans in prompt.questions:
-            question, type_index = len(nodes), QUESTION_TYPES.index(spans.type)
+            question, type_index = len(nodes), HEAD_TYPES.index(spans.type)
             members = [(QUESTION_KIND, 0, [(PREVIEW_ROLE, spans.preview), (QUESTION_ROLE, spans.question)])]
             members += [(OPTION_KIND, level, [(OPTION_ROLE, span)]) for level, span in enumerate(spans.options)]
             for kind, level, pooled in members:

@@ -6,7 +6,7 @@ from collections import Counter
 import torch
 from torch import Tensor, nn
 
-from model.runtime import discard
+from schema_head.model.runtime import discard
 
 SMALLEST_WEIGHT = 2**17  # Below this many elements, the call costs more than it saves.
 TYPICAL_ROWS = 256

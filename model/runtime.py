@@ -7,14 +7,14 @@ import os
 import platform
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
-from huggingface_hub.constants import HF_HUB_DISABLE_PROGRESS_BARS
-from huggingface_hub.utils.tqdm import enable_progress_bars
 from transformers.utils import logging
 
-from render.errors import SetupError
+from schema_head.protocol.errors import SetupError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -61,9 +61,6 @@ def now(device: torch.device) -> float:
 def tune_process(*, training: bool = False) -> None:
     """Process-wide settings. The commands own their process and call this; the library never does."""
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    if not HF_HUB_DISABLE_PROGRESS_BARS:
-        enable_progress_bars()  # The line above also hid the download's, which is worth seeing.
     torch.set_flush_denormal(True)  # Attention weights underflow, and denormal arithmetic is very slow.
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor is mapped, faulted in and unmapped again.
@@ -72,6 +69,19 @@ def tune_process(*, training: bool = False) -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1 if training else 256 * 2**20)  # A training step frees far more.
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(min(torch.get_num_threads(), cpu_quota(Path("/sys/fs/cgroup")) or sys.maxsize))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hides transformers' reports and bars, and then puts the caller's settings back. We check weights ourselves."""
+    level = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda make, args, given: make(*args, **given | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(level)
+        logging.set_tqdm_hook(hook)
 
 
 def trim_heap() -> None:

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from render.prose import prose
-from render.request import Text
+from schema_head.protocol.limits import Text
+from schema_head.render.prose import prose
 
 FILE = "trained_states.txt"
 
@@ -17,9 +17,9 @@ def state_hash(state: Text) -> str:
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
-def read_trained_states(folder: Path | None) -> frozenset[str]:
+def read_trained_states(folder: Path) -> frozenset[str]:
     """Empty for a model that keeps no record."""
-    if folder is None or not (folder / FILE).exists():
+    if not (folder / FILE).exists():
         return frozenset()
     return frozenset((folder / FILE).read_text(encoding="ascii", errors="replace").split())
 

@@ -1,1 +1,1 @@
-"""Internal. Turns a request into blocks of tokens and spans. Imports no torch."""
+"""Layouts: a request as blocks of tokens, with the spans that a model reads. It imports no torch."""

@@ -2,16 +2,26 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from render.request import QuestionType, Request
+from schema_head.protocol.answers import QuestionType
+from schema_head.protocol.request import Request
 
 Ids = tuple[int, ...]
 Picture = NDArray[np.uint8]  # [height, width, 3], at the size that the model reads.
+
+
+class Sharing(Enum):
+    """Which parents a backbone lets a block have."""
+
+    NONE = auto()
+    PREFIX = auto()  # One, and the result is that of the two read as one text.
+    WINDOWS = auto()  # Any number, which do not see the child.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +62,7 @@ class Prompt:
         return tuple(token for block in self.blocks for token in block.ids)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Encoded:
     # For each rotation, the prompts that between them hold every question in request order.
     # Rotations that show the same thing hold the same object.

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from render.blocks import Ids, Picture
-from render.errors import RequestError
-from render.request import Request
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.request import Request
+from schema_head.render.blocks import Ids, Picture
 
-MAX_IMAGES = 32
 MAX_PIXELS = 50_000_000  # A phone camera's full frame; 150 MB once decoded.
 FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP")  # Pillow's other readers include some that run programs.
 
@@ -72,8 +71,6 @@ def attachments(request: Request, vision: Vision | None) -> list[Attachment]:
             raise RequestError("bad_image", message, field)
         encoded[field] = url[prefix.end() :]
     encoded |= {f"assets.{name}": asset.data_base64 for name, asset in (request.assets or {}).items()}
-    if len(encoded) > MAX_IMAGES:
-        raise RequestError("bad_image", f"The request has {len(encoded)} images; the limit is {MAX_IMAGES}.", "images")
     return [_measure(field, text, vision) for field, text in encoded.items()]
 
 

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from render import schema_v1
-from render.blocks import Block, Encoded, Ids, Picture, Prompt, QuestionSpans
-from render.errors import RequestError, check_work, too_long
-from render.images import Vision, attachments
-from render.request import Request, rotation
-from render.tokens import Tokenizer
+from schema_head.protocol.errors import RequestError, too_long
+from schema_head.protocol.limits import check_work
+from schema_head.protocol.request import Request
+from schema_head.render import schema_v1
+from schema_head.render.blocks import Block, Encoded, Ids, Picture, Prompt, QuestionSpans
+from schema_head.render.images import Vision, attachments
+from schema_head.render.tokens import Tokenizer
 
 # Isolated questions each repeat the state. Together, their prompts may be this many times the context length.
 ISOLATED_CONTEXTS = 8
@@ -131,4 +132,4 @@ class JointEncoder:
 
 
 def _orders(request: Request, keys: Sequence[str], turn: int) -> tuple[tuple[str, tuple[int, ...]], ...]:
-    return tuple((key, rotation(request.questions[key], turn)) for key in keys)
+    return tuple((key, request.questions[key].rotation(turn)) for key in keys)

@@ -4,10 +4,8 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict
 
-from render.errors import RequestError
-from render.request import Question
-
-_LISTED_LABELS = 12
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.questions import Question, listed
 
 
 class Known(BaseModel):
@@ -22,8 +20,7 @@ def recognise(key: str, asked: Question, known: Mapping[str, Known]) -> tuple[st
 
     def likeness(name: str) -> tuple[bool, bool, bool]:
         own = known[name].question
-        # A noul's and a score's option names are always the same, so they identify nothing.
-        offers = asked.type == "choice" and asked.options.keys() <= own.options.keys()
+        offers = asked.named and asked.options.keys() <= own.options.keys()
         return bool(own.instructions) and own.instructions == asked.instructions, name == key, offers
 
     name = max((name for name in known if known[name].question.type == asked.type), key=likeness, default=None)
@@ -34,12 +31,11 @@ def recognise(key: str, asked: Question, known: Mapping[str, Known]) -> tuple[st
 
     own, options = known[name].question.options, asked.options
     place = ("questions", key, "criteria")
-    if asked.type == "score" and options != own:
+    if asked.ordered and options != own:
         message = f"This model rates {name!r} only on the levels {list(own.values())}, in that order."
         raise RequestError("unknown_label", message, place)
     if new := [label for label in options if label not in own]:
-        labels = ", ".join(map(repr, list(own)[:_LISTED_LABELS])) + ", ..." * (len(own) > _LISTED_LABELS)
-        message = f"This model was not trained on the label {new[0]!r}. For {name!r} it knows {labels}."
+        message = f"This model was not trained on the label {new[0]!r}. For {name!r} it knows {listed(own)}."
         raise RequestError("unknown_label", message, place)
 
     warnings = []

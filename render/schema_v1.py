@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from render.request import Question, Request, Text
+from schema_head.protocol.limits import Text
+from schema_head.protocol.questions import Question
+from schema_head.protocol.request import Request
 
 NAME = "schema-v1"
 

@@ -1,24 +1,21 @@
-"""The layouts of trained models, which give each question a prompt of its own and never show its id.
-
-`branched`: the state's windows are parents, and each question and rotation is a child. The state is read once.
-`paired`: state and question make one block, so the state is read again for each.
-
-With `options_apart`, each option of a choice is a child of its question. They all start at one position and none sees
-another, so the answer does not depend on their order, and rotations cost nothing.
-"""
+"""Encodes the branched and paired layouts, which give each question a prompt of its own and never show its id."""
 
 import math
 from dataclasses import dataclass
 
-from render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
-from render.errors import check_work, too_long
-from render.images import refuse_images
-from render.prose import prose, words
-from render.request import Question, QuestionType, Request, rotation
-from render.spelling import Spelled, unreadable_warning
-from render.template import Template
-from render.texts import StateText, Texts
-from render.tokens import Tokenizer
+from schema_head.protocol.answers import QuestionType
+from schema_head.protocol.errors import too_long
+from schema_head.protocol.limits import check_work
+from schema_head.protocol.questions import Question
+from schema_head.protocol.request import Request
+from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
+from schema_head.render.images import refuse_images
+from schema_head.render.layouts import Branched
+from schema_head.render.prose import prose, words
+from schema_head.render.spelling import Spelled, unreadable_warning
+from schema_head.render.template import Template
+from schema_head.render.texts import StateText, Texts
+from schema_head.render.tokens import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,7 @@ class _QuestionIds:
     type: QuestionType
     heading: Ids
     options: tuple[Ids, ...]
+    alone: bool  # Each option is a block. All start at one position, so rotations cost nothing.
 
 
 @dataclass(frozen=True)
@@ -52,11 +50,12 @@ _Known = dict[tuple[Ids, tuple[Block, ...]], Block]  # A request's blocks, by th
 class SeparateEncoder:
     reads_images = False
 
-    def __init__(self, template: Template, tokenizer: Tokenizer, *, causal: bool, max_positions: int) -> None:
+    def __init__(
+        self, template: Template, layout: Branched, tokenizer: Tokenizer, *, causal: bool, max_positions: int
+    ) -> None:
         self.name = template.name
         self.context_length = min(template.max_state_tokens, max_positions)
-        self._template = template
-        self._tokenizer = tokenizer
+        self._template, self._layout, self._tokenizer = template, layout, tokenizer
         self._max_positions = max_positions
         self._texts = Texts(template, tokenizer)
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
@@ -82,7 +81,7 @@ class SeparateEncoder:
         tokens = 0
         for turn in range(request.options.permutations):
             shown = [
-                (ids, rotation(question, 0 if self._apart(question.type) else turn))
+                (ids, question.rotation(0 if ids.alone else turn))
                 for ids, question in zip(pieces, request.questions.values(), strict=True)
             ]
             for ids, order in shown:
@@ -100,11 +99,10 @@ class SeparateEncoder:
         return Encoded(tuple(rotations), tokens, tuple(map(unreadable_warning, fields)))
 
     def _place(self, state: StateText) -> _State:
-        template, ids = self._template, state.tokens.ids
-        if template.layout == "paired" and len(ids) <= (template.max_paired_tokens or self.context_length):
+        if self._layout.pairs(len(ids := state.tokens.ids)):
             return _State(inline=self._texts.opening + ids + self._state_closing)
         windows: list[Block] = []
-        for part in state.cut(template.window_tokens):
+        for part in state.cut(self._layout.window_tokens):
             start = windows[-1].stop if windows else 0
             windows.append(Block(self._texts.opening + part + self._state_closing, start, window=True))
         return _State(tuple(windows))
@@ -117,25 +115,22 @@ class SeparateEncoder:
         for question, (instructions, *options) in zip(request.questions.values(), texts.values(), strict=True):
             heading = tokenizer.encode(f"{gap}{instructions.text}{gap}{template.options_heading}").ids
             ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option.text}").ids for option in options)
-            pieces.append(_QuestionIds(question.type, heading, ids))
-            headings = 1 if self._apart(question.type) else self._group_count(len(ids))
+            pieces.append(_QuestionIds(question.type, heading, ids, self._layout.options_alone and question.named))
+            headings = 1 if pieces[-1].alone else self._group_count(len(ids))
             total += headings * len(heading + self._texts.closing) + sum(map(len, ids))
         if total > limit:
             raise too_long(what, total, limit)
         return pieces
 
     def _group_count(self, options: int) -> int:
-        return math.ceil(options / (self._template.group_options or options))
-
-    def _apart(self, kind: QuestionType) -> bool:
-        return self._template.options_apart and kind == "choice"
+        return math.ceil(options / (self._layout.group_options or options))
 
     def _prompt(self, state: _State, question: _QuestionIds, order: tuple[int, ...], known: _Known) -> Prompt:
         def block(ids: Ids, start: int, parents: tuple[Block, ...]) -> Block:
             return known.setdefault((ids, parents), Block(ids, start, parents))
 
         opening, children, spans = state.inline + question.heading, [], {}
-        if self._apart(question.type):
+        if question.alone:
             children.append(block(opening + self._texts.closing, state.start, state.windows))
             parents, at = (*state.windows, *children), children[0].stop
             for option, ids in enumerate(question.options):
@@ -161,9 +156,9 @@ class SeparateEncoder:
 def wording(question: Question, template: Template) -> list[str]:
     """The instructions, then each option in canonical order."""
     descriptions = [prose(description).strip() for description in question.options.values()]
-    if question.type == "score":
+    if question.ordered:
         options = [text or name for name, text in zip(question.options, descriptions, strict=True)]
     else:
-        names = template.noul_names if question.type == "noul" else map(words, question.options)
+        names = map(words, question.options) if question.named else template.noul_names
         options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
     return [prose(question.instructions), *options]

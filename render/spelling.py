@@ -5,9 +5,9 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
-from render.errors import too_long
-from render.template import Template
-from render.tokens import Tokenizer
+from schema_head.protocol.errors import too_long
+from schema_head.render.template import Template
+from schema_head.render.tokens import Tokenizer
 
 ACCENT_MARK = "\u2032"  # A prime follows a letter whose accent the tokenizer lacks.
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from render.blocks import Ids
-from render.errors import too_long
-from render.prose import prose
-from render.request import Text
-from render.spelling import Spelled, spell
-from render.template import Template
-from render.tokens import PROBE_CHARACTERS, Tokenizer, Tokens
+from schema_head.protocol.errors import too_long
+from schema_head.protocol.limits import Text
+from schema_head.render.blocks import Ids
+from schema_head.render.prose import prose
+from schema_head.render.spelling import Spelled, spell
+from schema_head.render.template import Template
+from schema_head.render.tokens import PROBE_CHARACTERS, Tokenizer, Tokens
 
 _SENTENCE_ENDS = (".", "!", "?", ";")
 

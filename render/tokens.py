@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import tokenizers
 
-from render.blocks import Ids
-from render.errors import too_long
+from schema_head.protocol.errors import too_long
+from schema_head.render.blocks import Ids
 
 # About a quarter of a second of tokenizing. Longer text is first judged by this much of it, so that a refusal is quick.
 PROBE_CHARACTERS = 250_000

@@ -1,35 +1,25 @@
 """Plan, run, respond."""
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from model.backbones.base import Pause, no_pause
-from model.network import Logits
-from render.blocks import Encoded, Prompt, computed_tokens, distinct_blocks, token_count
-from render.errors import RequestError
-from render.limits import Limits
-from render.request import Request, parse_request
-from scoring.answers import CONFIDENCE_NAMES, answer
-from scoring.served import ServedModel
-from scoring.settings import Settings
+from schema_head.model.predictor import Logits, Pause, no_pause
+from schema_head.protocol.answers import Metadata, Response, Usage
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.limits import FORMAT_LIMITS, Limits
+from schema_head.protocol.request import parse_request
+from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
+from schema_head.scoring.answers import CONFIDENCE_NAMES, answer
+from schema_head.scoring.outcomes import Body, Outcome, Reply
+from schema_head.scoring.served import ServedModel
+from schema_head.scoring.settings import Settings
+from schema_head.scoring.strategy import Plan, Strategy, advance
 
 CPU_BATCH_TOKENS = 2048  # A CPU gains nothing from more, and short requests would wait for it.
 ACCELERATOR_BATCH_TOKENS = 32768
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """A valid request, encoded for the model that answers it."""
-
-    request: Request
-    model: ServedModel
-    encoded: Encoded
-    tokens: int  # To be computed, before any padding.
-    started: float
 
 
 class HeadScorer:
@@ -41,7 +31,7 @@ class HeadScorer:
     def __init__(self, models: Sequence[ServedModel], settings: Settings) -> None:
         self.models = tuple(models)
         self.settings = settings
-        self.on_cpu = models[0].network.backbone.device.type == "cpu"
+        self.on_cpu = models[0].info.device.startswith("cpu")
         self.max_batch_tokens = settings.max_batch_tokens or (
             CPU_BATCH_TOKENS if self.on_cpu else ACCELERATOR_BATCH_TOKENS
         )
@@ -52,20 +42,47 @@ class HeadScorer:
 
     def score_many(self, bodies: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         """Return the responses in order, computed in batches. A bad request raises before any is computed."""
-        plans = [self.plan(body) for body in bodies]
-        responses: dict[Plan, dict[str, Any]] = {}
-        for batch in self.batches(plans):
-            logits = self.run(batch)
-            responses |= {plan: self.respond(plan, logits) for plan in batch}
-        return [responses[plan] for plan in plans]
+        responses = {}
+        for index, outcome in self.outcomes(bodies):
+            if isinstance(outcome, RequestError):
+                raise outcome
+            responses[index] = outcome.response
+        return [responses[index] for index in range(len(responses))]
 
-    def plan(self, body: object, started: float | None = None, limits: Limits | None = None) -> Plan:
+    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
+        """Runs the bodies' strategies in rounds. Bad requests come first, since all are planned before any runs."""
+        waiting: dict[Plan, tuple[int, Strategy, float]] = {}
+
+        def step(index: int, strategy: Strategy, ms: float, logits: Logits | None) -> Iterator[tuple[int, Outcome]]:
+            try:
+                result = advance(strategy, logits)
+            except RequestError as error:
+                yield index, error
+            else:
+                ms += logits.prefill_ms + logits.head_ms if logits else 0
+                if isinstance(result, Plan):
+                    waiting[result] = index, strategy, ms
+                else:
+                    yield index, Reply(result.wire(), ms)
+
+        for index, body in enumerate(bodies):
+            yield from step(index, self.strategy(body), 0, None)
+        while waiting:
+            for batch in self.batches(waiting):
+                logits = self.run(batch)
+                for plan in batch:
+                    yield from step(*waiting.pop(plan), logits)
+
+    def strategy(self, body: object, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
+        """How every request is answered, in the library, the server and eval-head."""
+        plan = self.plan(body, started, limits)
+        return self.respond(plan, (yield plan))
+
+    def plan(self, body: object, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Plan:
         started = time.perf_counter() if started is None else started
-        request = parse_request(body)
+        request = parse_request(body, limits)
         model = self._model_named(request.model)
-        if limits:
-            limits.check(request)
-        encoded = model.encoder.encode(request, limits.work if limits else None)
+        encoded = model.predictor.encode(request, limits.work)
         return Plan(request, model, encoded, computed_tokens(encoded.prompts), started)
 
     def _model_named(self, name: str | None) -> ServedModel:
@@ -84,7 +101,7 @@ class HeadScorer:
             len(plans) <= self.settings.max_batch_requests
             and all(plan.model is model and not plan.encoded.image_tokens for plan in plans)
             and sum(plan.tokens for plan in plans) <= self.max_batch_tokens  # Quick, where the next can be slow.
-            and model.network.cost(_prompts(plans)) <= self.max_batch_tokens
+            and model.predictor.cost([plan.encoded for plan in plans]) <= self.max_batch_tokens
         )
 
     def batches(self, plans: Iterable[Plan]) -> list[list[Plan]]:
@@ -98,39 +115,37 @@ class HeadScorer:
         return batches
 
     def run(self, batch: Sequence[Plan], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
-        return batch[0].model.network.logits(_prompts(batch), plain=plain, pause=pause)
+        return batch[0].model.predictor.logits([plan.encoded for plan in batch], plain=plain, pause=pause)
 
-    def respond(self, plan: Plan, logits: Logits) -> dict[str, Any]:
-        request, model, encoded = plan.request, plan.model, plan.encoded
-        by_rotation = [[row for prompt in prompts for row in logits.by_prompt[prompt]] for prompts in encoded.rotations]
+    def respond(self, plan: Plan, logits: Logits) -> Response:
+        request, info, encoded = plan.request, plan.model.info, plan.encoded
         answers = {}
-        for (key, question), rows in zip(request.questions.items(), zip(*by_rotation, strict=True), strict=True):
+        for (key, question), rows in zip(request.questions.items(), logits.by_request[encoded], strict=True):
             if not np.isfinite(rows).all():
                 message = f"The model gave a logit that is not finite for the question {key!r}."
                 raise RequestError("scoring_failed", message, f"questions.{key}", 500)
-            temperature = model.temperatures.get(question.type, 1.0)
-            answers[key] = answer(question, np.stack(rows), temperature, request.options, self.settings.confidence)
+            temperature = info.temperatures.get(question.type, 1.0)
+            answers[key] = answer(question, rows, temperature, request.options, self.settings.confidence)
 
-        usage: dict[str, Any] = {"input_tokens": encoded.input_tokens, "output_tokens": 0}
-        if encoded.image_tokens:
-            usage["input_tokens_details"] = {"image_tokens": encoded.image_tokens}
-        metadata = {
-            "confidence_method": CONFIDENCE_NAMES[self.settings.confidence],
-            "temperature": request.options.effective_temperature,
-            **({"temperature_by_type": dict(model.temperatures)} if model.temperatures else {}),
-            "evaluations": len(answers) * len(by_rotation),
-            "prefills": len(by_rotation),
-            "service_max_concurrency": self.settings.max_batch_requests,
-            "label_scheme": model.encoder.name,
-            "cached_tokens": token_count(logits.cached.intersection(distinct_blocks(encoded.prompts))),
-            "prefill_ms": logits.prefill_ms,
-            "head_ms": logits.head_ms,
-            "adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started),
-            "x_fingerprint": model.fingerprint,
-            "x_warnings": [*model.warnings, *encoded.warnings],
-        }
-        return {"model": model.name, "answers": answers, "usage": usage, "metadata": metadata}
-
-
-def _prompts(plans: Sequence[Plan]) -> list[Prompt]:
-    return [prompt for plan in plans for prompt in plan.encoded.prompts]
+        usage = Usage(
+            input_tokens=encoded.input_tokens,
+            output_tokens=0,
+            input_tokens_details={"image_tokens": encoded.image_tokens} if encoded.image_tokens else None,
+        )
+        metadata = Metadata(
+            confidence_method=CONFIDENCE_NAMES[self.settings.confidence],
+            temperature=request.options.effective_temperature,
+            temperature_by_type=dict(info.temperatures) or None,
+            evaluations=len(answers) * len(encoded.rotations),
+            prefills=len(encoded.rotations),
+            service_max_concurrency=self.settings.max_batch_requests,
+            label_scheme=info.label_scheme,
+            cached_tokens=token_count(logits.cached.intersection(distinct_blocks(encoded.prompts))),
+            prefill_ms=logits.prefill_ms,
+            head_ms=logits.head_ms,
+            adapter_elapsed_ms=1000 * (time.perf_counter() - plan.started),
+            x_fingerprint=info.fingerprint,
+            x_warnings=[*info.warnings, *encoded.warnings],
+            batch_requests=len(logits.by_request),
+        )
+        return Response(model=plan.model.name, answers=answers, usage=usage, metadata=metadata)

@@ -1,38 +1,24 @@
-"""Which models to load and how, as values and as the flags that the commands share."""
+"""How requests are batched and answered, and the model flags that the commands share."""
 
 import argparse
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from os import PathLike
-from typing import Any, Literal
+from typing import Literal
+
+from schema_head.model.settings import ModelSettings
 
 KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
 
-Location = str | PathLike[str]
 ConfidenceMethod = Literal["entropy", "hosted"]
 
 
 @dataclass(frozen=True)
-class Settings:
-    model: Sequence[Location] = ()
-    served_model_name: Sequence[str] = ()
-    snapshot: Location | None = None
-    head: Location | None = None
-    adapter: Location | None = None
-    tokenizer: Location | None = None
-    tiny: Location | Mapping[str, Any] | None = None
-    temperature_file: Location | None = None
-    device: str = "auto"
-    dtype: str = "auto"
-    merge: bool = True
-    memory_cap_bytes: float = 0
-    isolate_questions: bool = False
+class Settings(ModelSettings):
     confidence: ConfidenceMethod = "entropy"
     any_model_name: bool = False
     max_batch_requests: int = 8
     max_batch_tokens: int | None = None
-    cache_tokens: int = 0
 
 
 def at_least(lowest: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:

@@ -1,11 +1,14 @@
 """The temperature file."""
 
+import dataclasses
+import logging
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from model.files import read_settings
-from model.folder import Temperatures
+from schema_head.model.files import read_settings
+from schema_head.model.folder import Temperatures
+from schema_head.model.predictor import Info
 
 
 class TemperatureFile(BaseModel):
@@ -13,5 +16,10 @@ class TemperatureFile(BaseModel):
     fingerprint: str | None = None  # Of the model that it was fitted on.
 
 
-def read_temperature_file(path: Path) -> TemperatureFile:
-    return read_settings(path, TemperatureFile)
+def with_temperature_file(info: Info, path: Path) -> Info:
+    stored, warnings = read_settings(path, TemperatureFile), info.warnings
+    if stored.fingerprint not in (None, info.fingerprint):
+        fitted = f"The temperature file was fitted on the model {stored.fingerprint}, but this is {info.fingerprint}."
+        warnings += (f"{fitted} Fit it again.",)
+        logging.getLogger("schema_head").warning(warnings[-1])
+    return dataclasses.replace(info, temperatures=stored.temperature_by_type, warnings=warnings)

@@ -1,1 +1,1 @@
-"""Internal. The HTTP service."""
+"""The HTTP service: its routes, its batcher and the playground."""

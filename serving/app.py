@@ -14,18 +14,18 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from render.errors import RequestError
-from scoring.scorer import HeadScorer
-from serving import info, openapi, playground
-from serving.access import SCOPE_KEY, AccessLog, Entry
-from serving.batcher import Batcher
-from serving.decisions import Decision
-from serving.gate import Gate
-from serving.metrics import Metrics
-from serving.policy import Policy
-from serving.responses import JsonResponse, error_response
-from serving.runner import ModelRunner
-from serving.service import Service, SystemOne
+from schema_head.protocol.errors import RequestError
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.serving import info, openapi, playground
+from schema_head.serving.access import SCOPE_KEY, AccessLog, Entry
+from schema_head.serving.batcher import Batcher
+from schema_head.serving.decisions import Decision
+from schema_head.serving.gate import Gate
+from schema_head.serving.metrics import Metrics
+from schema_head.serving.policy import Policy
+from schema_head.serving.responses import JsonResponse, error_response
+from schema_head.serving.runner import ModelRunner
+from schema_head.serving.service import Service, SystemOne
 
 
 @dataclass(frozen=True)

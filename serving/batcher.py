@@ -8,9 +8,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Generic, Protocol, TypeVar
 
-from render.errors import RequestError, overloaded
-from serving.policy import Policy
-from serving.schedule import Job, Schedule, Work
+from schema_head.protocol.errors import RequestError, overloaded
+from schema_head.serving.policy import Policy
+from schema_head.serving.schedule import Job, Schedule, Work
 
 # Long work earns short work as much time as it takes, and at most this many seconds are saved up.
 MOST_CREDIT = 5.0
@@ -74,8 +74,8 @@ class Batcher(Generic[Work]):
                 self._held -= 1
                 self._changed.notify()
 
-    def submit(self, work: Work, deadline: float) -> "Future[tuple[Any, int]]":
-        """The future gives the batch's result and size. Cancelling it drops the work, at the next pause if it runs."""
+    def submit(self, work: Work, deadline: float) -> "Future[Any]":
+        """The future gives the batch's result. Cancelling it drops the work, at the next pause if it runs."""
         job = Job(work, time.monotonic(), deadline)
         with self._changed:
             if self._closed:
@@ -96,7 +96,7 @@ class Batcher(Generic[Work]):
                 self._settle(job, _stopped())
             self._changed.notify()
 
-    def _settle(self, job: Job[Work], outcome: tuple[Any, int] | RequestError) -> None:
+    def _settle(self, job: Job[Work], outcome: object) -> None:
         with self._changed:
             if not job.future.done() and job.future.set_running_or_notify_cancel():
                 if isinstance(outcome, RequestError):
@@ -156,7 +156,7 @@ class Batcher(Generic[Work]):
             if long:
                 self._account(batch, time.monotonic() - resumed)
             for job in batch:
-                self._settle(job, (result, len(batch)))
+                self._settle(job, result)
             return
         # Outside the handler, whose traceback holds the failed pass's tensors.
         self._broken = not self._runner.recover()

@@ -6,15 +6,13 @@ import io
 import sys
 from collections.abc import AsyncGenerator
 
-import numpy as np
 from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from render.errors import RequestError, too_large
-from render.images import MAX_IMAGES
-from render.request import MAX_VALUES, too_many_values
-from render.strict_json import parse_json
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.limits import MAX_IMAGES, check_bytes
+from schema_head.protocol.strict_json import parse_json
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,9 +21,7 @@ else:
 
 __all__ = ["decode_body", "is_short_json", "read_bytes", "zstd"]
 
-_NOT_MARKS = bytes(set(range(256)) - set(b'",[{0123456789'))
 SHORT_BYTES = 1024  # Handing such a body to a thread takes as long as encoding it.
-MAX_DIGITS = 2**22  # No model could read more, and long numbers are slow to parse.
 
 
 async def read_bytes(request: Request, limit: int) -> bytes:
@@ -75,16 +71,7 @@ def _decompress(data: bytes, limit: int) -> bytes:
 
 
 def _parse(data: bytes) -> object:
-    """Parsed, 32 MiB of empty arrays would take 800 MB and some seconds. So values are first counted in the bytes."""
-    if len(data) > MAX_VALUES:
-        marks = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS), np.uint8)
-        outside = marks[~np.logical_xor.accumulate(marks == ord('"'))].tobytes()
-        # Twice the limit, which counts only the values in texts.
-        if (count := max(outside.count(b","), outside.count(b"[") + outside.count(b"{"))) >= 2 * MAX_VALUES:
-            raise too_many_values(count)
-        if (digits := len(outside.translate(None, b'",[{'))) > MAX_DIGITS:
-            message = f"The request's numbers have {digits} digits and the limit is {MAX_DIGITS}."
-            raise too_large(message)
+    check_bytes(data)
     return parse_json(data)
 
 

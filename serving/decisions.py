@@ -3,44 +3,43 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field, ValidationError
 
-from render.errors import RequestError
-from render.request import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
+from schema_head.protocol.answers import Response
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
+from schema_head.protocol.questions import Strict
+from schema_head.serving import schemas
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
-
-
-class InputText(_Strict):
+class InputText(Strict):
     type: Literal["input_text"]
     text: str
 
 
-class InputImage(_Strict):
+class InputImage(Strict):
     type: Literal["input_image"]
     image_url: str
 
 
-class Message(_Strict):
+class Message(Strict):
     role: Literal["user"]
     content: (
         str | Annotated[list[Annotated[InputText | InputImage, Field(discriminator="type")]], Field(fail_fast=True)]
     )
 
 
-class Candidate(_Strict):
+class Candidate(Strict):
     value: Annotated[str, Field(pattern=r"\S")] | bool
     description: str | None = None
 
 
-class Level(_Strict):
+class Level(Strict):
     label: str
     description: str | None = None
 
 
-class _Question(_Strict):
+class _Question(Strict):
     instructions: str
     name: str | None = None
 
@@ -62,7 +61,7 @@ class ScoreQuestion(_Question):
 Question = Annotated[PredicateQuestion | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]
 
 
-class DecisionRequest(_Strict):
+class DecisionRequest(Strict):
     model: str | None = None
     input: str | Annotated[list[Message], Field(fail_fast=True)]
     questions: Annotated[list[Question], Field(min_length=1, max_length=MAX_QUESTIONS)]
@@ -82,21 +81,21 @@ class Decision:
         questions = {key: _ask(question, n) for n, (key, question) in enumerate(self._questions.items())}
         self.body = {"model": request.model, "state": state, "images": images, "questions": questions}
 
-    def response(self, answered: dict[str, Any]) -> dict[str, Any]:
-        tokens, metadata = answered["usage"]["input_tokens"], answered["metadata"]
-        return {
-            "model": answered["model"],
-            "answers": [_answer(question, answered["answers"][key]) for key, question in self._questions.items()],
-            "usage": {
-                "input_tokens": tokens,
-                "output_tokens": 0,
-                "total_tokens": tokens,
-                "input_tokens_details": {"cached_tokens": metadata["cached_tokens"], "cache_write_tokens": 0},
-                "output_tokens_details": {"reasoning_tokens": 0},
-            },
-            "x_fingerprint": metadata["x_fingerprint"],
-            "x_warnings": metadata["x_warnings"],
-        }
+    def response(self, answered: Response) -> dict[str, Any]:
+        tokens, metadata = answered.usage.input_tokens, answered.metadata
+        return schemas.DecisionResponse(
+            model=answered.model,
+            answers=[_answer(question, answered.answers[key]) for key, question in self._questions.items()],
+            usage=schemas.DecisionUsage(
+                input_tokens=tokens,
+                output_tokens=0,
+                total_tokens=tokens,
+                input_tokens_details={"cached_tokens": metadata.cached_tokens, "cache_write_tokens": 0},
+                output_tokens_details={"reasoning_tokens": 0},
+            ),
+            x_fingerprint=metadata.x_fingerprint,
+            x_warnings=metadata.x_warnings,
+        ).model_dump()
 
     def error(self, error: RequestError) -> RequestError:
         """With the field as this format names it."""
@@ -142,20 +141,20 @@ def _option_name(value: str | bool, values: list[str | bool]) -> str:
     return name
 
 
-def _answer(question: Question, answer: dict[str, Any]) -> dict[str, Any]:
+def _answer(question: Question, answer: Any) -> Any:
     known = {"type": question.type, "name": question.name}
     if question.type == "predicate":
-        return known | {"probability": answer["noul"]}
-    shares = list(answer["probabilities"].values())
+        return known | {"probability": answer.noul}
+    shares = list(answer.probabilities.values())
     entries: list[dict[str, Any]]
     if question.type == "choice":
         entries = [{"value": candidate.value} for candidate in question.choices]
         result = {"choice": entries[shares.index(max(shares))]["value"]}
     else:
         entries = [{"value": index, "label": level.label} for index, level in enumerate(question.levels)]
-        result = {"score": answer["score"]}
+        result = {"score": answer.score}
     probabilities = [entry | {"probability": share} for entry, share in zip(entries, shares, strict=True)]
-    return known | result | {"confidence": answer["confidence"], "probabilities": probabilities}
+    return known | result | {"confidence": answer.confidence, "probabilities": probabilities}
 
 
 def _explain(error: ValidationError, body: Any) -> RequestError:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from render.errors import RequestError
-from serving.access import SCOPE_KEY, Entry
-from serving.responses import error_response
+from schema_head.protocol.errors import RequestError
+from schema_head.serving.access import SCOPE_KEY, Entry
+from schema_head.serving.responses import error_response
 
 
 class Gate:

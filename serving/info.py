@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from render import schema_v1
-from scoring.served import ServedModel
+from schema_head.render import schema_v1
+from schema_head.scoring.served import ServedModel
 
 ALIAS = "jev-latest"
 
@@ -16,7 +16,7 @@ def model_list(models: Sequence[ServedModel]) -> dict[str, Any]:
     by_name.setdefault(ALIAS, models[0])
     return {
         "models": [
-            {"name": name, "description": model.description, "release_date": model.release_date.isoformat()}
+            {"name": name, "description": model.info.description, "release_date": model.info.release_date.isoformat()}
             for name, model in by_name.items()
         ],
         "object": "list",
@@ -32,9 +32,9 @@ def model_info(model: ServedModel) -> dict[str, Any]:
         "model_path": model.path,
         "served_model_name": model.name,
         "is_generation": False,
-        "has_image_understanding": model.encoder.reads_images,
+        "has_image_understanding": model.info.reads_images,
         "model_type": "schema-head",
-        "architectures": [type(model.network.backbone.module).__name__, type(model.network.head).__name__],
+        "architectures": model.info.architectures,
     }
 
 
@@ -47,8 +47,8 @@ def server_info(model: ServedModel, cache_tokens: int) -> dict[str, Any]:
         "enable_prefix_mm_cache": False,
         "enable_mm_global_cache": False,
         "speculative_algorithm": None,
-        "context_length": model.encoder.context_length,
-        "dtype": model.info()["dtype"],
-        "attention_backend": model.network.backbone.config._attn_implementation,
+        "context_length": model.info.context_length,
+        "dtype": model.info.dtype,
+        "attention_backend": model.info.attention,
         "version": version("schema-head"),
     }

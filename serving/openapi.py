@@ -6,9 +6,10 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from render.request import Request
-from serving import schemas
-from serving.decisions import DecisionRequest
+from schema_head.protocol.answers import Response
+from schema_head.protocol.request import Request
+from schema_head.serving import schemas
+from schema_head.serving.decisions import DecisionRequest
 
 _ERRORS = {
     401: "The API key is missing or wrong.",
@@ -24,7 +25,7 @@ _ERRORS = {
 _SCORING = (401, 404, 413, 415, 422, 429, 500, 504)
 # By path: its operation's id, summary, request, response and errors.
 _JSON_ROUTES: dict[str, tuple[str, str, type[BaseModel] | None, type[BaseModel], tuple[int, ...]]] = {
-    "/v1/systemone": ("systemOne", "Answer typed questions about a state", Request, schemas.Response, _SCORING),
+    "/v1/systemone": ("systemOne", "Answer typed questions about a state", Request, Response, _SCORING),
     "/v1/decisions": ("decisions", "The same, in OpenAI's format", DecisionRequest, schemas.DecisionResponse, _SCORING),
     "/v1/models": ("models", "List the served models", None, schemas.ModelList, (401,)),
     "/health": ("health", "Whether the server can answer", None, schemas.Health, (503,)),

@@ -1,13 +1,14 @@
 """Serves the playground's files."""
 
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-_STATIC = Path(__file__).parent / "static"
+_STATIC = Path(str(files("schema_head.serving") / "static"))
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 _HEADERS = {
     # The browser itself then refuses any outside request, and any script that a text might carry.

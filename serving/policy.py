@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
-from render.limits import Limits
-from scoring.settings import KEY_VARIABLE, at_least
+from schema_head.protocol.limits import Limits
+from schema_head.scoring.settings import KEY_VARIABLE, at_least
 
 CPU_WORK, ACCELERATOR_WORK = 2**17, 2**19  # About two minutes of `base` on two cores; a full context in 16 rotations.
 

@@ -5,7 +5,8 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from render.errors import RequestError
+from schema_head.protocol.errors import RequestError
+from schema_head.serving.schemas import Error, ErrorSummary
 
 # Hosted clients look for these names in `detail`.
 _DETAIL_TYPES = {"unauthorized": "authentication_error", "too_long": "max_tokens_exceeded"}
@@ -20,9 +21,9 @@ class JsonResponse(JSONResponse):
 
 def error_response(error: RequestError) -> JsonResponse:
     detail_type = _DETAIL_TYPES.get(error.code, error.code)
-    detail: object = {"error_type": detail_type, "message": error.message}
+    detail: Any = {"error_type": detail_type, "message": error.message}
     if error.status == 422:
         detail = [{"loc": ["body", *error.path], "msg": error.message, "type": detail_type}]
-    summary = {"code": error.code, "message": error.message, "field": error.field, "type": error.kind}
+    summary = ErrorSummary(code=error.code, message=error.message, field=error.field, type=error.kind)
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(error.retry_after)}}.get(error.status)
-    return JsonResponse({"error": summary, "detail": detail}, error.status, headers)
+    return JsonResponse(Error(error=summary, detail=detail).model_dump(), error.status, headers)

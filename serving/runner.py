@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from model.network import Logits
-from model.runtime import free_memory, trim_heap
-from render.blocks import Block, distinct_blocks, token_count
-from scoring.scorer import HeadScorer, Plan
-from scoring.served import ServedModel
-from serving.metrics import Metrics
+from schema_head.model.predictor import Logits
+from schema_head.model.runtime import free_memory, trim_heap
+from schema_head.render.blocks import Block, distinct_blocks, token_count
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.served import ServedModel
+from schema_head.scoring.strategy import Plan
+from schema_head.serving.metrics import Metrics
 
 # Effort is in tokens of a short text. A token that attends to this many others costs about two.
 ATTENDED_TOKENS = 4096
@@ -44,11 +45,12 @@ class ModelRunner:
         self._scorer, self._metrics = scorer, metrics
         self._measured: dict[ServedModel, tuple[float, float]] = {}  # Seconds, and the effort done in them.
         for model in scorer.models:
-            plan = self._trial(model, min(TRIAL_WORDS, model.encoder.context_length // 16))
-            self._learn([plan], model.network.logits(plan.encoded.prompts))
+            plan = self._trial(model, min(TRIAL_WORDS, model.info.context_length // 16))
+            self._learn([plan], model.predictor.logits([plan.encoded]))
 
     def _trial(self, model: ServedModel, words: int) -> Plan:
-        return self._scorer.plan({"model": model.name, "state": "the " * words, "questions": model.trial_questions})
+        body = {"model": model.name, "state": "the " * words, "questions": model.info.trial_questions}
+        return self._scorer.plan(body)
 
     def _learn(self, plans: Sequence[Plan], logits: Logits) -> None:
         seconds, effort = self._measured.get(plans[0].model, (0.0, 0.0))
@@ -68,7 +70,7 @@ class ModelRunner:
         plans = [task.plan for task in batch]
         logits = self._scorer.run(plans, pause=pause)
         # A mask multiplies by zero, so one request's overflow can spoil its batch-mates' numbers.
-        if len(plans) > 1 and not all(np.isfinite(row).all() for rows in logits.by_prompt.values() for row in rows):
+        if len(plans) > 1 and not all(np.isfinite(row).all() for rows in logits.by_request.values() for row in rows):
             raise FloatingPointError("A logit is not finite.")
         if logits.prefill_ms > TRIM_AFTER_MS:
             trim_heap()

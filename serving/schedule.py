@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from render.errors import overloaded
+from schema_head.protocol.errors import overloaded
 
 Work = TypeVar("Work")
 

@@ -1,70 +1,10 @@
-"""The responses, as pydantic models. They describe the wire for /openapi.json; the tests hold real answers to them."""
+"""The bodies that only the server sends, as /openapi.json describes them."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from render.request import QuestionType, Text
-
-Probability = Annotated[float, Field(ge=0, le=1)]
-
-
-class _Answer(BaseModel):
-    logprobs: list[dict[str, float]] | None = Field(None, description="For each rotation, before any temperature.")
-
-
-class NoulAnswer(_Answer):
-    type: Literal["noul"]
-    noul: Probability = Field(description="The probability of true.")
-
-
-class _Distribution(_Answer):
-    probabilities: dict[str, Probability]
-    confidence: Probability = Field(description="How peaked the probabilities are; not the chance of being right.")
-
-
-class ChoiceAnswer(_Distribution):
-    type: Literal["choice"]
-    choice: str
-
-
-class ScoreAnswer(_Distribution):
-    type: Literal["score"]
-    score: NonNegativeFloat = Field(description="The expected index of the level.")
-    legend: dict[str, Text]
-
-
-class Usage(BaseModel):
-    input_tokens: PositiveInt
-    output_tokens: Literal[0]
-    input_tokens_details: dict[Literal["image_tokens"], PositiveInt] | None = None
-
-
-class _Marked(BaseModel):
-    x_fingerprint: str = Field(description="A hash of the model. When it changes, find your thresholds again.")
-    x_warnings: list[str]
-
-
-class Metadata(_Marked):
-    confidence_method: str
-    temperature: PositiveFloat
-    temperature_by_type: dict[QuestionType, PositiveFloat] | None = None
-    evaluations: PositiveInt
-    prefills: PositiveInt
-    service_max_concurrency: PositiveInt
-    label_scheme: str
-    cached_tokens: NonNegativeInt
-    prefill_ms: NonNegativeFloat
-    head_ms: NonNegativeFloat
-    adapter_elapsed_ms: NonNegativeFloat
-    batch_requests: PositiveInt
-
-
-class Response(BaseModel):
-    model: str
-    answers: dict[str, Annotated[ChoiceAnswer | NoulAnswer | ScoreAnswer, Field(discriminator="type")]]
-    usage: Usage
-    metadata: Metadata
+from schema_head.protocol.answers import Fingerprint, Probability
 
 
 class PredicateDecision(BaseModel):
@@ -108,10 +48,12 @@ class DecisionUsage(BaseModel):
     output_tokens_details: dict[Literal["reasoning_tokens"], Literal[0]]
 
 
-class DecisionResponse(_Marked):
+class DecisionResponse(BaseModel):
     model: str
     answers: list[Annotated[PredicateDecision | ChoiceDecision | ScoreDecision, Field(discriminator="type")]]
     usage: DecisionUsage
+    x_fingerprint: Fingerprint
+    x_warnings: list[str]
 
 
 class ErrorSummary(BaseModel):

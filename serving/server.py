@@ -9,8 +9,8 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from render.errors import SetupError
-from scoring.settings import KEY_VARIABLE
+from schema_head.protocol.errors import SetupError
+from schema_head.scoring.settings import KEY_VARIABLE
 
 KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep theirs, so that they close first.
 

@@ -5,19 +5,23 @@ import dataclasses
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Protocol
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from render.errors import RequestError
-from scoring.scorer import HeadScorer
-from serving.access import SCOPE_KEY, Entry
-from serving.batcher import Batcher
-from serving.body import decode_body, is_short_json, read_bytes
-from serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
-from serving.responses import JsonResponse
-from serving.runner import Task, task_of
+from schema_head.model.predictor import Logits
+from schema_head.protocol import answers
+from schema_head.protocol.errors import RequestError
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.strategy import Plan, Strategy, advance
+from schema_head.serving.access import SCOPE_KEY, Entry
+from schema_head.serving.batcher import Batcher
+from schema_head.serving.body import decode_body, is_short_json, read_bytes
+from schema_head.serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
+from schema_head.serving.responses import JsonResponse
+from schema_head.serving.runner import Task, task_of
 
 # Two, so that one large body does not hold up the rest. More would only take turns with the event loop.
 PARSING_THREADS = 2
@@ -30,7 +34,7 @@ class Dialect(Protocol):
     @property
     def body(self) -> object: ...
 
-    def response(self, answered: dict[str, Any]) -> dict[str, Any]: ...
+    def response(self, answered: answers.Response) -> dict[str, Any]: ...
 
     def error(self, error: RequestError) -> RequestError: ...
 
@@ -39,8 +43,8 @@ class Dialect(Protocol):
 class SystemOne:
     body: object
 
-    def response(self, answered: dict[str, Any]) -> dict[str, Any]:
-        return answered
+    def response(self, answered: answers.Response) -> dict[str, Any]:
+        return answered.wire(http=True)
 
     def error(self, error: RequestError) -> RequestError:
         return error
@@ -52,7 +56,7 @@ class Service:
         work = policy.limits.work or (CPU_WORK if scorer.on_cpu else ACCELERATOR_WORK)
         self._limits = dataclasses.replace(policy.limits, work=work)
         # A few bytes can hold a large image.
-        self._text_only = not any(model.encoder.reads_images for model in scorer.models)
+        self._text_only = not any(model.info.reads_images for model in scorer.models)
         self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
@@ -70,32 +74,33 @@ class Service:
     async def _score(
         self, read: Callable[[object], Dialect], request: Request, data: bytes, started: float, deadline: float
     ) -> Response:
-        loop = asyncio.get_running_loop()
         entry: Entry = request.scope[SCOPE_KEY]
 
-        def prepare() -> tuple[Dialect, Task]:
-            dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
+        def step(dialect: Dialect, strategy: Strategy, logits: Logits | None) -> Task | Response:
             try:
-                return dialect, task_of(self._scorer.plan(dialect.body, started, self._limits))
+                result = advance(strategy, logits)
             except RequestError as error:
                 raise dialect.error(error) from None
+            if isinstance(result, Plan):
+                return task_of(result)
+            entry.input_tokens = result.usage.input_tokens
+            return JsonResponse(dialect.response(result))
 
-        inline = self._text_only and is_short_json(data, request.headers)
-        dialect, task = prepare() if inline else await loop.run_in_executor(self.threads, prepare)
-        plan = task.plan
-        entry.model, entry.questions = plan.model.name, len(plan.request.questions)
-        logits, batch_requests = await asyncio.wrap_future(self._batcher.submit(task, deadline))
+        def begin() -> tuple[Callable[[Logits], Task | Response], Task | Response]:
+            dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
+            go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, self._limits))
+            return go_on, go_on(None)
 
-        def respond() -> Response:
-            answered = self._scorer.respond(plan, logits)
-            answered["metadata"]["batch_requests"] = batch_requests
-            entry.input_tokens = plan.encoded.input_tokens
-            return JsonResponse(dialect.response(answered))
-
-        options = sum(len(question.options) for question in plan.request.questions.values())
-        if options * plan.request.options.permutations <= INLINE_PROBABILITIES:
-            return respond()
-        return await loop.run_in_executor(self.threads, respond)
+        short = self._text_only and is_short_json(data, request.headers)
+        go_on, task = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
+        while isinstance(task, Task):
+            asked = task.plan.request
+            entry.model, entry.questions = entry.model or task.plan.model.name, entry.questions or len(asked.questions)
+            logits = await asyncio.wrap_future(self._batcher.submit(task, deadline))
+            count = asked.options.permutations * sum(len(question.options) for question in asked.questions.values())
+            # Not on the parsing threads, where finished work would wait behind new bodies.
+            task = go_on(logits) if short and count <= INLINE_PROBABILITIES else await asyncio.to_thread(go_on, logits)
+        return task
 
 
 async def _unless_caller_leaves(request: Request, scoring: "asyncio.Task[Response]") -> Response:

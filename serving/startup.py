@@ -2,12 +2,12 @@
 
 import argparse
 
-from model.runtime import release_threads, tune_process
-from scoring.loading import load
-from scoring.scorer import HeadScorer
-from scoring.settings import settings_from
-from serving.app import App, create_app
-from serving.policy import policy_from
+from schema_head.model.runtime import release_threads, tune_process
+from schema_head.scoring.loading import load
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.settings import settings_from
+from schema_head.serving.app import App, create_app
+from schema_head.serving.policy import policy_from
 
 
 def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:

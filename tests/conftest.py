@@ -4,9 +4,9 @@ import subprocess
 import pytest
 from starlette.testclient import TestClient
 
-from scoring import load_scorer
-from serving.app import create_app
-from serving.policy import Policy
+from schema_head import load_scorer
+from schema_head.serving.app import create_app
+from schema_head.serving.policy import Policy
 from tests.support import CHECKPOINT, ROOT, running_server, write_model, write_t5
 
 

@@ -16,11 +16,11 @@ import transformers
 from peft import LoraConfig, inject_adapter_in_model
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from model import folder
-from model.adapters import save_adapter
-from model.head import HeadSizes, SchemaHead
-from model.head_files import save_head
-from training.recipe import read_recipe
+from schema_head.model import folder
+from schema_head.model.adapters import save_adapter
+from schema_head.model.head import HeadSizes, SchemaHead
+from schema_head.model.head_files import save_head
+from schema_head.training.recipe import read_recipe
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -61,6 +61,7 @@ def choice(count):
 
 
 def probabilities(response):
+    response = response if isinstance(response, dict) else response.wire()
     return {
         (key, name): p
         for key, answer in response["answers"].items()
@@ -78,7 +79,7 @@ def assert_differ(first, second):
 
 def score_plain(scorer, body):
     plan = scorer.plan(body)
-    return scorer.respond(plan, scorer.run([plan], plain=True))
+    return scorer.respond(plan, scorer.run([plan], plain=True)).wire()
 
 
 def t5_tokenizer():

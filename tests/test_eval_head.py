@@ -9,10 +9,11 @@ import openpyxl
 import pytest
 
 import eval_head
-from evaluation import engines, run
-from evaluation.predictions import read_predictions
-from scoring import load_scorer, loading
-from tests.evaluation.test_inputs import workbook
+from schema_head import load_scorer
+from schema_head.evaluation import engines, run
+from schema_head.evaluation.predictions import read_predictions
+from schema_head.scoring import loading
+from tests.data.test_inputs import workbook
 from tests.support import (
     CHECKPOINT,
     FIXTURES,
@@ -42,7 +43,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def evaluate(out, tiny_folder, monkeypatch):
-    monkeypatch.setattr("model.runtime.tune_process", lambda: None)
+    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)
 
     def call(*arguments, models=(tiny_folder,), output=out):
         flags = [flag for model in models for flag in ("--model", model)]
@@ -92,15 +93,15 @@ def test_rows_keep_their_order_and_bad_ones_their_place(evaluate, out, tmp_path,
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, MemoryError])
 def test_an_interrupted_run_resumes_with_each_row_once(evaluate, out, tmp_path, monkeypatch, fault):
     monkeypatch.setattr(run, "CHUNK_ROWS", 5)
-    answer, asked = engines.LocalEngine.answer, []
+    answer, asked = engines.LocalEngine.outcomes, []
 
-    def dying(engine, bodies, advance):
+    def dying(engine, bodies):
         asked.append(len(bodies))
         if len(asked) == 3:
             raise fault
-        return answer(engine, bodies, advance)
+        return answer(engine, bodies)
 
-    monkeypatch.setattr(engines.LocalEngine, "answer", dying)
+    monkeypatch.setattr(engines.LocalEngine, "outcomes", dying)
     assert evaluate(*EXAMPLE) == 2
     assert not (out / "report.json").exists()
     with (out / "predictions.jsonl").open("a") as file:
@@ -169,7 +170,7 @@ def test_models_are_loaded_in_turn_and_compared(evaluate, out, tiny_folder, monk
     def watched(settings):
         assert all(reference() is None for reference in alive)
         scorer = load(settings)
-        alive.append(weakref.ref(scorer.models[0].network.backbone.module))
+        alive.append(weakref.ref(scorer.models[0].predictor.shared.backbone.module))
         return scorer
 
     monkeypatch.setattr(loading, "load", watched)

@@ -6,13 +6,13 @@ from collections import Counter
 import pytest
 
 from benchmarks.behaviour_cases import KINDS
-from evaluation.inputs import read_records
 from mixture.__main__ import build
 from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import noul, record
 from mixture.tasks import TaskFile
-from render.prose import prose
+from schema_head.data.inputs import read_records
+from schema_head.render.prose import prose
 
 
 def rows(source, question):

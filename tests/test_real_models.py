@@ -3,9 +3,9 @@
 import pytest
 import transformers
 
-from model.head_files import save_head
-from model.hub import locate
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model.head_files import save_head
+from schema_head.model.hub import locate
 from tests.support import QUESTIONS, assert_same, choice, random_head, request, score_plain
 
 LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))

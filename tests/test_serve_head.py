@@ -11,7 +11,7 @@ import httpx2
 import pytest
 import typesafe_sdk
 
-from serving.server import bind
+from schema_head.serving.server import bind
 from tests.render.test_images import image_bytes
 from tests.support import (
     BIN,

@@ -6,13 +6,13 @@ import shutil
 import pytest
 
 import eval_head
-from evaluation.inputs import read_records
-from evaluation.predictions import read_predictions
-from model.folder import BUNDLED, read_manifest
-from model.trained_states import read_trained_states, state_hash
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.data.inputs import read_records
+from schema_head.evaluation.predictions import read_predictions
+from schema_head.model.folder import BUNDLED, read_manifest
+from schema_head.model.trained_states import read_trained_states, state_hash
+from schema_head.training.recipe import CONFIGS, read_recipe
 from tests.support import FIXTURES, assert_same
-from training.recipe import CONFIGS, read_recipe
 
 STORED = FIXTURES / "format-1"
 

@@ -1,1 +1,1 @@
-"""Internal. Trains a head and a LoRA adapter, and writes them as a model folder."""
+"""Trains a head and a LoRA adapter, and writes them as a model folder."""

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from evaluation.records import Record
-from model.folder import Manifest
-from training.recipe import Continued, FixedLabels, Recipe
+from schema_head.data.records import Record
+from schema_head.model.folder import Manifest
+from schema_head.training.recipe import Continued, Recipe
 
 
 def model_card(
@@ -29,7 +29,6 @@ def model_card(
         f"- Measured on {len(held)} held-out records: {_sources(held)}.",
         *(f"- Held-out accuracy {stage}: {result}." for stage, result in results.items()),
         f"- Temperatures: {temperatures or 'none, since the held-out questions were too few'}.",
-        *(["- It was then trained again on all records, the held-out ones too."] * isinstance(recipe, FixedLabels)),
     ]
     return "\n".join(lines) + "\n"
 

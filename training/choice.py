@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from model.folder import BackboneSource
-from render.errors import SetupError
-from training.recipe import CONFIGS, Continued, FixedLabels, Recipe, read_recipe
+from schema_head.model.folder import BackboneSource
+from schema_head.protocol.errors import SetupError
+from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Recipe, read_recipe
 
 
 def choose_recipe(

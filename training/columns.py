@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from evaluation.inputs import DataFile
-from evaluation.labels import fold, noul_side
-from evaluation.tables import column_values
-from render.errors import SetupError
-from render.prose import words
-from render.request import MAX_OPTIONS
+from schema_head.data.inputs import DataFile
+from schema_head.data.tables import column_values
+from schema_head.protocol.errors import SetupError
+from schema_head.protocol.folding import fold
+from schema_head.protocol.limits import MAX_OPTIONS
+from schema_head.protocol.questions import NOUL_WORDS
+from schema_head.render.prose import words
 
 
 def derive_question(tables: Sequence[DataFile], column: str) -> dict[str, Any]:
@@ -24,7 +25,7 @@ def derive_question(tables: Sequence[DataFile], column: str) -> dict[str, Any]:
                 )
     if not places:
         raise SetupError(f"No row has a label in the column {column!r}.")
-    if set(map(noul_side, places)) == {"true", "false"}:
+    if {NOUL_WORDS.get(fold(label)) for label in places} == {"true", "false"}:
         return {"type": "noul", "instructions": f"{words(column).removesuffix('?')}?"}
     spellings: dict[str, str] = {}
     for label, place in places.items():

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from evaluation.flags import label_columns
-from evaluation.inputs import all_rows, find_files
-from evaluation.records import BadRow, Record
-from evaluation.tables import Reading, title_warning
-from render.errors import SetupError
-from render.known import Known
-from training.columns import derive_question
+from schema_head.data.flags import label_columns
+from schema_head.data.inputs import all_rows, find_files
+from schema_head.data.records import BadRow, Record
+from schema_head.data.tables import Reading, title_warning
+from schema_head.protocol.errors import SetupError
+from schema_head.render.known import Known
+from schema_head.training.columns import derive_question
 
 LISTED_ROWS = 5
 

@@ -4,11 +4,11 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from evaluation.records import Record
-from render.blocks import Encoder, Prompt
-from render.errors import RequestError, SetupError
-from render.request import Options
-from training.data import targets
+from schema_head.data.records import Record
+from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.protocol.request import Options
+from schema_head.render.blocks import Encoder, Prompt
+from schema_head.training.data import targets
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ def make_example(record: Record, encoder: Encoder, rng: random.Random | None) ->
     questions, wanted = {}, []
     for key, shares in targets(record).items():
         question = record.request.questions[key]
-        if rng and question.type == "choice":
-            entries = rng.sample(list(question.criteria.items()), len(question.criteria))
+        if rng and question.named:
+            entries = rng.sample(list(question.options.items()), len(question.options))
             question = question.model_copy(update={"criteria": dict(entries)})
         questions[key] = question
         wanted.append(tuple(shares.get(name, 0.0) for name in question.options))

@@ -1,20 +1,23 @@
 """The backbone's features for examples: computed with gradients, or frozen and cached on disk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import torch
 from rich.progress import Progress
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
-from model.backbones.base import Backbone, by_block
-from model.files import read_tensors
-from model.head import SchemaHead, Tap
-from render.blocks import Block, computed_tokens, distinct_blocks
-from training.examples import Example, prompts_of
-from training.workspace import save_whole
+from schema_head.model.backbones.base import Backbone, by_block
+from schema_head.model.backbones.t5 import T5Backbone
+from schema_head.model.files import read_tensors
+from schema_head.model.head import SchemaHead, Tap
+from schema_head.render.blocks import Block, Prompt, Sharing, computed_tokens, distinct_blocks
+from schema_head.training.examples import Example, prompts_of
+from schema_head.training.workspace import save_whole
 
 SHARD_EXAMPLES = 256  # A kill loses at most one shard: some seconds of work.
 PREFILL_EXAMPLES = 8
@@ -25,6 +28,7 @@ class Extractor:
     backbone: Backbone
     taps: Sequence[Tap]
     bfloat16: bool
+    whole_rows: bool = False  # Each block is read together with its parents, and shares nothing.
 
     def __call__(self, examples: Sequence[Example]) -> Tensor:
         """No gradient goes through constant blocks: they are many, and the linear term does not read them."""
@@ -39,7 +43,20 @@ class Extractor:
 
     def blocks(self, blocks: Sequence[Block]) -> Tensor:
         with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.bfloat16):
-            return self.backbone.prefill(blocks, self.taps)
+            if not (self.whole_rows and any(block.parents for block in blocks)):
+                return self.backbone.prefill(blocks, self.taps)
+            rows = self.backbone.prefill_rows([Prompt((*block.parents, block), (), ()) for block in blocks], self.taps)
+            return torch.cat([features[-len(block.ids) :] for block, features in zip(blocks, rows, strict=True)])
+
+    def checkpointed(self) -> "Extractor":
+        """Trades time for memory: each of the backbone's layers is computed again in the backward pass."""
+        again = partial(partial, checkpoint, use_reentrant=False)
+        if isinstance(self.backbone, T5Backbone):  # It has a layer loop of its own.
+            self.backbone.run_layer = again(self.backbone.run_layer)  # type: ignore[method-assign]
+        for layer in self.backbone.stack:
+            layer.forward = again(layer.forward)
+        # A layer that runs twice would write twice to the key/value cache that holds a prefix.
+        return replace(self, whole_rows=self.backbone.sharing is Sharing.PREFIX)
 
 
 @torch.no_grad()

@@ -12,13 +12,13 @@ import torch
 from rich.progress import Progress
 from torch import Tensor, nn
 
-from model.files import read_tensors
-from model.head import SchemaHead
-from model.nodes import index_nodes
-from render.errors import SetupError
-from training.examples import Example, prompts_of
-from training.recipe import Stage
-from training.workspace import save_whole
+from schema_head.model.files import read_tensors
+from schema_head.model.head import SchemaHead
+from schema_head.model.nodes import index_nodes
+from schema_head.protocol.errors import SetupError
+from schema_head.training.examples import Example, prompts_of
+from schema_head.training.recipe import Stage
+from schema_head.training.workspace import save_whole
 
 CHECKPOINT_SECONDS = 30.0
 WARMUP_SHARE = 0.06

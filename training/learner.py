@@ -9,24 +9,24 @@ import torch
 from peft import LoraConfig
 from torch import nn
 
-from model import folder, head_files
-from model.adapters import attach_adapter, save_adapter, select_adapter
-from model.backbones.base import Backbone
-from model.backbones.loading import load_backbone
-from model.encoders import trained_encoder
-from model.head import SchemaHead
-from model.hub import locate, pin
-from model.runtime import has_fast_bfloat16
-from model.trained_states import read_trained_states, write_trained_states
-from render.blocks import Encoder
-from render.errors import SetupError
-from render.known import Known
-from scoring.loading import source_encoder
-from scoring.settings import Settings
-from scoring.sources import find_sources
-from training.features import Extractor
-from training.lora import fuse_updates, new_adapter
-from training.recipe import Continued, FixedLabels, NewHead, Recipe
+from schema_head.model import folder, head_files
+from schema_head.model.adapters import Adapters, save_adapter
+from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.loading import load_backbone
+from schema_head.model.encoders import trained_encoder
+from schema_head.model.head import SchemaHead
+from schema_head.model.head_source import HeadFiles
+from schema_head.model.hub import locate, pin
+from schema_head.model.loading import find_sources
+from schema_head.model.runtime import has_fast_bfloat16, quietly
+from schema_head.model.settings import ModelSettings
+from schema_head.model.trained_states import read_trained_states, write_trained_states
+from schema_head.protocol.errors import SetupError
+from schema_head.render.blocks import Encoder
+from schema_head.render.known import Known
+from schema_head.training.features import Extractor
+from schema_head.training.lora import fuse_updates, new_adapter
+from schema_head.training.recipe import Continued, FixedLabels, NewHead, Recipe
 
 
 @dataclass
@@ -40,9 +40,8 @@ class Learner:
     preview: bool = False
     trained_states: frozenset[str] = field(default_factory=frozenset)
 
-    @property
-    def extract(self) -> Extractor:
-        return Extractor(self.backbone, self.head.taps, self.bfloat16)
+    def __post_init__(self) -> None:
+        self.extract = Extractor(self.backbone, self.head.taps, self.bfloat16)
 
     @property
     def adapter_parameters(self) -> list[nn.Parameter]:
@@ -62,6 +61,7 @@ class Learner:
         return manifest
 
 
+@quietly()
 def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.device) -> Learner:
     # A CPU compiles a bfloat16 kernel for each new shape, which takes longer than a small encoder's products.
     pays = has_fast_bfloat16(device) and not (device.type == "cpu" and isinstance(recipe, FixedLabels))
@@ -84,7 +84,7 @@ def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.d
     fuse_updates(learner.backbone.module)
     learner.head.requires_grad_(True)
     if device.type != "cpu":
-        learner.backbone.checkpoint_layers()
+        learner.extract = learner.extract.checkpointed()
     return learner
 
 
@@ -110,24 +110,22 @@ def _new(
 
 
 def _continued(recipe: Continued, device: torch.device, dtype: torch.dtype, bfloat16: bool) -> Learner:
-    (source,) = find_sources(Settings(model=[recipe.start], adapter=recipe.adapter))
-    assert source.head  # Only a random backbone has none.
+    (found,) = find_sources(ModelSettings(model=[recipe.start], adapter=recipe.adapter))
+    if not isinstance(source := found.files, HeadFiles) or source.head is None:
+        raise SetupError(f"{recipe.start} has no schema head to continue.")
     if source.manifest and source.manifest.questions:
         raise SetupError(
             f"{recipe.start} is a fixed-label model. Train a new one on its rows and yours, without --from."
         )
     backbone = load_backbone(source.snapshot, device, dtype)
     head = head_files.load_head(source.head, backbone)
-    encoder, _ = source_encoder(source, backbone, head, isolate=False)
+    encoder, _ = source.encoder(backbone, head, isolate=False)
     if old := source.manifest:
         manifest = _manifest(
             recipe, backbone=old.backbone, template=old.template, temperature_by_type=old.temperature_by_type
         )
     else:
         manifest = _manifest(recipe, backbone=pin(recipe.start, source.snapshot), template=None)
-    adapter = None
-    if source.adapter:
-        adapter = attach_adapter(backbone, source.adapter, "default")
-        select_adapter(backbone, "default")
+    adapter = Adapters(backbone.module).attach(source.adapter, "default") if source.adapter else None
     preview = head_files.read_head_config(source.head).preview
-    return Learner(backbone, head, encoder, manifest, bfloat16, adapter, preview, read_trained_states(source.root))
+    return Learner(backbone, head, encoder, manifest, bfloat16, adapter, preview, read_trained_states(found.root))

@@ -7,10 +7,10 @@ from rich.progress import Progress
 from torch import Tensor
 from torch.nn import functional
 
-from model.label_head import LabelHead, embed
-from render.blocks import Block
-from training.examples import Example, prompts_of
-from training.features import Extractor
+from schema_head.model.label_head import LabelHead, embed
+from schema_head.render.blocks import Block
+from schema_head.training.examples import Example, prompts_of
+from schema_head.training.features import Extractor
 
 PREFILL_TEXTS = 64
 ITERATIONS = 300

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
-from model.backbones.base import Backbone
-from render.errors import SetupError
-from training.recipe import LoraStage
+from schema_head.model.backbones.base import Backbone
+from schema_head.protocol.errors import SetupError
+from schema_head.training.recipe import LoraStage
 
 
 def new_adapter(backbone: Backbone, stage: LoraStage) -> tuple[nn.Module, LoraConfig]:

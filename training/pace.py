@@ -6,16 +6,20 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
-from evaluation.outputs import write_json
-from model.runtime import now
-from render.blocks import computed_tokens
-from training.examples import Example, prompts_of
-from training.fitting import CHECKS, mean_loss
-from training.learner import Learner
-from training.recipe import FixedLabels, Recipe
+from schema_head.data.outputs import write_json
+from schema_head.model.runtime import now
+from schema_head.render.blocks import computed_tokens
+from schema_head.training.examples import Example, prompts_of
+from schema_head.training.fitting import CHECKS, mean_loss
+from schema_head.training.learner import Learner
+from schema_head.training.recipe import Recipe
+
+if TYPE_CHECKING:
+    from schema_head.training.courses import Course
 
 PROBE_BATCHES, PROBE_SECONDS = 6, 6.0
 MARGIN = 0.85  # Of the time allowed. The rest absorbs the estimate's error.
@@ -39,6 +43,10 @@ class Pace:
     head_step: float
     full_step: float
 
+    @property
+    def judge(self) -> float:
+        return self.read + self.head_step / 2
+
 
 def measure(learner: Learner, examples: Sequence[Example], batch_records: int) -> Pace:
     device, probes = learner.backbone.device, []
@@ -61,27 +69,20 @@ def measure(learner: Learner, examples: Sequence[Example], batch_records: int) -
     return Pace(*(part * average / tokens for part in seconds))
 
 
-def plan(recipe: Recipe, sizes: tuple[int, int, int], pace: Pace, spent: float) -> Schedule:
-    """`sizes` count the records of the first stage, of the LoRA stage, and held out."""
-    first, second, held = sizes
+def plan(recipe: Recipe, course: "Course", pace: Pace, spent: float) -> Schedule:
+    second, held = course.lora_records, min(len(course.out), recipe.holdout.records)
     lora, steps = recipe.lora, 0
     if lora:
         steps = lora.passes * math.ceil(second / lora.batch_records)
 
     def scaled(share: float) -> Schedule:
         scored = min(held, max(FEWEST_HELD, round(share * held)))
-        kept_steps, seconds = int(share * steps), spent
-        judging = scored * (pace.read + pace.head_step / 2)
+        kept_steps, seconds = max(int(share * steps), 0 if course.first else 1), spent  # Something is trained.
         fitting = kept_steps * min(lora.batch_records, second) * pace.full_step if lora else 0.0
         if kept_steps and lora:
-            seconds += fitting + judging * (min(CHECKS, kept_steps) if lora.patience else 1)
-        if isinstance(recipe, FixedLabels):
-            records = first  # Every row is embedded, and the LoRA stage runs again on all of them.
-            seconds += (first + held) * pace.read + 2 * judging + fitting * (first + held) / first
-        else:
-            records = max(min(first, recipe.frozen.batch_records), round(share * first))
-            seconds += (records + scored) * pace.read + records * recipe.frozen.passes * pace.head_step
-        return Schedule(records, kept_steps, scored, seconds, share)
+            seconds += fitting + scored * pace.judge * (min(CHECKS, kept_steps) if lora.patience else 1)
+        records, more = course.cost(pace, share, scored, fitting)
+        return Schedule(records, kept_steps, scored, seconds + more, share)
 
     allowed = math.inf if recipe.minutes is None else 60 * MARGIN * recipe.minutes
     shrinking = (scaled(0.97**n) for n in range(400))

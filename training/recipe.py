@@ -1,17 +1,17 @@
 """A training recipe, as written in `configs/`. Its keys say which of three kinds it is."""
 
 import tomllib
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from model.files import reading
-from model.folder import BackboneSource
-from model.head import HeadSizes, Tap
-from render.template import Template
+from schema_head.model.folder import BackboneSource, StoredTemplate
+from schema_head.model.head import HeadSizes, Tap
+from schema_head.protocol.errors import reading
 
-CONFIGS = Path(__file__).parent.parent / "configs"
+CONFIGS = Path(str(files("schema_head.configs")))
 
 
 class _Section(BaseModel):
@@ -65,7 +65,7 @@ class _Common(_Section):
 class _OnBackbone(_Common):
     backbone: BackboneSource
     taps: Annotated[list[Tap], Field(min_length=1)]
-    template: Template
+    template: StoredTemplate
     head: _Head
 
     @model_validator(mode="after")
@@ -86,7 +86,13 @@ class FixedLabels(_OnBackbone):
 class Continued(_Common):
     start: str  # What --model would take.
     adapter: str | None = None  # For a published checkpoint that needs one.
-    frozen: Stage
+    frozen: Stage | None = None
+
+    @model_validator(mode="after")
+    def _has_a_stage(self) -> Self:
+        if not (self.frozen or self.lora):
+            raise ValueError("a recipe needs [frozen], [lora] or both")
+        return self
 
 
 Recipe = NewHead | FixedLabels | Continued

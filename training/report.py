@@ -3,17 +3,17 @@
 import dataclasses
 from collections.abc import Sequence
 
-from evaluation.calibration import Observation
-from evaluation.engines import Reply
-from evaluation.page import model_page
-from evaluation.predictions import prediction
-from evaluation.records import Record
-from evaluation.report import build_report
-from evaluation.results import gather
-from model.folder import Temperatures
-from render.request import Options
-from scoring.answers import answer
-from training.data import targets
+from schema_head.data.records import Record
+from schema_head.evaluation.calibration import Observation
+from schema_head.evaluation.page import model_page
+from schema_head.evaluation.predictions import prediction
+from schema_head.evaluation.report import build_report
+from schema_head.evaluation.results import gather
+from schema_head.model.folder import Temperatures
+from schema_head.protocol.request import Options
+from schema_head.scoring.answers import answer
+from schema_head.scoring.outcomes import Reply
+from schema_head.training.data import targets
 
 NOTE = (
     "These rows were held out of training, but chose when to stop and fitted the temperatures, so the figures lean "
@@ -30,8 +30,9 @@ def held_out_page(name: str, held: Sequence[Record], seen: Sequence[Observation]
             key: answer(question, next(remaining).logits, temperatures.get(question.type, 1.0), Options(), "entropy")
             for key, question in questions.items()
         }
+        response = {"answers": {key: dict(one) for key, one in answers.items()}, "metadata": {"x_warnings": [NOTE]}}
         labelled = dataclasses.replace(record, request=record.request.model_copy(update={"questions": questions}))
         # The page shows no latency.
-        lines.append(prediction(index, labelled, Reply({"answers": answers, "metadata": {"x_warnings": [NOTE]}}, 0.0)))
+        lines.append(prediction(index, labelled, Reply(response, 0.0)))
     results = gather(lines)
     return model_page(build_report(results, {"model": name, "fingerprint": None}), results.clean, held)

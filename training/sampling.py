@@ -5,11 +5,11 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from evaluation.records import Record
-from model.trained_states import state_hash
-from render.errors import SetupError
-from training.data import targets
-from training.recipe import Holdout
+from schema_head.data.records import Record
+from schema_head.model.trained_states import state_hash
+from schema_head.protocol.errors import SetupError
+from schema_head.training.data import targets
+from schema_head.training.recipe import Holdout
 
 
 def mix(records: Sequence[Record], rng: random.Random) -> list[Record]:

@@ -1,6 +1,5 @@
 """The stages of training. Each is measured on the held-out examples."""
 
-import copy
 import random
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,16 +9,14 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from evaluation.calibration import Observation, calibrated_loss
-from model.label_head import LabelHead
-from training import linear
-from training.examples import Example
-from training.features import PREFILL_EXAMPLES, SHARD_EXAMPLES, cached_features, equalise_channels
-from training.fitting import Watch, fit, mean_loss, plan_batches
-from training.learner import Learner
-from training.lora import rate_groups
-from training.recipe import FixedLabels, LoraStage, Stage
-from training.validation import observe, summarise
+from schema_head.evaluation.calibration import Observation, calibrated_loss
+from schema_head.training.examples import Example
+from schema_head.training.features import PREFILL_EXAMPLES, SHARD_EXAMPLES, cached_features, equalise_channels
+from schema_head.training.fitting import Watch, fit, mean_loss, plan_batches
+from schema_head.training.learner import Learner
+from schema_head.training.lora import rate_groups
+from schema_head.training.recipe import LoraStage, Stage
+from schema_head.training.validation import observe, summarise
 
 BEFORE = "before training"
 
@@ -29,24 +26,27 @@ class Trainer:
         self, learner: Learner, held: Sequence[Example], rng: random.Random, work: Path, progress: Progress
     ) -> None:
         self.results: dict[str, list[Observation]] = {}  # By when they were measured.
-        self._learner, self._held, self._rng, self._work, self._progress = learner, held, rng, work, progress
+        self.learner, self._held, self._rng, self._work, self.progress = learner, held, rng, work, progress
 
     def _observe(self, cached: Sequence[Tensor] | None = None, batch: int = PREFILL_EXAMPLES) -> list[Observation]:
         def features(part: slice) -> Tensor:
-            return self._learner.extract(self._held[part]) if cached is None else torch.cat(list(cached[part]))
+            return self.learner.extract(self._held[part]) if cached is None else torch.cat(list(cached[part]))
 
-        return observe(self._learner.head, features, self._held, batch, self._progress)
+        return observe(self.learner.head, features, self._held, batch, self.progress)
 
     def _note(self, when: str, observations: list[Observation]) -> None:
         self.results[when] = observations
-        self._progress.console.print(f"Held-out accuracy {when}: {summarise(observations)}")
+        self.progress.console.print(f"Held-out accuracy {when}: {summarise(observations)}")
+
+    def measure(self, when: str, batch: int = PREFILL_EXAMPLES) -> None:
+        self._note(when, self._observe(batch=batch))
 
     def fit_frozen(self, stage: Stage, examples: Sequence[Example], *, new: bool) -> None:
-        head, extract = self._learner.head, self._learner.extract
-        held = cached_features(self._held, extract, self._work / "held", self._progress)
+        head, extract = self.learner.head, self.learner.extract
+        held = cached_features(self._held, extract, self._work / "held", self.progress)
         if not new:
             self._note(BEFORE, self._observe(held))
-        features = cached_features(examples, extract, self._work / "features", self._progress)
+        features = cached_features(examples, extract, self._work / "features", self.progress)
         if new:
             equalise_channels(head, torch.cat(features[:SHARD_EXAMPLES]))
 
@@ -55,12 +55,12 @@ class Trainer:
 
         groups = [(list(head.parameters()), stage.head_rate)]
         batches = plan_batches(len(examples), stage, self._rng)
-        run = partial(fit, "Head", groups, batches, loss_of, self._work / "head.safetensors", self._progress)
+        run = partial(fit, "Head", groups, batches, loss_of, self._work / "head.safetensors", self.progress)
         self._measured("after the frozen stage", stage, run, partial(self._observe, held))
 
     def fit_lora(self, stage: LoraStage, examples: Sequence[Example], steps: int) -> int:
         """Returns the step whose weights are kept."""
-        run = partial(self._lora, "Head and LoRA", stage, examples, steps, "lora")
+        run = partial(self.lora, "Head and LoRA", stage, examples, steps, "lora")
         return self._measured("after the lora stage", stage, run, partial(self._observe, batch=stage.batch_records))
 
     def _measured(
@@ -78,7 +78,7 @@ class Trainer:
         self._note(when, at(kept))
         return kept
 
-    def _lora(
+    def lora(
         self,
         title: str,
         stage: LoraStage,
@@ -88,7 +88,7 @@ class Trainer:
         watch: Watch | None = None,
         stop: int | None = None,
     ) -> int:
-        learner = self._learner
+        learner = self.learner
 
         def loss_of(batch: list[int]) -> Tensor:
             chosen = [examples[i] for i in batch]
@@ -96,29 +96,4 @@ class Trainer:
 
         groups = [(list(learner.head.parameters()), stage.head_rate), *rate_groups(learner.backbone.module, stage)]
         batches = plan_batches(len(examples), stage, self._rng)[:steps]
-        return fit(title, groups, batches, loss_of, self._work / f"{name}.safetensors", self._progress, watch, stop)
-
-    def fit_labels(self, recipe: FixedLabels, kept: Sequence[Example], out: Sequence[Example], steps: int) -> None:
-        """Trains and measures without the examples in `out`, then repeats what helped on all examples."""
-        learner, stage, everything = self._learner, recipe.lora, [*kept, *out]
-        head, batch = learner.head, stage.batch_records if stage else linear.PREFILL_TEXTS
-        assert isinstance(head, LabelHead)
-        texts, groups = linear.label_texts(everything)
-        vectors = linear.embeddings([*map(linear.windows_of, everything), *texts], learner.extract, self._progress)
-        states, names = vectors.split([len(everything), len(texts)])
-        parameters = [*head.parameters(), *learner.adapter_parameters]
-        untrained = copy.deepcopy(parameters)
-
-        linear.start_from_names(head, names)
-        self._note(BEFORE, self._observe(batch=batch))
-        linear.fit_linear(head, states[: len(kept)], kept, names, groups, recipe.linear.c)
-        self._note("after the linear stage", self._observe(batch=batch))
-        best = self.fit_lora(stage, kept[: stage.records], steps) if stage and steps else 0
-
-        for parameter, start in zip(parameters, untrained, strict=True):
-            parameter.data = start.data
-        linear.fit_linear(head, states, everything, names, groups, recipe.linear.c)
-        if stage and best:
-            examples = everything[: stage.records]
-            growth = len(examples) / len(kept[: stage.records])
-            self._lora("All rows", stage, examples, round(steps * growth), "refit", stop=round(best * growth))
+        return fit(title, groups, batches, loss_of, self._work / f"{name}.safetensors", self.progress, watch, stop)

@@ -7,11 +7,11 @@ import torch
 from rich.progress import Progress
 from torch import Tensor
 
-from evaluation.calibration import Observation
-from model.head import SchemaHead
-from render.request import QUESTION_TYPES
-from training.examples import Example, prompts_of
-from training.fitting import question_logits
+from schema_head.evaluation.calibration import Observation
+from schema_head.model.head import SchemaHead
+from schema_head.protocol.questions import QUESTION_TYPES
+from schema_head.training.examples import Example, prompts_of
+from schema_head.training.fitting import question_logits
 
 FEW_QUESTIONS = 100
 

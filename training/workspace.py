@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from torch import Tensor
 
-from evaluation.outputs import replacing
-from model.files import write_tensors
-from render.errors import SetupError
+from schema_head.data.outputs import locked, replacing
+from schema_head.model.files import write_tensors
+from schema_head.protocol.errors import SetupError
 
 
 @contextmanager
@@ -20,14 +19,7 @@ def workspace(output: Path, identity: str) -> Iterator[Path]:
         raise SetupError(f"{output} already exists. Choose another --output, or remove it.")
     folder = output.with_name(output.name + ".training")
     stamp = folder / f"run-{identity}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / "lock").acquire(blocking=False)
-    except Timeout:
-        raise SetupError(f"Another run is training {output}.") from None
-    except OSError as error:
-        raise SetupError(f"{folder} cannot be written: {error.strerror}.") from None
-    with lock:
+    with locked(folder / "lock"):
         if not stamp.exists() and any(path.name != "lock" for path in folder.iterdir()):
             raise SetupError(
                 f"{folder} holds a run with another recipe, time limit or data. Remove it to start afresh."

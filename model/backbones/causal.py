@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
-from model.backbones.base import Pause, Sharing, no_pause
-from model.backbones.stock import Row, StockBackbone, like_lengths
-from model.head import Tap
-from render.blocks import Block, Prompt
+from schema_head.model.backbones.stock import Row, StockBackbone, like_lengths
+from schema_head.model.head import Tap
+from schema_head.model.predictor import Pause, no_pause
+from schema_head.render.blocks import Block, Sharing
 
 # Architectures known to take their positions from `position_ids` and to obey a given mask. Each has a test.
 SHARING_TYPES = frozenset({"gemma", "gpt2", "llama", "ministral3", "mistral", "qwen2", "qwen3"})
@@ -46,9 +46,6 @@ class CausalBackbone(StockBackbone):
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         parents, passes = _schedule(blocks)
-        if passes and self.checkpointing:  # A layer that runs twice would write to the cache twice.
-            whole = self.prefill_rows([Prompt((*block.parents, block), (), ()) for block in blocks], taps)
-            return torch.cat([features[-len(block.ids) :] for block, features in zip(blocks, whole, strict=True)])
         cache = DynamicCache(config=self.config)
         caching = {"cache": cache, "use_cache": True} if passes else {}
         found: dict[Block, Tensor] = {}

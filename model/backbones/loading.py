@@ -9,13 +9,12 @@ import torch
 from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding, PreTrainedConfig, PreTrainedModel
 from transformers.models.auto import modeling_auto
 
-from model.backbones.base import Backbone
-from model.backbones.causal import CausalBackbone, can_share
-from model.backbones.pixtral import PixtralReader
-from model.backbones.stock import StockBackbone
-from model.backbones.t5 import T5Backbone
-from model.files import reading
-from render.errors import SetupError
+from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.causal import CausalBackbone, can_share
+from schema_head.model.backbones.pixtral import PixtralReader
+from schema_head.model.backbones.stock import StockBackbone
+from schema_head.model.backbones.t5 import T5Backbone
+from schema_head.protocol.errors import SetupError, reading
 
 _NUMBER = re.compile(r"\d+")
 

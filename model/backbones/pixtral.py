@@ -8,9 +8,9 @@ import torch
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from model.files import read_settings
-from render.blocks import Picture
-from render.images import Vision
+from schema_head.model.files import read_settings
+from schema_head.render.blocks import Picture
+from schema_head.render.images import Vision
 
 SETTINGS_FILE = "processor_config.json"
 _BREAK_ID, _END_ID = 12, 13  # [IMG_BREAK] and [IMG_END] in every Mistral3 vocabulary.

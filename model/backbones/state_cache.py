@@ -1,38 +1,52 @@
 """Keeps the windows of recent states from one request to the next."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from render.blocks import Block, Ids, token_count
+from schema_head.model.backbones.base import by_block
+from schema_head.model.backbones.t5 import Memory, T5Backbone
+from schema_head.model.head import Tap
+from schema_head.model.predictor import Pause
+from schema_head.render.blocks import Block, Ids, token_count
 
 
 @dataclass(frozen=True)
-class Window:
-    layers: Sequence[tuple[Tensor, Tensor]]  # Each layer's keys and values, which questions attend to.
+class _Window:
+    layers: list[tuple[Tensor, Tensor]]
     features: Tensor
 
 
 class StateCache:
-    """The least recently used go first. A `reader` names whatever else decides a window's numbers."""
+    """The least recently used go first."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity, self._tokens = capacity, 0
-        self._windows: OrderedDict[tuple[Hashable, Ids], Window] = OrderedDict()
+    def __init__(self, backbone: T5Backbone, capacity: int) -> None:
+        self._backbone, self._capacity, self._tokens = backbone, capacity, 0
+        self._windows: OrderedDict[tuple[Hashable, Ids], _Window] = OrderedDict()
 
-    def find(self, reader: Hashable, blocks: Sequence[Block]) -> dict[Block, Window]:
-        found = {
-            block: self._windows[reader, block.ids]
-            for block in blocks
-            if block.window and (reader, block.ids) in self._windows
-        }
+    def prefill(
+        self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause, adapter: str | None
+    ) -> tuple[Tensor, Collection[Block]]:
+        """What the backbone's `prefill` gives under that adapter, and the blocks that were not computed."""
+        reader, windows = (adapter, *taps), self._windows
+        found = {block: windows[key] for block in blocks if block.window and (key := (reader, block.ids)) in windows}
         for block in found:
-            self._windows.move_to_end((reader, block.ids))
-        return found
+            windows.move_to_end((reader, block.ids))
+        new, given = [block for block in blocks if block not in found], {b: one.layers for b, one in found.items()}
+        kept: Memory = {block: [] for block in self._admit(new, found)}
+        features = by_block(new, self._backbone.read(new, taps, pause, given, kept))
+        for block, layers in kept.items():
+            # A pass that ran during this one's pauses may have added the window, or taken its room.
+            if (reader, block.ids) not in windows:
+                self._make_room(len(block.ids))
+                windows[reader, block.ids] = _Window(layers, features[block].clone())
+                self._tokens += len(block.ids)
+        return torch.cat([found[block].features if block in found else features[block] for block in blocks]), found
 
-    def admit(self, new: Sequence[Block], found: Sequence[Block]) -> list[Block]:
+    def _admit(self, new: Sequence[Block], found: Collection[Block]) -> list[Block]:
         """The new windows that fit beside the found ones. Room is made now, so that the bound holds during the pass."""
         spare = self._capacity - sum(map(len, {block.ids for block in found}))
         windows = {block.ids: block for block in new if block.window}.values()
@@ -44,10 +58,3 @@ class StateCache:
         while self._tokens + tokens > self._capacity:
             (_, ids), _ = self._windows.popitem(last=False)
             self._tokens -= len(ids)
-
-    def add(self, reader: Hashable, block: Block, window: Window) -> None:
-        """A pass that ran during this one's pauses may have added the window, or taken its room."""
-        if (reader, block.ids) not in self._windows:
-            self._make_room(len(block.ids))
-            self._windows[reader, block.ids] = window
-            self._tokens += len(block.ids)

@@ -10,10 +10,11 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from model.backbones.base import MAX_POSITIONS, Backbone, Pause, no_pause
-from model.backbones.pixtral import PixtralReader
-from model.head import Tap
-from render.blocks import Block, Prompt
+from schema_head.model.backbones.base import MAX_POSITIONS, Backbone
+from schema_head.model.backbones.pixtral import PixtralReader
+from schema_head.model.head import Tap
+from schema_head.model.predictor import Pause, no_pause
+from schema_head.render.blocks import Block, Prompt
 
 Row = Sequence[Block]  # Blocks read as one text.
 

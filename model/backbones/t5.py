@@ -4,27 +4,28 @@ The stock forward takes no positions and builds one dense bias over the whole in
 Here all tokens lie in one unpadded sequence, and attention runs in tiles.
 """
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-from model.backbones.base import Backbone, Pause, Sharing, by_block, no_pause
-from model.backbones.state_cache import Window
-from model.backbones.tiles import TiledAttention, join
-from model.head import Tap
-from model.packing import PackedLinear
-from render.blocks import Block, Prompt, token_count
+from schema_head.model.backbones.base import Backbone, by_block
+from schema_head.model.backbones.tiles import TiledAttention, join
+from schema_head.model.head import Tap
+from schema_head.model.packing import PackedLinear
+from schema_head.model.predictor import Pause, no_pause
+from schema_head.render.blocks import Block, Prompt, Sharing, token_count
 
 # Rows in one feed-forward call, which bounds its intermediate tensors.
 FEED_FORWARD_ROWS = 2048
 # oneDNN compiles kernels for each new count of rows, so filler tokens round it up to one of 16 in each doubling.
 MOST_FILLER = 32
+
+Memory = Mapping[Block, list[tuple[Tensor, Tensor]]]  # Each layer's keys and values, which children attend to.
 
 
 class T5Backbone(Backbone):
@@ -42,32 +43,11 @@ class T5Backbone(Backbone):
     def cost(self, blocks: Sequence[Block]) -> int:
         return token_count(blocks)
 
-    def cached(self, blocks: Sequence[Block], taps: Sequence[Tap]) -> Collection[Block]:
-        return self.cache.find(self._reader(taps), blocks).keys() if self.cache else ()
-
-    def _reader(self, taps: Sequence[Tap]) -> Hashable:
-        return self.active_adapter, *taps
-
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
-        if not self.cache:
-            return self._read(blocks, taps, {}, {}, pause)
-        found = self.cache.find(self._reader(taps), blocks)
-        new = [block for block in blocks if block not in found]
-        kept: dict[Block, list[tuple[Tensor, Tensor]]] = {block: [] for block in self.cache.admit(new, list(found))}
-        features = by_block(new, self._read(new, taps, found, kept, pause))
-        for block, layers in kept.items():
-            self.cache.add(self._reader(taps), block, Window(layers, features[block].clone()))
-        return torch.cat([found[block].features if block in found else features[block] for block in blocks])
+        return self.read(blocks, taps, pause, {}, {})
 
-    def _read(
-        self,
-        blocks: Sequence[Block],
-        taps: Sequence[Tap],
-        found: dict[Block, Window],
-        kept: dict[Block, list[tuple[Tensor, Tensor]]],
-        pause: Pause,
-    ) -> Tensor:
-        """`found` holds the parents that are not among the blocks. `kept` receives its blocks' keys and values."""
+    def read(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause, given: Memory, wanted: Memory) -> Tensor:
+        """`given` holds the parents that are not among the blocks. `wanted` is filled in for its blocks."""
         count = self.cost(blocks)
         if filler := -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5)):
             blocks = [*blocks, Block((0,) * filler)]
@@ -83,27 +63,29 @@ class T5Backbone(Backbone):
             )
             del normed  # On the longest requests, each such tensor is 40 MB.
             keys, values = by_block(blocks, k), by_block(blocks, v)
-            for block, window in found.items():
-                keys[block], values[block] = window.layers[index]
-            for block, layers in kept.items():
+            for block, layers in given.items():
+                keys[block], values[block] = layers[index]
+            for block, layers in wanted.items():
                 layers.append((keys[block].clone(), values[block].clone()))
             return _add(attention.o, mix(q, keys, values), hidden)
-
-        def run(index: int, hidden: Tensor) -> Tensor:
-            first, second = self._encoder.block[index].layer
-            parts = attend(index, first, hidden).split(FEED_FORWARD_ROWS)
-            pause()
-            return join([self._feed_forward(second, rows, dtype) for rows in parts])
 
         hidden = self._encoder.embed_tokens(ids)
         tapped: dict[Tap, Tensor] = {}
         for index in range(self.layers):
-            hidden = checkpoint(run, index, hidden, use_reentrant=False) if self.checkpointing else run(index, hidden)
+            hidden = self.run_layer(index, hidden, attend, dtype, pause)
             pause()
             if index in taps:
                 tapped[index] = hidden
         tapped["final"] = self._encoder.final_layer_norm(hidden)
         return torch.stack([tapped[tap] for tap in taps], dim=1)[:count]
+
+    def run_layer(
+        self, index: int, hidden: Tensor, attend: Callable[..., Tensor], dtype: torch.dtype, pause: Pause
+    ) -> Tensor:
+        first, second = self._encoder.block[index].layer
+        parts = attend(index, first, hidden).split(FEED_FORWARD_ROWS)
+        pause()
+        return join([self._feed_forward(second, rows, dtype) for rows in parts])
 
     def _feed_forward(self, layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
         dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, hidden, dtype)

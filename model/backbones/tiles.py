@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from render.blocks import Block, token_count
+from schema_head.render.blocks import Block, token_count
 
 # A block without parents is one tile up to this length, and its bias is a corner of one shared square.
 WHOLE_TOKENS = 640

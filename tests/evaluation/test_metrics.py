@@ -3,14 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from evaluation.calibration import calibrate
-from evaluation.comparison import compare
-from evaluation.metrics import accuracy_interval, metrics, reliability
-from evaluation.predictions import read_predictions
-from evaluation.report import build_report
-from evaluation.results import Graded, gather
-from evaluation.thresholds import binomial_tail, certify, threshold_report
-from render.errors import SetupError
+from schema_head.evaluation.calibration import calibrate
+from schema_head.evaluation.comparison import compare
+from schema_head.evaluation.metrics import accuracy_interval, metrics, reliability
+from schema_head.evaluation.predictions import read_predictions
+from schema_head.evaluation.report import build_report
+from schema_head.evaluation.results import Graded, gather
+from schema_head.evaluation.thresholds import binomial_tail, certify, threshold_report
+from schema_head.protocol.errors import SetupError
 from tests.support import FIXTURES, RUNNER_REPORT
 
 # The runner's entries whose definitions are not published.

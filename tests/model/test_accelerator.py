@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from scoring import load_scorer
-from scoring.loading import load
-from scoring.settings import Settings
+from schema_head import load_scorer
+from schema_head.scoring.loading import load
+from schema_head.scoring.settings import Settings
 from tests.model.test_backbones import BODIES, KINDS, snapshots  # noqa: F401
 from tests.render.test_images import image_bytes, with_images
 from tests.support import CHECKPOINT, assert_differ, assert_same, probabilities, request, score_plain

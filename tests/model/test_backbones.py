@@ -6,15 +6,15 @@ import pytest
 import torch
 import transformers
 
-from model import packing
-from model.backbones import causal
-from model.backbones.base import Sharing
-from model.backbones.loading import load_backbone
-from model.backbones.tiles import TiledAttention
-from model.head_files import save_head
-from render.blocks import Block, distinct_blocks
-from render.errors import SetupError
-from scoring import RequestError, load_scorer
+from schema_head import RequestError, load_scorer
+from schema_head.model import packing
+from schema_head.model.backbones import causal
+from schema_head.model.backbones.loading import load_backbone
+from schema_head.model.backbones.tiles import TiledAttention
+from schema_head.model.head_files import save_head
+from schema_head.protocol.errors import SetupError
+from schema_head.render.blocks import Block, Sharing, distinct_blocks
+from schema_head.training.features import Extractor
 from tests.support import (
     CHECKPOINT,
     SMALL_TEMPLATE,
@@ -173,15 +173,15 @@ def test_checkpointed_layers_keep_less_and_give_the_same_gradient(name, snapshot
     child = Block(tuple(range(400, 420)), *(() if name == "bert" else (state.stop, (state,))))
     weight = next(p for p in backbone.stack[0].parameters() if p.dim() == 2).requires_grad_()
 
-    def run():
+    def run(extract):
         kept = []
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.numel()) or t, lambda t: t):
-            features = backbone.prefill([state, child], ["final", 1])
+            features = extract.blocks([state, child])
         return sum(kept), torch.autograd.grad(features.sin().sum(), weight)
 
-    whole, expected = run()
-    backbone.checkpoint_layers()
-    less, gradient = run()
+    extract = Extractor(backbone, ["final", 1], bfloat16=False)
+    whole, expected = run(extract)
+    less, gradient = run(extract.checkpointed())
     assert less < whole / 3
     torch.testing.assert_close(gradient, expected, atol=1e-3, rtol=1e-3)
 

@@ -1,7 +1,7 @@
 import torch
 
-from model import nodes
-from model.head import HeadSizes, SchemaHead
+from schema_head.model import nodes
+from schema_head.model.head import HeadSizes, SchemaHead
 from tests.support import QUESTIONS, assert_same, choice, request
 
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from model import packing
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model import packing
 from tests.model.test_backbones import BODIES
 from tests.support import CHECKPOINT, assert_same
 
@@ -20,7 +20,7 @@ def test_packed_weights_give_the_stock_answers(kind, merge, tiny_folder, monkeyp
     monkeypatch.setattr(packing, "SMALLEST_WEIGHT", 0)
     packed, _ = load_scorer(**files, device="cpu", merge=merge)
     for scorer, expected in ((stock, False), (packed, True)):
-        layers = scorer.models[0].network.backbone.module.modules()
+        layers = scorer.models[0].predictor.shared.backbone.module.modules()
         assert any(isinstance(layer, packing.PackedLinear) for layer in layers) == expected
     for pair in zip(packed.score_many(BODIES), stock.score_many(BODIES), strict=True):
         assert_same(*pair)

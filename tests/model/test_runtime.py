@@ -4,7 +4,7 @@ import sys
 import pytest
 import torch
 
-from model.runtime import cpu_quota, discard, has_fast_bfloat16
+from schema_head.model.runtime import cpu_quota, discard, has_fast_bfloat16
 
 
 @pytest.mark.parametrize(

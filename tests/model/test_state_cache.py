@@ -1,9 +1,9 @@
 import pytest
 
-from model.backbones import t5
-from render.errors import SetupError
-from scoring.loading import load
-from scoring.settings import Settings
+from schema_head.model.backbones import t5
+from schema_head.protocol.errors import SetupError
+from schema_head.scoring.loading import load
+from schema_head.scoring.settings import Settings
 from tests.scoring.test_scorer import LONG
 from tests.support import CHECKPOINT, QUESTIONS, SMALL_TEMPLATE, assert_same, choice, request, write_model
 
@@ -24,7 +24,7 @@ def test_another_question_on_the_same_state_reads_only_the_question(scorer, tiny
     kept, body = caching(tiny_folder), request(LONG, {"q": choice(9)}, permutations=2)
     assert hits(kept, LONG) == 0
     embedded = []
-    table = kept.models[0].network.backbone.module.encoder.embed_tokens
+    table = kept.models[0].predictor.shared.backbone.module.encoder.embed_tokens
     table.register_forward_hook(lambda _, inputs, __: embedded.append(len(inputs[0])))
     response = kept.score(body)
     assert_same(response, scorer.score(body))

@@ -7,9 +7,9 @@ import zlib
 import pytest
 from PIL import Image
 
-from render import images
-from scoring import RequestError
-from serving.body import zstd
+from schema_head import RequestError
+from schema_head.render import images
+from schema_head.serving.body import zstd
 from tests.support import assert_differ, assert_same, request, score_plain
 
 

@@ -4,11 +4,11 @@ import shutil
 import pytest
 import tokenizers
 
-from render.blocks import computed_tokens
-from render.tokens import Tokenizer
-from scoring import RequestError, load_scorer
-from scoring.loading import load
-from scoring.settings import Settings
+from schema_head import RequestError, load_scorer
+from schema_head.render.blocks import computed_tokens
+from schema_head.render.tokens import Tokenizer
+from schema_head.scoring.loading import load
+from schema_head.scoring.settings import Settings
 from tests.support import (
     CHECKPOINT,
     QUESTIONS,

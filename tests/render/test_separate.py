@@ -1,11 +1,11 @@
 import pytest
 
-from render.blocks import distinct_blocks
-from render.errors import RequestError
-from render.prose import prose
-from render.request import parse_request
-from render.separate import SeparateEncoder
-from render.tokens import Tokenizer
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.request import parse_request
+from schema_head.render.blocks import distinct_blocks
+from schema_head.render.prose import prose
+from schema_head.render.separate import SeparateEncoder
+from schema_head.render.tokens import Tokenizer
 from tests.support import QUESTIONS, SMALL_TEMPLATE, choice, request, t5_tokenizer
 
 BACKEND = t5_tokenizer()
@@ -14,7 +14,9 @@ END, UNKNOWN = 1, 2
 
 def encode(body, max_positions=10**6, **changes):
     template = SMALL_TEMPLATE.model_copy(update=changes)
-    encoder = SeparateEncoder(template, Tokenizer(BACKEND.to_str()), causal=False, max_positions=max_positions)
+    encoder = SeparateEncoder(
+        template, template.read_layout(), Tokenizer(BACKEND.to_str()), causal=False, max_positions=max_positions
+    )
     return encoder.encode(parse_request(body))
 
 

@@ -8,8 +8,8 @@ import torch
 from peft.tuners.lora import LoraLayer
 from safetensors.torch import load_file, save_file
 
-from render.errors import SetupError
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.protocol.errors import SetupError
 from tests.support import CHECKPOINT, FIXTURES, ROOT, assert_differ, assert_same, probabilities, request, write_model
 
 HEAD_CONFIG, HEAD_WEIGHTS = "head/schema_head_config.json", "head/schema_head.safetensors"
@@ -125,7 +125,7 @@ def test_a_temperature_file_replaces_the_models_and_knows_its_model(t5_snapshot,
     folder = write_model(tmp_path / "m", t5_snapshot, seed=1, temperatures={"noul": 3.0})
     own = load_scorer(model=folder)[0].score(request())["metadata"]
     assert own["temperature_by_type"] == {"noul": 3.0}
-    for mark, warnings in ((own["x_fingerprint"], 0), (scorer.models[0].fingerprint, 1)):
+    for mark, warnings in ((own["x_fingerprint"], 0), (scorer.models[0].info.fingerprint, 1)):
         (tmp_path / "t.json").write_text(
             json.dumps({"temperature_by_type": {"score": 2}, "fingerprint": mark}), "utf-8-sig"
         )
@@ -135,13 +135,15 @@ def test_a_temperature_file_replaces_the_models_and_knows_its_model(t5_snapshot,
 
 def test_a_local_copy_of_the_backbone_is_the_same_model(tiny_folder, t5_snapshot, scorer, tmp_path):
     _, info = load_scorer(shutil.copytree(t5_snapshot, tmp_path / "copy"), model=tiny_folder)
-    assert info["fingerprint"] == scorer.models[0].fingerprint
+    assert info["fingerprint"] == scorer.models[0].info.fingerprint
 
 
 def test_a_merged_adapter_leaves_no_layers_and_no_language_head(scorer, published):
-    assert not any(isinstance(layer, LoraLayer) for layer in scorer.models[0].network.backbone.module.modules())
-    assert not any("lm_head" in name for name in published.models[0].network.backbone.module.state_dict())
-    assert published.models[0].info()["head_params"] == 121_879
+    assert not any(
+        isinstance(layer, LoraLayer) for layer in scorer.models[0].predictor.shared.backbone.module.modules()
+    )
+    assert not any("lm_head" in name for name in published.models[0].predictor.shared.backbone.module.state_dict())
+    assert published.models[0].facts()["head_params"] == 121_879
 
 
 def test_a_backbone_that_cannot_be_downloaded_is_named(monkeypatch, tmp_path):
@@ -168,7 +170,7 @@ def test_a_tiny_backbone_is_repeatable():
 def test_bfloat16_keeps_a_float32_head(name, tiny_folder, scorer, published):
     folder, exact = (tiny_folder, scorer) if name == "tiny" else (CHECKPOINT, published)
     rounded, info = load_scorer(model=folder, dtype="bfloat16", device="cpu")
-    assert (info["dtype"], rounded.models[0].network.head.log_temp.dtype) == ("bfloat16", torch.float32)
+    assert (info["dtype"], rounded.models[0].predictor.head.log_temp.dtype) == ("bfloat16", torch.float32)
     body = request(permutations=3)
     assert probabilities(rounded.score(body)) == pytest.approx(probabilities(exact.score(body)), abs=0.03)
 
@@ -181,7 +183,7 @@ def test_models_share_a_backbone_but_never_an_adapter(t5_snapshot, tmp_path, mak
     alone = {folder.name: load_scorer(model=folder)[0].score(request()) for folder in folders}
     assert_differ(alone["a"], alone["bare"])
     together, _ = load_scorer(model=folders)
-    assert len({id(model.network.backbone) for model in together.models}) == 2
+    assert len({id(model.predictor.shared.backbone) for model in together.models}) == 2
 
     client = make_client(together, batch_wait_ms=5, max_queue=64)
     assert [entry["name"] for entry in client.get("/v1/models").json()["models"]] == [*alone, "jev-latest"]

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 import scoring
-from model import network
-from model.backbones import t5, tiles
-from render.request import Options, parse_request
-from scoring import RequestError, load_scorer
-from scoring.answers import answer
-from scoring.scorer import HeadScorer
+from schema_head import RequestError, load_scorer
+from schema_head.model import head_predictor
+from schema_head.model.backbones import t5, tiles
+from schema_head.protocol.request import Options, parse_request
+from schema_head.scoring.answers import answer
+from schema_head.scoring.scorer import HeadScorer
 from tests.support import (
     QUESTIONS,
     SMALL_TEMPLATE,
@@ -67,7 +67,7 @@ def test_the_order_of_options_apart_moves_nothing(apart, scorer):
 
 def test_memory_bounds_change_no_answer(scorer, monkeypatch):
     whole = scorer.score(BODIES["groups"])
-    monkeypatch.setattr(network, "PASS_TOKENS", 50)
+    monkeypatch.setattr(head_predictor, "PASS_TOKENS", 50)
     monkeypatch.setattr(tiles, "KEPT_BIAS_PAIRS", 0)
     monkeypatch.setattr(tiles, "TILE_PAIRS", 2000)
     monkeypatch.setattr(tiles, "WHOLE_TOKENS", 20)
@@ -148,7 +148,7 @@ def test_extreme_temperatures_give_distributions(scorer, temperature):
 def test_answer_fields(key, method, expected):
     result = answer(parse_request(request()).questions[key], np.log([[0.1, 0.6, 0.3]]), 1.0, Options(), method)
     for field, value in expected.items():
-        assert result[field] == pytest.approx(value)
+        assert getattr(result, field) == pytest.approx(value)
 
 
 def test_a_single_option_is_certain(scorer):
@@ -158,7 +158,7 @@ def test_a_single_option_is_certain(scorer):
 
 def test_a_logit_that_is_not_finite_is_an_error(tiny_folder):
     broken, _ = load_scorer(model=tiny_folder, device="cpu")
-    broken.models[0].network.head.log_temp[1] = math.nan
+    broken.models[0].predictor.head.log_temp[1] = math.nan
     with pytest.raises(RequestError, match="urgent") as caught:
         broken.score(request())
     assert (caught.value.code, caught.value.status) == ("scoring_failed", 500)

@@ -1,6 +1,6 @@
 import dataclasses
 
-from scoring.scorer import HeadScorer
+from schema_head.scoring.scorer import HeadScorer
 
 ROUTE = "/v1/systemone"
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from serving.body import zstd
+from schema_head.serving.body import zstd
 from tests.serving.support import ROUTE, altered, assert_error
 from tests.support import QUESTIONS, assert_same, choice, request
 

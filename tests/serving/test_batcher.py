@@ -2,9 +2,9 @@ import threading
 
 import pytest
 
-from render.errors import RequestError
-from serving.batcher import Batcher
-from serving.policy import Policy
+from schema_head.protocol.errors import RequestError
+from schema_head.serving.batcher import Batcher
+from schema_head.serving.policy import Policy
 
 NEVER = float("inf")
 
@@ -38,7 +38,7 @@ def outcomes(runner, works):
     batcher = batcher_of(runner)
     futures = [batcher.submit(work, NEVER) for work in works]
     with batcher.running():
-        return [future.exception(30) or future.result()[0] for future in futures]
+        return [future.exception(30) or future.result() for future in futures]
 
 
 def test_batches_fill_the_budget_oldest_first():
@@ -49,19 +49,19 @@ def test_the_wait_gathers_work_until_some_is_left_over():
     batcher = batcher_of(Sums(), wait_ms=3_600_000)
     with batcher.running(), batcher.place(), batcher.place(), batcher.place():
         futures = [batcher.submit(work, NEVER) for work in (4, 5, 6)]
-        assert futures[0].result(30) == ([4, 5], 2)
+        assert futures[0].result(30) == [4, 5]
         assert not futures[2].done()
 
 
 def test_a_request_waits_only_while_another_is_held():
     batcher = batcher_of(Sums(), wait_ms=3_600_000)
     with batcher.running(), batcher.place():
-        assert batcher.submit(1, NEVER).result(30) == ([1], 1)
+        assert batcher.submit(1, NEVER).result(30) == [1]
         with batcher.place():
             future = batcher.submit(2, NEVER)
             with pytest.raises(TimeoutError):
                 future.result(0.05)
-        assert future.result(30) == ([2], 1)
+        assert future.result(30) == [2]
 
 
 def test_cancelled_work_is_never_run():
@@ -69,7 +69,7 @@ def test_cancelled_work_is_never_run():
     dropped, kept = batcher.submit(1, NEVER), batcher.submit(2, NEVER)
     dropped.cancel()
     with batcher.running():
-        assert kept.result(30) == ([2], 1)
+        assert kept.result(30) == [2]
     assert runner.tried == [[2]]
 
 
@@ -131,7 +131,7 @@ def test_a_stream_of_short_requests_does_not_stop_a_long_one():
 
     batcher = batcher_of(runner := Sums(run))
     with batcher.running():
-        assert batcher.submit(500, NEVER).result(30) == ([500], 1)
+        assert batcher.submit(500, NEVER).result(30) == [500]
         assert [1] in runner.tried
 
 

@@ -3,7 +3,7 @@ import base64
 import openai
 import pytest
 
-from serving import schemas
+from schema_head.serving import schemas
 from tests.render.test_images import image_bytes
 from tests.serving.support import ROUTE, assert_error
 from tests.support import request

@@ -4,9 +4,9 @@ import tracemalloc
 
 import pytest
 
-from render.limits import Limits
-from serving.body import zstd
-from serving.policy import Policy, add_policy_flags, policy_from
+from schema_head.protocol.limits import Limits
+from schema_head.serving.body import zstd
+from schema_head.serving.policy import Policy, add_policy_flags, policy_from
 from tests.serving.support import ROUTE, altered, assert_error
 from tests.support import QUESTIONS, choice, request
 
@@ -30,7 +30,7 @@ def nested(depth):
             request(),
             request("", {"q": {"type": "score", "criteria": [{"a": 1}]}}),
             "invalid_request",
-            "questions.q",
+            "questions.q.criteria.0",
         ),
         ({"questions": 3}, request(), request("", QUESTIONS | NOUL), "bad_question_count", "questions"),
         (

@@ -8,9 +8,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
-from serving import schemas
-from serving.app import create_app
-from serving.policy import Policy
+from schema_head.protocol.answers import Response
+from schema_head.serving import schemas
+from schema_head.serving.app import create_app
+from schema_head.serving.policy import Policy
 from tests.serving.support import ROUTE
 
 SEEDED = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -61,7 +62,7 @@ def client(request):
 
 
 def assert_distributions(body, response):
-    schemas.Response.model_validate(response)
+    Response.model_validate(response)
     assert list(response["answers"]) == list(body["questions"])
     for asked, answer in zip(body["questions"].values(), response["answers"].values(), strict=True):
         assert answer["type"] == asked["type"]

@@ -5,9 +5,9 @@ import json
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
-from serving.access import BUFFERED_LINES, AccessLog, Entry
-from serving.app import create_app
-from serving.policy import Policy
+from schema_head.serving.access import BUFFERED_LINES, AccessLog, Entry
+from schema_head.serving.app import create_app
+from schema_head.serving.policy import Policy
 from tests.serving.support import ROUTE
 from tests.support import request
 

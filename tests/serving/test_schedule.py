@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from render.errors import RequestError
-from serving.schedule import Job, Schedule
+from schema_head.protocol.errors import RequestError
+from schema_head.serving.schedule import Job, Schedule
 
 TIMEOUT = 120
 

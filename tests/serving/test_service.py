@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from scoring import load_scorer
-from serving.app import create_app
-from serving.batcher import Batcher
-from serving.body import SHORT_BYTES
-from serving.policy import Policy
-from serving.runner import ModelRunner
-from serving.service import PARSING_THREADS
+from schema_head import load_scorer
+from schema_head.serving.app import create_app
+from schema_head.serving.batcher import Batcher
+from schema_head.serving.body import SHORT_BYTES
+from schema_head.serving.policy import Policy
+from schema_head.serving.runner import ModelRunner
+from schema_head.serving.service import PARSING_THREADS
 from tests.serving.support import ROUTE, altered, assert_error
 from tests.support import assert_same, request, wait_until, write_model
 
@@ -91,7 +91,7 @@ def test_a_bad_request_spares_its_batch_mates(make_client, scorer, fault):
         if any(plan.request.state == "bad" for plan in batch):
             if fault == "raises":
                 raise MemoryError("private detail")
-            logits.by_prompt.update({key: [row * np.nan for row in rows] for key, rows in logits.by_prompt.items()})
+            logits.by_request.update({key: [q * np.nan for q in own] for key, own in logits.by_request.items()})
         return logits
 
     client, states = make_client(altered(scorer, run), batch_wait_ms=0), ["first", "good", "bad", "fine"]

@@ -6,8 +6,8 @@ import json
 import pytest
 
 import train_head
-from model.trained_states import read_trained_states
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.model.trained_states import read_trained_states
 from tests.support import CHECKPOINT, ROOT, assert_same, request
 from tests.training.test_run import record
 
@@ -35,7 +35,7 @@ def test_it_learns_and_still_reads_other_questions(kind, tiny_folder, tmp_path, 
 @pytest.mark.parametrize("kind", ["folder", "published"])
 def test_training_that_only_harms_keeps_the_model_that_it_began_with(kind, tiny_folder, tmp_path, capsys, monkeypatch):
     rising = itertools.count()
-    monkeypatch.setattr("training.stages.calibrated_loss", lambda _: next(rising))
+    monkeypatch.setattr("schema_head.training.stages.calibrated_loss", lambda _: next(rising))
     start, adapter = (tiny_folder, None) if kind == "folder" else (CHECKPOINT, CHECKPOINT / "adapter")
     output = train(tmp_path, start, *(["--adapter", adapter] if adapter else []), numbers=range(40))
     assert "Training did not help" in capsys.readouterr().out

@@ -12,10 +12,10 @@ from safetensors.torch import load_file
 
 import eval_head
 import train_head
-from scoring import RequestError, load_scorer
+from schema_head import RequestError, load_scorer
+from schema_head.training import fitting, stages
 from tests.model.test_backbones import ENCODER
 from tests.support import CHECKPOINT, ROOT, assert_same, probabilities, score_plain
-from training import fitting, stages
 
 WORDS = {"billing": "invoice", "sales": "price", "shipping": "parcel"}
 
@@ -87,12 +87,12 @@ def test_columns_become_questions_that_the_model_answers(model, questions, fixed
             urgent == "yes",
         )
         assert response["metadata"]["x_warnings"] == []
-    assert fixed.models[0].temperatures.keys() == {"choice", "noul"}
+    assert fixed.models[0].info.temperatures.keys() == {"choice", "noul"}
     assert "36 of 36 rows scored" in (model / "report.html").read_text()
 
 
 def test_a_request_computes_only_its_state(questions, fixed, monkeypatch):
-    backbone, read = fixed.models[0].network.backbone, []
+    backbone, read = fixed.models[0].predictor.shared.backbone, []
     prefill = backbone.prefill
     monkeypatch.setattr(backbone, "prefill", lambda blocks, taps, _: read.extend(blocks) or prefill(blocks, taps))
     response = fixed.score({"state": "parcel", "questions": questions, "options": {"permutations": 3}})

@@ -7,14 +7,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from evaluation.calibration import Observation
-from evaluation.inputs import read_records
-from render.errors import SetupError
-from training.choice import choose_recipe
-from training.pace import Pace, describe, plan
-from training.recipe import CONFIGS, Continued, FixedLabels, Holdout, NewHead
-from training.sampling import split
-from training.validation import verdict
+from schema_head.data.inputs import read_records
+from schema_head.evaluation.calibration import Observation
+from schema_head.protocol.errors import SetupError
+from schema_head.training.choice import choose_recipe
+from schema_head.training.courses import course_of
+from schema_head.training.pace import Pace, describe, plan
+from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Holdout, NewHead
+from schema_head.training.sampling import split
+from schema_head.training.validation import verdict
 
 
 def choose(fixed, **flags):
@@ -68,7 +69,8 @@ def test_the_held_out_rows_are_stratified_with_duplicates_on_one_side(tmp_path, 
 @pytest.mark.parametrize("fixed", [True, False])
 def test_the_schedule_shrinks_to_the_minutes(fixed):
     def schedule(minutes):
-        return plan(choose(fixed, minutes=minutes)[0], (4000, 4000, 400), Pace(0.02, 0.001, 0.1), spent=5)
+        recipe, _ = choose(fixed, minutes=minutes)
+        return plan(recipe, course_of(recipe, [None] * 4000, [None] * 400), Pace(0.02, 0.001, 0.1), spent=5)
 
     whole, cut, least = schedule(1000), schedule(10), schedule(0.01)
     assert (whole.share, whole.held_records) == (1, 400)

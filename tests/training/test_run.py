@@ -12,20 +12,20 @@ from rich.progress import Progress
 from safetensors.torch import load_file
 
 import train_head
-from evaluation.inputs import read_records
-from evaluation.tables import Reading
-from model.backbones.t5 import T5Backbone
-from render.errors import SetupError
-from scoring import load_scorer
+from schema_head import load_scorer
+from schema_head.data.inputs import read_records
+from schema_head.data.tables import Reading
+from schema_head.model.backbones.t5 import T5Backbone
+from schema_head.protocol.errors import SetupError
+from schema_head.training import features, fitting, run, stages
+from schema_head.training.data import read_data
+from schema_head.training.examples import make_example
+from schema_head.training.lora import fuse_updates, rate_groups
+from schema_head.training.recipe import Holdout, read_recipe
+from schema_head.training.sampling import split
+from schema_head.training.workspace import workspace
 from tests.model.test_backbones import DECODER, ENCODER
 from tests.support import CHECKPOINT, ROOT
-from training import features, fitting, run, stages
-from training.data import read_data
-from training.examples import make_example
-from training.lora import fuse_updates, rate_groups
-from training.recipe import Holdout, read_recipe
-from training.sampling import split
-from training.workspace import workspace
 
 WEIGHTS = ("head/schema_head.safetensors", "adapter/adapter_model.safetensors")
 
@@ -93,7 +93,7 @@ def test_the_command_writes_a_model_that_has_learned(config, data, tmp_path):
     assert all(tensor.any() for tensor in adapter.values())
 
     scorer, _ = load_scorer(model=output)
-    assert scorer.models[0].temperatures.keys() == {"choice", "noul"}
+    assert scorer.models[0].info.temperatures.keys() == {"choice", "noul"}
     for number in range(1000, 1010):
         answers, labels = scorer.score(record(number))["answers"], record(number)["questions"]
         assert (answers["which"]["choice"], answers["is"]["noul"] > 0.5) == (
@@ -170,13 +170,13 @@ def test_soft_labels_are_learned_and_survive_calibration(config, tmp_path):
 
 def test_a_margin_is_taken_from_hard_labels_only(data, scorer):
     model = scorer.models[0]
-    hard = make_example(next(iter(read_records([data]))), model.encoder, None)
+    hard = make_example(next(iter(read_records([data]))), model.predictor.encoder, None)
     soft = dataclasses.replace(hard, targets=((0.3, 0.7), (0.6, 0.4)))
-    read = features.Extractor(model.network.backbone, model.network.head.taps, False)([hard])
-    logits = torch.stack(fitting.question_logits(model.network.head, read, [hard]))
+    read = features.Extractor(model.predictor.shared.backbone, model.predictor.head.taps, False)([hard])
+    logits = torch.stack(fitting.question_logits(model.predictor.head, read, [hard]))
     for example, taken in ((hard, torch.tensor([3.0, 0.0])), (soft, 0)):
         expected = torch.nn.functional.cross_entropy(logits - taken, torch.tensor(example.targets))
-        torch.testing.assert_close(fitting.mean_loss(model.network.head, read, [example], 3), expected)
+        torch.testing.assert_close(fitting.mean_loss(model.predictor.head, read, [example], 3), expected)
 
 
 def test_fused_updates_give_pefts_outputs_and_gradients():
@@ -233,7 +233,7 @@ def test_held_out_records_share_no_source_or_state_with_training(data):
 
 def test_gold_follows_the_shuffled_options(data, scorer):
     first, rng = next(iter(read_records([data]))), random.Random(0)
-    examples = [make_example(first, scorer.models[0].encoder, rng) for _ in range(20)]
+    examples = [make_example(first, scorer.models[0].predictor.encoder, rng) for _ in range(20)]
     spans = [example.prompts[0].questions[0].options[example.targets[0].index(1)] for example in examples]
     assert (
         len({example.prompts[0].ids[span.start : span.stop] for example, span in zip(examples, spans, strict=True)})

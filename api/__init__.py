@@ -1,0 +1,1 @@
+"""Predictions for a list of texts or a data frame."""

@@ -1,0 +1,145 @@
+"""A model in this process or behind a URL, asked the same questions about many rows."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from tqdm import tqdm
+
+from schema_head.api.predictions import Prediction, Predictions
+from schema_head.api.values import plain, rows_of, state_of
+from schema_head.protocol.answers import Answer
+from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.protocol.questions import Question
+from schema_head.protocol.request import parse_request
+from schema_head.scoring.outcomes import Answerer, Body, Outcome, warnings_of
+from schema_head.scoring.remote import RemoteScorer, is_url
+from schema_head.scoring.settings import KEY_VARIABLE
+
+CHUNK_ROWS = 256  # They are encoded together, and batched by length.
+QUIET_SECONDS = 2.0  # Shorter work shows no progress.
+
+_ANSWER: TypeAdapter[Answer] = TypeAdapter(Answer)
+_log = logging.getLogger("schema_head")
+
+
+class Model:
+    """Get one from `load`; the constructor is internal. It may be called from several threads."""
+
+    def __init__(self, name: str, answerer: Answerer, questions: Mapping[str, Any] | None = None) -> None:
+        self._name, self._answerer, self._questions = name, answerer, questions
+
+    def __repr__(self) -> str:
+        return f"<Model {self._name}>"
+
+    def predict(
+        self,
+        states: Iterable[object],
+        questions: Mapping[str, Any] | None = None,
+        *,
+        permutations: int = 1,
+        progress: bool = True,
+    ) -> Predictions:
+        """Answers the questions about each text of a list or series, or each row of a data frame.
+
+        `questions` is a request's, by default those that the model was trained on. Bad questions raise RequestError.
+        A bad row gets an error of its own, and the others are scored.
+        """
+        if questions is None and not (questions := self._questions):
+            raise RequestError("invalid_request", f"{self._name} comes with no questions. Give some.", "questions")
+        shared = {"questions": plain(questions, ("questions",))}
+        if permutations != 1:  # Not every server knows the option.
+            shared["options"] = plain({"permutations": permutations}, ("options",))
+        asked = parse_request({"state": "", **shared}).questions
+        labels, rows = rows_of(states)
+
+        done: dict[int, Prediction] = {}
+        with tqdm(total=len(labels), unit="row", delay=QUIET_SECONDS, mininterval=1, disable=not progress) as bar:
+            try:
+                for place, outcome in self._outcomes(rows, shared):
+                    done[place] = _prediction(outcome, asked, labels[place])
+                    bar.update()
+            except SetupError as error:  # The server is gone. What it answered is kept.
+                if all(row.error for row in done.values()):
+                    raise
+                lost = RequestError("no_answer", str(error), status=503)
+                done |= {at: _prediction(lost, asked, label) for at, label in enumerate(labels) if at not in done}
+        result = [done[place] for place in range(len(labels))]
+        if errors := [row.error for row in result if row.error]:
+            _log.warning("%d of %d rows were not scored. %s", len(errors), len(result), errors[0])
+        if warned := [row.warnings[0] for row in result if row.warnings]:
+            _log.warning("%d of %d rows have a warning. The first: %s", len(warned), len(result), warned[0])
+        return Predictions(result, labels, asked)
+
+    def _outcomes(self, rows: Iterable[object], shared: Body) -> Iterator[tuple[int, Outcome]]:
+        remaining = enumerate(rows)
+        while chunk := list(islice(remaining, CHUNK_ROWS)):
+            places, bodies = [], []
+            for place, row in chunk:
+                try:
+                    bodies.append({"state": state_of(row), **shared})
+                    places.append(place)
+                except RequestError as error:
+                    yield place, error
+            for index, outcome in self._answerer.outcomes(bodies):
+                if isinstance(outcome, RequestError) and outcome.path[:1] == ("questions",) and outcome.status < 500:
+                    raise outcome  # Every row would get it.
+                yield places[index], outcome
+
+
+def _prediction(outcome: Outcome, questions: Mapping[str, Question], label: object) -> Prediction:
+    if isinstance(outcome, RequestError):
+        return Prediction({}, error=RequestError(outcome.code, f"Row {label}: {outcome}", outcome.path, outcome.status))
+    try:
+        answers = {}
+        for key, question in questions.items():
+            outcome.distribution(key, question, question.metric_keys)
+            answers[key] = _ANSWER.validate_python(outcome.response["answers"][key])
+    except RequestError as error:
+        return _prediction(error, questions, label)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = f"The answer to {key!r} is malformed: {'.'.join(map(str, first['loc'][1:])) or 'type'}: {first['msg']}."
+        return _prediction(RequestError("bad_response", fault), questions, label)
+    return Prediction(answers, tuple(warnings_of(outcome.response)))
+
+
+def load(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    device: str = "auto",
+    dtype: str = "auto",
+    temperature_file: str | os.PathLike[str] | None = None,
+    served_model: str | None = None,
+    api_key: str | None = None,
+) -> Model:
+    """`model` is what --model takes, by default the server's default, or the URL of any System One server.
+
+    `device`, `dtype` and `temperature_file` are for a model in this process. `served_model` picks one of a server's
+    models, and `api_key` is its key, by default $SCHEMA_HEAD_API_KEY. Whatever cannot be used raises ValueError.
+    """
+    if isinstance(model, str) and is_url(model):
+        if (device, dtype, temperature_file) != ("auto", "auto", None):
+            raise SetupError(
+                "With a URL the server holds the model, so device, dtype and temperature_file do not apply."
+            )
+        key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
+        server = RemoteScorer(model, served_model or "jev-latest", key)
+        dataclasses.replace(server, retries=2).trial()  # A mistyped address should not take minutes to find.
+        return Model(f"{server.model} at {server.url}", server)
+    if (served_model, api_key) != (None, None):
+        raise SetupError("served_model and api_key apply only to a URL, which begins with http:// or https://.")
+
+    # Imported late, so that a server's client does not wait for torch.
+    from schema_head.data.inputs import read_questions
+    from schema_head.model.folder import QUESTIONS_FILE
+    from schema_head.scoring.loading import load_scorer
+
+    scorer, _ = load_scorer(model=model, device=device, dtype=dtype, temperature_file=temperature_file)
+    (served,) = scorer.models
+    file = served.root / QUESTIONS_FILE
+    return Model(served.name, scorer, served.info.questions or (read_questions(file) if file.is_file() else None))

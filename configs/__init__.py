@@ -1,0 +1,1 @@
+"""Training recipes, and the files that a deployment copies."""

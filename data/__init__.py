@@ -1,0 +1,1 @@
+"""Tables and records, read from files and written to them."""

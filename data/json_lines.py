@@ -1,0 +1,93 @@
+"""Records from JSON Lines: bare requests, requests whose questions carry labels, or jev_adapter records."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, StrictInt, ValidationError
+
+from schema_head.data.labels import read_gold, read_soft_label, without_labels
+from schema_head.data.records import BadRow, Gold, Record, Row
+from schema_head.data.text_files import check_decoded, read_lines, stem_of
+from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.protocol.request import Request, parse_request
+from schema_head.protocol.strict_json import parse_json
+
+_REQUEST_FIELDS = ("state", "questions", "images", "assets", "options")
+
+
+class _Expected(BaseModel):
+    labels: list[str]
+    label: StrictInt
+    task: str | None = None
+
+
+class _RunnerRecord(BaseModel):
+    expected: dict[str, _Expected] = {}
+
+
+def json_rows(path: Path, encoding: str, suite: str, questions: Mapping[str, Any] | None) -> Iterator[Row]:
+    """`questions` serve the rows that have none of their own."""
+    first = True
+    for number, line in enumerate(read_lines(path, encoding), 1):
+        if not line.strip():
+            continue
+        if first and (line.lstrip().startswith("[") or line.strip() == "{"):
+            raise SetupError(f"{path} is one JSON document. JSON Lines is needed: a whole object on each line.")
+        first = False
+        place, row_id = f"{path}, line {number}", f"{stem_of(path)}:{number}"
+        try:
+            check_decoded(line)
+            row = parse_json(line.strip())
+            if not isinstance(row, dict):
+                raise RequestError("invalid_request", "The line is not a JSON object.")
+            row_id = _text(row, "id") or row_id
+            body, request, gold, soft = _contents(row, questions)
+        except RequestError as error:
+            yield BadRow(place, row_id, error.code, error.message.replace(": line 1 column", " at column"))
+        else:
+            groups = {"suite": suite, "source": stem_of(path), "split": "all", "variant": "clean"}
+            groups = {key: _text(row, key) or default for key, default in groups.items()}
+            yield Record(place, row_id, body, request, gold, soft=soft, **groups)
+
+
+def _text(row: Mapping[str, Any], key: str) -> str:
+    return "" if row.get(key) is None else str(row[key])
+
+
+def _contents(
+    row: dict[str, Any], questions: Mapping[str, Any] | None
+) -> tuple[dict[str, Any], Request, dict[str, Gold], dict[str, dict[str, float]]]:
+    from_runner = "state" not in row and isinstance(row.get("record"), dict)
+    given = row["record"] if from_runner else row
+    body = ({"questions": questions} if questions else {}) | {
+        key: given[key] for key in _REQUEST_FIELDS if key in given
+    }
+    request = parse_request(body)
+    prefix = f"{row['source']}/" if _text(row, "source") else ""
+    labelled = {
+        key: read_gold(key, q, body["questions"][key].get("label"), prefix + key)
+        for key, q in request.questions.items()
+    }
+    gold = {key: value for key, value in labelled.items() if value}
+    soft = {
+        key: read_soft_label(key, q, shares)
+        for key, q in request.questions.items()
+        if (shares := body["questions"][key].get("soft_label")) is not None
+    }
+    body["questions"] = without_labels(body["questions"])
+    return body, request, gold | (_expected(row, request) if from_runner else {}), soft
+
+
+def _expected(row: dict[str, Any], request: Request) -> dict[str, Gold]:
+    try:
+        expected = _RunnerRecord.model_validate(row).expected
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise RequestError("bad_label", f"{'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
+    for key, entry in expected.items():
+        if key not in request.questions or sorted(entry.labels) != sorted(request.questions[key].options):
+            raise RequestError("bad_label", f"expected.{key}.labels are not the options of a question of that id.")
+        if not 0 <= entry.label < len(entry.labels):
+            raise RequestError("bad_label", f"expected.{key}.label is not an index into its labels.")
+    return {key: Gold(entry.task or key, tuple(entry.labels), entry.label) for key, entry in expected.items()}

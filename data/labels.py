@@ -1,0 +1,58 @@
+"""Reads a gold label as people write it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from schema_head.data.records import Gold
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.questions import Question
+
+_SUM_TOLERANCE = 0.02  # For rounded shares, such as three times 0.33.
+
+
+def read_gold(key: str, question: Question, label: object, task: str) -> Gold | None:
+    """None for a label that is absent or blank."""
+    if label is None or (isinstance(label, str) and not label.strip() and label not in question.options):
+        return None
+    return Gold(task, question.metric_keys, question.metric_keys.index(_option_named(key, question, label)))
+
+
+def read_soft_label(key: str, question: Question, shares: object) -> dict[str, float]:
+    """Probabilities by option, as an answer gives them: an object, a noul's number, or a score's list."""
+
+    def refuse(problem: str) -> RequestError:
+        return RequestError("bad_label", f"The soft_label of the question {key!r} {problem}.")
+
+    if isinstance(shares, dict):
+        pairs = [
+            (name if name in question.options else _option_named(key, question, name), share)
+            for name, share in shares.items()
+        ]
+    elif question.type == "noul" and isinstance(shares, int | float) and not isinstance(shares, bool):
+        pairs = list(question.shares({"noul": shares}).items())
+    elif question.ordered and isinstance(shares, list) and len(shares) == len(question.options):
+        pairs = list(zip(question.options, shares, strict=True))
+    else:
+        other = {"noul": ", or one number", "score": ", or a list with one for each level"}.get(question.type, "")
+        raise refuse(f"must be an object of probabilities by option{other}")
+    given = dict(pairs)
+    if len(given) < len(pairs):
+        raise refuse("names an option twice")
+    if not all(type(share) in (int, float) and 0 <= share <= 1 for share in given.values()):
+        raise refuse("holds a value that is not a number from 0 to 1")
+    if abs((total := sum(given.values())) - 1) > _SUM_TOLERANCE:
+        raise refuse(f"sums to {total:g}, not 1")
+    return {name: given.get(name, 0) / total for name in question.options}
+
+
+def without_labels(questions: Mapping[str, Any]) -> dict[str, Any]:
+    """A label must never reach the server that is being measured."""
+    return {key: {k: v for k, v in q.items() if k not in ("label", "soft_label")} for key, q in questions.items()}
+
+
+def _option_named(key: str, question: Question, label: object) -> str:
+    matches, complaint = question.meant_by(label)
+    if len(matches) != 1:
+        problem = f"could be any of the options {matches}" if matches else complaint
+        raise RequestError("bad_label", f"The label {label!r} of the question {key!r} {problem}.")
+    return matches[0]

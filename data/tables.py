@@ -1,0 +1,148 @@
+"""Records from a table: a state from each row, the same questions for all, and gold labels from columns."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from schema_head.data.grids import Cell, Line, Unknown, cell_text
+from schema_head.data.header import Table, find_table
+from schema_head.data.labels import read_gold
+from schema_head.data.records import BadRow, Gold, Record, Row
+from schema_head.data.text_files import check_decoded, stem_of
+from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.protocol.folding import fold
+from schema_head.protocol.request import parse_request
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the user says that the files are to be read."""
+
+    questions: Mapping[str, Any] = field(default_factory=dict)
+    text_column: str | None = None
+    label_columns: Mapping[str, str] = field(default_factory=dict)  # By question id.
+    sheet: str | None = None
+    encoding: str = "utf-8"
+
+
+def open_table(path: Path, reading: Reading) -> Table:
+    if not reading.questions and not reading.label_columns:
+        raise SetupError(f"{path} is a table, which holds no questions. Give them as --questions FILE.")
+    needed = [name for name in (reading.text_column, *reading.label_columns.values()) if name is not None]
+    hoped = [key for key in reading.questions if key not in reading.label_columns]
+    return find_table(path, reading.encoding, reading.sheet, needed, hoped)
+
+
+def title_warning(path: Path, reading: Reading) -> str | None:
+    table = open_table(path, reading)
+    return f"{table.header.place} is taken as the header, and what is above it as a title." if table.titled else None
+
+
+def column_values(path: Path, reading: Reading, name: str) -> Iterator[tuple[str, str]]:
+    """The place and text of each cell that is not empty. Bad rows are passed over: `TableRows` reports them."""
+    table = open_table(path, reading)
+    index = table.column(name)
+    for line in table.lines():
+        texts = [_plain(cell) for cell in line.cells]
+        if index is not None and index < len(texts) <= len(table.names) and texts != table.names and texts[index]:
+            yield line.place, texts[index]
+
+
+def _plain(cell: Cell) -> str:
+    """Without what differs only by the program that saved it: line ends, kinds of space, decomposed accents."""
+    return (
+        unicodedata.normalize("NFC", cell_text(cell))
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+        .replace("\xa0", " ")
+        .strip()
+    )
+
+
+class TableRows:
+    def __init__(self, path: Path, reading: Reading, suite: str) -> None:
+        self._table = table = open_table(path, reading)
+        self._stem, self._suite = stem_of(path), suite
+        self._body = {"state": "", "questions": dict(reading.questions)}
+        self._request = parse_request(self._body)
+        self._text = None if reading.text_column is None else table.column(reading.text_column)
+        columns = {key: table.column(reading.label_columns.get(key, key)) for key in reading.questions}
+        self._labels = {key: index for key, index in columns.items() if index is not None}
+        self._id = next((index for index, name in enumerate(table.names) if fold(name) == "id"), None)
+        # The whole row never includes its gold labels, which would give the answer away.
+        self._fields = {index: name for index, name in enumerate(table.names) if index not in self._labels.values()}
+        if self._text in self._labels.values() or not self._fields:
+            raise SetupError(f"{table.header.place}: the text column is also a gold column. Rename it or the question.")
+        if self._text is None:
+            for name in filter(None, self._fields.values()):
+                table.column(name)  # Two fields of one name would lose one of them.
+
+    def __iter__(self) -> Iterator[Row]:
+        seen: dict[str, set[str]] = {key: set() for key in self._labels}
+        for line in self._table.lines():
+            texts = [_plain(cell) for cell in line.cells]
+            texts += [""] * (len(self._table.header.cells) - len(texts))
+            row_id = (texts[self._id] if self._id is not None else "") or f"{self._stem}:{line.number}"
+            for key, index in self._labels.items():
+                if fold(texts[index]) in ("0", str(len(self._request.questions[key].options))):
+                    seen[key].add(fold(texts[index]))
+            try:
+                self._check(line, texts)
+                state, gold = self._state(texts), self._gold(texts)
+            except RequestError as error:
+                yield BadRow(line.place, row_id, error.code, error.message)
+            else:
+                request = self._request.model_copy(update={"state": state})
+                yield Record(line.place, row_id, self._body | {"state": state}, request, gold, self._suite, self._stem)
+        self._check_counting(seen)
+
+    def _check(self, line: Line, texts: list[str]) -> None:
+        names = self._table.names
+        if line.fault:
+            raise RequestError("bad_row", line.fault)
+        check_decoded("".join(texts))
+        if len(texts) > len(names):
+            advice = "Name every column" + (
+                ", and quote a text that holds the delimiter." if self._table.grid.delimiter else "."
+            )
+            raise RequestError("bad_row", f"The row has {len(texts)} cells and the header {len(names)}. {advice}")
+        if len(names) > 1 and texts == names:
+            raise RequestError("bad_row", "The row repeats the header.")
+        for index, cell in enumerate(line.cells):
+            if isinstance(cell, Unknown) and (self._text in (None, index) or index in self._labels.values()):
+                message = (
+                    f"The column {names[index]!r} holds {cell.text!r}, an error or a formula with no saved result."
+                )
+                raise RequestError("bad_row", f"{message} Mend it in a spreadsheet program, and save.")
+
+    def _state(self, texts: list[str]) -> str | dict[str, str]:
+        if self._text is not None:
+            if not texts[self._text]:
+                raise RequestError("bad_row", f"The column {self._table.names[self._text]!r} is empty.")
+            return texts[self._text]
+        state = {
+            name or f"column {index + 1}": texts[index] for index, name in self._fields.items() if name or texts[index]
+        }
+        if not any(state.values()):
+            raise RequestError("bad_row", "The row has a label but no text.")
+        return state
+
+    def _gold(self, texts: list[str]) -> dict[str, Gold]:
+        found = {
+            key: read_gold(key, self._request.questions[key], texts[index], key) for key, index in self._labels.items()
+        }
+        return {key: gold for key, gold in found.items() if gold}
+
+    def _check_counting(self, seen: Mapping[str, set[str]]) -> None:
+        """Levels counted from 1 would be read one too high in every row but the top level's."""
+        for key, ends in seen.items():
+            question = self._request.questions[key]
+            count = len(question.options)
+            if question.type == "score" and ends == {str(count)} and not question.numbers:
+                raise SetupError(
+                    f"{self._table.header.place}: the labels of {key!r} seem to count from 1 to {count}, but "
+                    "levels count from 0. Write the levels' texts, or begin each level in the questions with its "
+                    "number, as in '1 poor'."
+                )

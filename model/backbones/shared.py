@@ -1,0 +1,65 @@
+"""Backbones as they are served: each loaded once, for all the models that name the same files."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from schema_head.model.adapters import Adapters
+from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.loading import load_backbone, random_backbone
+from schema_head.model.backbones.state_cache import StateCache
+from schema_head.model.backbones.t5 import T5Backbone
+from schema_head.model.packing import pack_linears
+from schema_head.model.runtime import cap_memory, pick_device, pick_dtype
+from schema_head.model.settings import ModelSettings
+from schema_head.protocol.errors import SetupError
+from schema_head.render.blocks import Sharing
+
+
+class Shared:
+    def __init__(self, backbone: Backbone) -> None:
+        self.backbone, self.adapters, self.users = backbone, Adapters(backbone.module), 0
+        self.lock = threading.RLock()  # Held for a pass, since taps and the active adapter are state on the module.
+        self.cache: StateCache | None = None
+
+
+class Backbones:
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings, self.device = settings, pick_device(settings.device)
+        self.dtype = pick_dtype(settings.dtype, self.device)
+        self._loaded: dict[tuple[Path, ...], Shared] = {}
+        if settings.memory_cap_bytes:
+            cap_memory(self.device, settings.memory_cap_bytes)
+
+    def get(self, snapshot: Path) -> Shared:
+        key = tuple(path.resolve() for path in (snapshot / "config.json", *shards(snapshot)))
+        if key not in self._loaded:
+            tiny, where = self.settings.tiny_config(), (snapshot, self.device, self.dtype)
+            self._loaded[key] = Shared(load_backbone(*where) if tiny is None else random_backbone(tiny, *where))
+        self._loaded[key].users += 1
+        return self._loaded[key]
+
+    @contextmanager
+    def preparing(self) -> Iterator[None]:
+        """Lays the weights out for serving. Caches are added on exit, so that they hold no trial made inside."""
+        settings, everyone = self.settings, self._loaded.values()
+        for shared in everyone:
+            if settings.merge and shared.users == 1:
+                shared.adapters.merge()
+        weights = sum(tensor.nbytes for shared in everyone for tensor in shared.backbone.module.parameters())
+        if 0 < (cap := settings.memory_cap_bytes) < weights:
+            raise SetupError(f"The weights take {weights} bytes, over the memory cap of {cap:.0f}.")
+        for shared in everyone:
+            if shared.backbone.sharing is not Sharing.NONE:  # Others may read a layer's weight without calling it.
+                pack_linears(shared.backbone.text_model)
+        yield
+        for shared in everyone:
+            if settings.cache_tokens and isinstance(shared.backbone, T5Backbone):
+                shared.cache = StateCache(shared.backbone, settings.cache_tokens)
+        if settings.cache_tokens and not any(shared.cache for shared in everyone):
+            raise SetupError("--cache-tokens needs a model on a T5 encoder, as the bundled ones are.")
+
+
+def shards(snapshot: Path) -> list[Path]:
+    return sorted(snapshot.glob("model*.safetensors"))

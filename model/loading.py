@@ -1,0 +1,97 @@
+"""Finds the models that settings name, tells the kind of each, and loads them."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from schema_head.model import folder, head_source
+from schema_head.model.backbones.shared import Backbones
+from schema_head.model.hub import locate
+from schema_head.model.predictor import Predictor
+from schema_head.model.runtime import quietly
+from schema_head.model.settings import ModelSettings
+from schema_head.protocol.errors import SetupError, reading
+from schema_head.protocol.request import parse_request
+
+REFERENCE_NAME = "standardthinking/standard-schema-8b"  # What the published server calls any --snapshot.
+
+
+class Files(Protocol):
+    """A model's files, found and checked but not yet read."""
+
+    @property
+    def takes_adapter(self) -> bool: ...
+
+    def load(self, backbones: Backbones) -> Predictor: ...
+
+
+# Each kind of model is asked in turn, and gives None for a folder that is not its own.
+KINDS: list[Callable[[Path, ModelSettings], Files | None]] = [head_source.model_folder, head_source.checkpoint]
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: str  # As the user gave it.
+    root: Path
+    files: Files
+
+
+def find_sources(settings: ModelSettings) -> list[Source]:
+    models = [os.fspath(model) for model in settings.model]
+    if len(models) > 1:
+        for flag in ("snapshot", "head", "tokenizer", "tiny", "temperature_file"):
+            if getattr(settings, flag) is not None:
+                raise SetupError(f"--{flag.replace('_', '-')} belongs to one model, but {len(models)} are given.")
+    if len(settings.served_model_name) > max(1, len(models)):
+        raise SetupError("There are more served model names than models.")
+    if not all(name.strip() for name in settings.served_model_name):
+        raise SetupError("A served model name is blank.")
+    names = dict(enumerate(settings.served_model_name))
+
+    if not models and (settings.snapshot or settings.head or settings.tiny is not None):
+        given = settings.snapshot or (settings.tokenizer if settings.tiny is not None else None)
+        if given is None:
+            raise SetupError("--head needs --snapshot." if settings.tiny is None else "--tiny needs --tokenizer.")
+        root = locate(path := os.fspath(given))
+        return [Source(names.get(0, REFERENCE_NAME), path, root, head_source.parts(root, settings))]
+    if settings.tiny is not None:
+        raise SetupError("--tiny cannot be combined with --model.")
+    sources = [_find(model, names.get(index), settings) for index, model in enumerate(models or [folder.DEFAULT_MODEL])]
+    if settings.adapter and (checkpoints := sum(source.files.takes_adapter for source in sources)) != 1:
+        raise SetupError(f"--adapter belongs to one schema-v1 checkpoint, but {checkpoints} are given.")
+    name, count = Counter(source.name for source in sources).most_common(1)[0]
+    if count > 1:
+        raise SetupError(f"{count} models are called {name}. Give each a --served-model-name.")
+    return sources
+
+
+def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
+    bundled = sorted(path.parent.name for path in folder.BUNDLED.glob(f"*/{folder.MANIFEST_FILE}"))
+    if given in bundled:
+        root = folder.BUNDLED / given
+    elif "/" in given or Path(given).is_dir():
+        root = locate(given)
+    else:
+        raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(bundled)}).")
+    name = name or (Path(os.path.abspath(given)).name if Path(given).is_dir() else given)
+    for kind in KINDS:
+        if files := kind(root, settings):
+            return Source(name, given, root, files)
+    raise SetupError(f"{given} is not a model: it has neither {folder.MANIFEST_FILE} nor {folder.HEAD_FOLDER}/.")
+
+
+def load_predictors(settings: ModelSettings) -> Sequence[tuple[Source, Predictor]]:
+    backbones, sources = Backbones(settings), find_sources(settings)
+    with quietly():
+        loaded = [(source, source.files.load(backbones)) for source in sources]
+    with backbones.preparing():
+        for source, predictor in loaded:
+            trial = {"state": "a", "questions": predictor.info.trial_questions, "options": {"permutations": 2}}
+            # An architecture that cannot run stops the start, not the first request.
+            with reading(f"{source.path} failed its trial request"):
+                predictor.logits([predictor.encode(parse_request(trial))])
+    return loaded

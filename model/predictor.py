@@ -1,0 +1,63 @@
+"""What every kind of model offers to the code above it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Protocol
+
+from schema_head.protocol.answers import QuestionType
+from schema_head.protocol.questions import Array
+from schema_head.protocol.request import Request
+from schema_head.render.blocks import Block, Encoded
+
+Pause = Callable[[], None]
+
+
+def no_pause() -> None:
+    """The default, where nothing else waits for the model."""
+
+
+@dataclass(frozen=True)
+class Info:
+    description: str
+    release_date: date
+    fingerprint: str
+    label_scheme: str
+    context_length: int
+    device: str
+    dtype: str
+    architectures: Sequence[str]
+    attention: str
+    reads_images: bool = False
+    temperatures: Mapping[QuestionType, float] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()  # They go with every response.
+    questions: dict[str, Any] = field(default_factory=dict)  # All that it answers, if it does not answer any.
+    sizes: Mapping[str, Any] = field(default_factory=dict)  # Of its network.
+
+    @property
+    def trial_questions(self) -> dict[str, Any]:
+        return self.questions or {"q": {"type": "noul"}}
+
+
+@dataclass(frozen=True)
+class Logits:
+    by_request: dict[Encoded, list[Array]]  # For each question, [rotations, options] in canonical order.
+    prefill_ms: float
+    head_ms: float
+    cached: frozenset[Block] = frozenset()  # Those that earlier requests computed.
+
+
+class Predictor(Protocol):
+    """It may be called from several threads."""
+
+    @property
+    def info(self) -> Info: ...
+
+    def encode(self, request: Request, max_work: int | None = None) -> Encoded:
+        """Refuses what the model cannot read, and a request whose input tokens pass `max_work`."""
+
+    def cost(self, batch: Sequence[Encoded]) -> int:
+        """The tokens that `logits` computes, padding included."""
+
+    def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
+        """`plain` shares nothing, for tests to compare against. `pause` may raise, or run other requests."""

@@ -1,0 +1,37 @@
+"""Which models to load, and how. Each setting means what the flag of its name does."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from schema_head.protocol.errors import reading
+from schema_head.protocol.strict_json import parse_json
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    model: Sequence[Location] = ()
+    served_model_name: Sequence[str] = ()
+    snapshot: Location | None = None
+    head: Location | None = None
+    adapter: Location | None = None
+    tokenizer: Location | None = None
+    tiny: Location | Mapping[str, Any] | None = None
+    temperature_file: Location | None = None
+    device: str = "auto"
+    dtype: str = "auto"
+    merge: bool = True
+    memory_cap_bytes: float = 0
+    isolate_questions: bool = False
+    cache_tokens: int = 0
+
+    def tiny_config(self) -> dict[str, Any] | None:
+        if self.tiny is None or isinstance(self.tiny, Mapping):
+            return None if self.tiny is None else dict(self.tiny)
+        text = os.fspath(self.tiny)
+        with reading("--tiny"):
+            return dict(parse_json(text if text.lstrip().startswith("{") else Path(text).read_bytes()))

@@ -1,0 +1,74 @@
+"""The response. Answers are built as these types, and /openapi.json describes them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from schema_head.protocol.limits import Text
+
+QuestionType = Literal["choice", "noul", "score"]
+Probability = Annotated[float, Field(ge=0, le=1)]
+Confidence = Annotated[
+    Probability, Field(description="How peaked the probabilities are; not the chance of being right.")
+]
+Logprobs = Annotated[list[dict[str, float]] | None, Field(description="For each rotation, before any temperature.")]
+Fingerprint = Annotated[str, Field(description="A hash of the model. When it changes, find your thresholds again.")]
+
+
+class ChoiceAnswer(BaseModel, frozen=True):
+    type: Literal["choice"]
+    choice: str
+    probabilities: dict[str, Probability]
+    confidence: Confidence
+    logprobs: Logprobs = None
+
+
+class NoulAnswer(BaseModel, frozen=True):
+    type: Literal["noul"]
+    noul: Probability = Field(description="The probability of true.")
+    logprobs: Logprobs = None
+
+
+class ScoreAnswer(BaseModel, frozen=True):
+    type: Literal["score"]
+    score: NonNegativeFloat = Field(description="The expected index of the level.")
+    legend: dict[str, Text]
+    probabilities: dict[str, Probability]
+    confidence: Confidence
+    logprobs: Logprobs = None
+
+
+Answer = Annotated[ChoiceAnswer | NoulAnswer | ScoreAnswer, Field(discriminator="type")]
+
+
+class Usage(BaseModel, frozen=True):
+    input_tokens: PositiveInt
+    output_tokens: Literal[0]
+    input_tokens_details: dict[Literal["image_tokens"], PositiveInt] | None = None
+
+
+class Metadata(BaseModel, frozen=True):
+    confidence_method: str
+    temperature: PositiveFloat
+    temperature_by_type: dict[QuestionType, PositiveFloat] | None = None
+    evaluations: PositiveInt
+    prefills: PositiveInt
+    service_max_concurrency: PositiveInt
+    label_scheme: str
+    cached_tokens: NonNegativeInt
+    prefill_ms: NonNegativeFloat
+    head_ms: NonNegativeFloat
+    adapter_elapsed_ms: NonNegativeFloat
+    x_fingerprint: Fingerprint
+    x_warnings: list[str]
+    batch_requests: PositiveInt
+
+
+class Response(BaseModel, frozen=True):
+    model: str
+    answers: dict[str, Answer]
+    usage: Usage
+    metadata: Metadata
+
+    def wire(self, *, http: bool = False) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True, exclude=None if http else {"metadata": {"batch_requests"}})

@@ -1,0 +1,47 @@
+"""Typed questions in, a probability for every option out.
+
+    model = schema_head.load("large")
+    result = model.predict(texts, questions)
+
+The names in `__all__` are the public API. Every other name, and every module below this one, is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from schema_head.api.model import Model as Model
+    from schema_head.api.model import load as load
+    from schema_head.api.predictions import Prediction as Prediction
+    from schema_head.api.predictions import Predictions as Predictions
+    from schema_head.protocol.answers import ChoiceAnswer as ChoiceAnswer
+    from schema_head.protocol.answers import NoulAnswer as NoulAnswer
+    from schema_head.protocol.answers import ScoreAnswer as ScoreAnswer
+    from schema_head.protocol.errors import RequestError as RequestError
+    from schema_head.scoring.loading import load_scorer as load_scorer
+    from schema_head.scoring.scorer import HeadScorer as HeadScorer
+
+_HOMES = {
+    "load": "api.model",
+    "Model": "api.model",
+    "Predictions": "api.predictions",
+    "Prediction": "api.predictions",
+    "ChoiceAnswer": "protocol.answers",
+    "NoulAnswer": "protocol.answers",
+    "ScoreAnswer": "protocol.answers",
+    "RequestError": "protocol.errors",
+    "load_scorer": "scoring.loading",
+    "HeadScorer": "scoring.scorer",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that the commands parse their flags, and a server's clients run, without torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

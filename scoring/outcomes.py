@@ -1,0 +1,40 @@
+"""What becomes of each of many requests, whether a model in this process or a server answers them."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from schema_head.protocol.errors import RequestError
+from schema_head.protocol.questions import Question
+
+Body = dict[str, Any]
+
+SUM_TOLERANCE = 0.005  # For each option: servers may round their probabilities.
+
+
+@dataclass(frozen=True)
+class Reply:
+    response: dict[str, Any]  # As it came, since another server's may have other fields.
+    latency_ms: float
+
+    def distribution(self, key: str, question: Question, names: Sequence[str]) -> list[float]:
+        with suppress(KeyError, TypeError, ValueError):
+            given = question.shares(self.response["answers"][key])
+            total = math.fsum(p := [float(given[name]) for name in names])
+            if len(given) == len(p) and min(p) >= 0 and total and abs(total - 1) <= SUM_TOLERANCE * len(p):
+                return [value / total for value in p]
+        raise RequestError("bad_response", f"The answer to {key!r} is not a probability for each of its options.")
+
+
+Outcome = Reply | RequestError  # An error here is one request's own. Anything worse raises.
+
+
+class Answerer(Protocol):
+    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
+        """Each with its body's index, as they become known."""
+
+
+def warnings_of(response: dict[str, Any]) -> list[str]:
+    return [str(warning) for warning in (response.get("metadata") or {}).get("x_warnings") or ()]

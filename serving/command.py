@@ -1,0 +1,43 @@
+"""Serve POST /v1/systemone. With no flags, the bundled model `base` answers on http://127.0.0.1:30171."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+from schema_head.protocol.errors import SetupError
+from schema_head.scoring.settings import add_model_flags, at_least
+from schema_head.serving.policy import add_policy_flags
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--host", default="127.0.0.1", help="default %(default)s")
+    parser.add_argument("--port", type=at_least(0), default=30171, help="default %(default)s; 0 takes a free one")
+    add_model_flags(parser)
+    add_policy_flags(parser)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parser().parse_args(argv)
+    # While it serves, uvicorn takes the signal, finishes the accepted requests, and then passes it on.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        _serve(args)
+    except SetupError as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _serve(args: argparse.Namespace) -> None:
+    from schema_head.serving.server import bind, serve
+
+    with bind(args.host, args.port, keyed=args.api_key is not None) as listener:
+        # Imported late, so that --help, a mistyped flag and a taken port do not wait for torch.
+        from schema_head.serving.startup import start
+
+        scorer, app = start(args)
+        info = scorer.models[0].facts()
+        serve(app.asgi, listener, {key: info.get(key) for key in ("model", "head_params", "device")})

@@ -1,0 +1,74 @@
+"""Train a model on your own labels, from tables or labelled requests. Run the same command again to resume."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from schema_head.data.flags import add_data_flags
+from schema_head.protocol.errors import SetupError
+from schema_head.scoring.settings import at_least
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    add_data_flags(
+        parser,
+        questions="wording, descriptions and score levels, as JSON (default: made from the label columns)",
+        label_column="a column of labels",
+    )
+    add = parser.add_argument
+    add("--output", required=True, type=Path, metavar="DIR", help="the model folder to write")
+    add("--minutes", type=at_least(0.01, float), metavar="N", help="the time to fit into (default: the recipe's)")
+    add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
+    add = parser.add_argument_group("recipe (default: chosen from the data)").add_argument
+    add("--backbone", metavar="NAME|DIR", help="the sentence encoder of a fixed-label model")
+    add("--from", dest="start", metavar="NAME|DIR", help="continue from this model: for grading and varied questions")
+    add("--adapter", metavar="DIR", help="the LoRA adapter that a published checkpoint in --from needs")
+    add("--config", type=Path, metavar="FILE", help="a recipe of your own, like those in configs/")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = _parser().parse_args(argv)
+    try:
+        _train(args)
+    except (SetupError, OSError) as error:
+        from schema_head.evaluation.terminal import printable
+
+        sys.exit("\n".join(f"error: {printable(line)}" for line in str(error).split("\n")))
+    except KeyboardInterrupt:
+        sys.exit("Interrupted. Run the same command to resume.")
+
+
+def _train(args: argparse.Namespace) -> None:
+    # Imported late, so that --help, a mistyped flag and bad data do not wait for torch.
+    from schema_head.data.inputs import read_questions
+    from schema_head.data.tables import Reading
+    from schema_head.evaluation.terminal import say, warn
+    from schema_head.training.data import read_data
+
+    questions = read_questions(args.questions) if args.questions else {}
+    reading = Reading(questions, args.text_column, {}, args.sheet, args.encoding)
+    data = read_data(args.data, reading, args.label_column, args.output, warn)
+    warn(f"Read {len(data.records)} rows.")
+    for key, known in data.questions.items():
+        unseen = f" No row has {', '.join(map(repr, known.unseen))}." if known.unseen else ""
+        warn(f"{key}: a {known.question.type} with {len(known.question.options)} labels.{unseen}")
+
+    from schema_head.evaluation.progress import progress_bars
+    from schema_head.model.runtime import tune_process
+    from schema_head.training.choice import choose_recipe
+    from schema_head.training.run import REPORT_FILE, train
+
+    tune_process(training=True)
+    flags = {name: getattr(args, name) for name in ("config", "start", "adapter", "backbone", "minutes")}
+    recipe, reason = choose_recipe(fixed=bool(data.questions), **flags)
+    warn(reason)
+    with progress_bars() as progress:
+        lines = train(recipe, data, args.output, args.device, progress)
+    for line in lines:
+        say(line)
+    say(f"Report: {args.output / REPORT_FILE}")
+    say(f"Wrote {args.output}. Serve it with: serve-head --model {shlex.quote(str(args.output.resolve()))}")
