@@ -5,20 +5,20 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter, ValidationError
 from tqdm import tqdm
 
 from schema_head.api.predictions import Prediction, Predictions
 from schema_head.api.values import plain, rows_of, state_of
-from schema_head.protocol.answers import Answer
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.questions import Question
-from schema_head.protocol.request import parse_request
-from schema_head.scoring.outcomes import Answerer, Body, Outcome, warnings_of
+from schema_head.protocol import Answer, Question, RequestError, SetupError, parse_request
+from schema_head.scoring.outcomes import Body, Outcome, warnings_of
 from schema_head.scoring.remote import RemoteScorer, is_url
 from schema_head.scoring.settings import KEY_VARIABLE
+
+if TYPE_CHECKING:
+    from schema_head.scoring.scorer import HeadScorer
 
 CHUNK_ROWS = 256  # They are encoded together, and batched by length.
 QUIET_SECONDS = 2.0  # Shorter work shows no progress.
@@ -30,7 +30,7 @@ _log = logging.getLogger("schema_head")
 class Model:
     """Get one from `load`; the constructor is internal. It may be called from several threads."""
 
-    def __init__(self, name: str, answerer: Answerer, questions: Mapping[str, Any] | None = None) -> None:
+    def __init__(self, name: str, answerer: "HeadScorer | RemoteScorer", questions: Mapping[str, Any] | None) -> None:
         self._name, self._answerer, self._questions = name, answerer, questions
 
     def __repr__(self) -> str:
@@ -130,7 +130,7 @@ def load(
         key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
         server = RemoteScorer(model, served_model or "jev-latest", key)
         dataclasses.replace(server, retries=2).trial()  # A mistyped address should not take minutes to find.
-        return Model(f"{server.model} at {server.url}", server)
+        return Model(f"{server.model} at {server.url}", server, None)
     if (served_model, api_key) != (None, None):
         raise SetupError("served_model and api_key apply only to a URL, which begins with http:// or https://.")
 

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, overload
 
-from schema_head.protocol.answers import Answer
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.questions import Noul, Question
+from schema_head.protocol import Answer, Noul, Question, RequestError
 
 if TYPE_CHECKING:
     import pandas

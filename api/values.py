@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.limits import MAX_NESTING, Text
+from schema_head.protocol import RequestError, Text, limits
 
 
 def rows_of(states: Iterable[object]) -> tuple[Sequence[Hashable], Iterable[object]]:
@@ -67,8 +66,10 @@ def plain(value: object, path: tuple[str, ...]) -> Any:
         return plain(value[()], path)
     if not isinstance(value, Mapping | list | tuple | np.ndarray):
         raise refuse(f"is a {type(value).__name__}, which cannot be read as text")
-    if len(path) > 2 * MAX_NESTING:  # It may hold itself. The exact limit is checked with the request.
-        raise RequestError("invalid_request", f"{path[0]} is nested more than {MAX_NESTING} levels deep.", path[:1])
+    if len(path) > 2 * limits.MAX_NESTING:  # It may hold itself. The exact limit is checked with the request.
+        raise RequestError(
+            "invalid_request", f"{path[0]} is nested more than {limits.MAX_NESTING} levels deep.", path[:1]
+        )
     if not isinstance(value, Mapping):
         return [plain(item, (*path, str(place))) for place, item in enumerate(value)]
     keys = [str(plain(key, (*path, "(a key)"))) for key in value]

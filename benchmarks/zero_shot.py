@@ -12,8 +12,8 @@ from transformers import pipeline
 
 from schema_head.data.inputs import read_records
 from schema_head.evaluation.metrics import group, metrics
-from schema_head.evaluation.progress import progress_bars
 from schema_head.evaluation.results import Graded
+from schema_head.evaluation.terminal import progress_bars
 from schema_head.model.runtime import tune_process
 from schema_head.protocol.questions import Question
 from schema_head.render.prose import prose, words

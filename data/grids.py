@@ -14,7 +14,7 @@ from typing import Any
 import openpyxl
 
 from schema_head.data.text_files import kind_of, read_lines
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 
 KINDS = (".csv", ".tsv", ".xlsx")
 MAX_CELL_CHARACTERS = 2**26  # The csv module's own limit is shorter than a long state.
@@ -94,12 +94,8 @@ def _text_lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]:
             return
         except csv.Error as error:
             lines = f"line {number}" if reader.line_num == number else f"lines {number} to {reader.line_num}"
-            yield Line(
-                number,
-                f"{path}, {lines}",
-                (),
-                f"The quotes do not pair up ({error}). A quote inside a cell is written twice.",
-            )
+            fault = f"The quotes do not pair up ({error}). A quote inside a cell is written twice."
+            yield Line(number, f"{path}, {lines}", (), fault)
             continue
         if (kept := _trimmed([*cells])) and not _NOT_A_ROW.fullmatch(delimiter.join(cells)):
             yield Line(number, f"{path}, line {number}", kept)

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from schema_head.data.grids import Grid, Line, cell_text, grids
 from schema_head.data.text_files import check_decoded
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.folding import fold
+from schema_head.protocol import RequestError, SetupError, fold
 
 SAMPLE_ROWS = 50
 

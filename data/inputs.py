@@ -13,9 +13,7 @@ from schema_head.data.labels import without_labels
 from schema_head.data.records import BadRow, Record, Row
 from schema_head.data.tables import Reading, TableRows
 from schema_head.data.text_files import kind_of, read_lines, stem_of
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.request import parse_request
-from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol import RequestError, SetupError, parse_json, parse_request
 
 _JSON_KINDS = (".jsonl", ".ndjson")
 _KINDS = (*_JSON_KINDS, *grids.KINDS)

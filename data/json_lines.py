@@ -9,9 +9,7 @@ from pydantic import BaseModel, StrictInt, ValidationError
 from schema_head.data.labels import read_gold, read_soft_label, without_labels
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.text_files import check_decoded, read_lines, stem_of
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.request import Request, parse_request
-from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol import Request, RequestError, SetupError, parse_json, parse_request
 
 _REQUEST_FIELDS = ("state", "questions", "images", "assets", "options")
 
@@ -60,21 +58,16 @@ def _contents(
 ) -> tuple[dict[str, Any], Request, dict[str, Gold], dict[str, dict[str, float]]]:
     from_runner = "state" not in row and isinstance(row.get("record"), dict)
     given = row["record"] if from_runner else row
-    body = ({"questions": questions} if questions else {}) | {
-        key: given[key] for key in _REQUEST_FIELDS if key in given
-    }
+    body: dict[str, Any] = {"questions": questions} if questions else {}
+    body |= {key: given[key] for key in _REQUEST_FIELDS if key in given}
     request = parse_request(body)
     prefix = f"{row['source']}/" if _text(row, "source") else ""
-    labelled = {
-        key: read_gold(key, q, body["questions"][key].get("label"), prefix + key)
-        for key, q in request.questions.items()
-    }
-    gold = {key: value for key, value in labelled.items() if value}
-    soft = {
-        key: read_soft_label(key, q, shares)
-        for key, q in request.questions.items()
-        if (shares := body["questions"][key].get("soft_label")) is not None
-    }
+    gold, soft = {}, {}
+    for key, question in request.questions.items():
+        if label := read_gold(key, question, body["questions"][key].get("label"), prefix + key):
+            gold[key] = label
+        if (shares := body["questions"][key].get("soft_label")) is not None:
+            soft[key] = read_soft_label(key, question, shares)
     body["questions"] = without_labels(body["questions"])
     return body, request, gold | (_expected(row, request) if from_runner else {}), soft
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from schema_head.data.records import Gold
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.questions import Question
+from schema_head.protocol import Question, RequestError
 
 _SUM_TOLERANCE = 0.02  # For rounded shares, such as three times 0.33.
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 
 
 @contextmanager

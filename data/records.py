@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from schema_head.protocol.request import Request
+from schema_head.protocol import Request
 
 
 @dataclass(frozen=True)

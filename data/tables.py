@@ -1,5 +1,6 @@
 """Records from a table: a state from each row, the same questions for all, and gold labels from columns."""
 
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -11,9 +12,7 @@ from schema_head.data.header import Table, find_table
 from schema_head.data.labels import read_gold
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.text_files import check_decoded, stem_of
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.folding import fold
-from schema_head.protocol.request import parse_request
+from schema_head.protocol import RequestError, SetupError, fold, parse_request
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,7 @@ def column_values(path: Path, reading: Reading, name: str) -> Iterator[tuple[str
 
 def _plain(cell: Cell) -> str:
     """Without what differs only by the program that saved it: line ends, kinds of space, decomposed accents."""
-    return (
-        unicodedata.normalize("NFC", cell_text(cell))
-        .replace("\r\n", "\n")
-        .replace("\r", "\n")
-        .replace("\xa0", " ")
-        .strip()
-    )
+    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", cell_text(cell))).replace("\xa0", " ").strip()
 
 
 class TableRows:
@@ -104,35 +97,28 @@ class TableRows:
             raise RequestError("bad_row", line.fault)
         check_decoded("".join(texts))
         if len(texts) > len(names):
-            advice = "Name every column" + (
-                ", and quote a text that holds the delimiter." if self._table.grid.delimiter else "."
-            )
+            quote = ", and quote a text that holds the delimiter" if self._table.grid.delimiter else ""
+            advice = f"Name every column{quote}."
             raise RequestError("bad_row", f"The row has {len(texts)} cells and the header {len(names)}. {advice}")
         if len(names) > 1 and texts == names:
             raise RequestError("bad_row", "The row repeats the header.")
         for index, cell in enumerate(line.cells):
             if isinstance(cell, Unknown) and (self._text in (None, index) or index in self._labels.values()):
-                message = (
-                    f"The column {names[index]!r} holds {cell.text!r}, an error or a formula with no saved result."
-                )
-                raise RequestError("bad_row", f"{message} Mend it in a spreadsheet program, and save.")
+                fault = f"The column {names[index]!r} holds {cell.text!r}, an error or a formula with no saved result."
+                raise RequestError("bad_row", f"{fault} Mend it in a spreadsheet program, and save.")
 
     def _state(self, texts: list[str]) -> str | dict[str, str]:
         if self._text is not None:
             if not texts[self._text]:
                 raise RequestError("bad_row", f"The column {self._table.names[self._text]!r} is empty.")
             return texts[self._text]
-        state = {
-            name or f"column {index + 1}": texts[index] for index, name in self._fields.items() if name or texts[index]
-        }
+        state = {name or f"column {at + 1}": texts[at] for at, name in self._fields.items() if name or texts[at]}
         if not any(state.values()):
             raise RequestError("bad_row", "The row has a label but no text.")
         return state
 
     def _gold(self, texts: list[str]) -> dict[str, Gold]:
-        found = {
-            key: read_gold(key, self._request.questions[key], texts[index], key) for key, index in self._labels.items()
-        }
+        found = {key: read_gold(key, self._request.questions[key], texts[at], key) for key, at in self._labels.items()}
         return {key: gold for key, gold in found.items() if gold}
 
     def _check_counting(self, seen: Mapping[str, set[str]]) -> None:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.protocol import RequestError, SetupError
 
 _UNDECODED = re.compile("[\udc80-\udcff\x00]")
 _ADVICE = "Save the file as UTF-8, or name its encoding with --encoding (Windows often uses cp1252 or utf-16)."

@@ -10,9 +10,7 @@ import numpy as np
 
 from schema_head.evaluation.metrics import group, metrics
 from schema_head.evaluation.results import Graded
-from schema_head.protocol.answers import QuestionType
-from schema_head.protocol.errors import SetupError
-from schema_head.protocol.questions import QUESTION_TYPES, Array
+from schema_head.protocol import QUESTION_TYPES, Array, QuestionType, SetupError
 from schema_head.scoring.answers import rotation_mean
 
 MIN_QUESTIONS = 30  # With fewer of a type, a fitted temperature is mostly noise.
@@ -72,10 +70,8 @@ def calibrate(items: Sequence[Graded], current: Mapping[str, float]) -> dict[str
     temperatures, warnings = dict(current), []
     types: dict[str, dict[str, Any]] = {}
     for kind, own in group([item for item in items if len(item.keys) > 1], "type").items():
-        if len(own) < MIN_QUESTIONS:
-            warnings.append(
-                f"{kind}: {len(own)} labelled questions are too few (under {MIN_QUESTIONS}). Left as it was."
-            )
+        if (count := len(own)) < MIN_QUESTIONS:
+            warnings.append(f"{kind}: {count} labelled questions are too few (under {MIN_QUESTIONS}). Left as it was.")
             continue
         by_fold = [_likelihood([seen[item] for item in own if fold[item.index] == part]) for part in range(FOLDS)]
         whole = np.sum(by_fold, axis=0)
@@ -83,14 +79,10 @@ def calibrate(items: Sequence[Graded], current: Mapping[str, float]) -> dict[str
         after = [dataclasses.replace(item, p=seen[item].probabilities(unseen[fold[item.index]])[0]) for item in own]
         temperatures[kind] = _best(whole)
         types[kind] = {"temperature": temperatures[kind], "before": metrics(own), "after": metrics(after)}
-        if len(own) < STEADY_QUESTIONS:
-            warnings.append(
-                f"{kind}: {len(own)} labelled questions are few; under {STEADY_QUESTIONS}, the temperature is rough."
-            )
+        if count < STEADY_QUESTIONS:
+            warnings.append(f"{kind}: {count} labelled questions are few; under {STEADY_QUESTIONS}, the fit is rough.")
         if whole.argmax() in (0, len(whole) - 1):
-            warnings.append(
-                f"{kind}: the temperature is at its bound: the answers are nearly all right, or mere guesses."
-            )
+            warnings.append(f"{kind}: the temperature is at its bound: the answers are nearly all right, or guesses.")
         if types[kind]["after"]["nll"] > types[kind]["before"]["nll"]:
             warnings.append(f"{kind}: the new temperature did not help on the rows that it was not fitted on.")
     return {"temperature_by_type": temperatures, "folds": FOLDS, "types": types, "warnings": warnings}

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from schema_head.data.flags import add_data_flags, label_columns
-from schema_head.protocol.errors import SetupError
-from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, at_least, settings_from
+from schema_head.protocol import SetupError
+from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
 
 if TYPE_CHECKING:
     from schema_head.evaluation.job import Opener
@@ -37,13 +37,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--output", required=True, type=Path, metavar="DIR", help="a new folder, or that of the run to resume")
-    add(
-        "--permutations",
-        type=int,
-        choices=range(1, 17),
-        metavar="K",
-        help="rotations of the options, 1 to 16 (default: each row's own, or 1)",
-    )
+    rotations = "rotations of the options, 1 to 16 (default: each row's own, or 1)"
+    add("--permutations", type=number(1, 16), metavar="K", help=rotations)
     add = parser.add_argument_group("decisions").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
     add("--max-error", type=_share, metavar="RATE", help="find the threshold that keeps errors within this rate")
@@ -51,9 +46,9 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("a server in place of a local model").add_argument
     add("--url", help="its root; --model then names its models (default jev-latest)")
     add("--api-key", default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=f"default ${KEY_VARIABLE}")
-    add("--concurrency", type=at_least(1), default=4, metavar="N", help="requests at once (default %(default)s)")
-    add("--retries", type=at_least(0), default=8, metavar="N", help="for each request (default %(default)s)")
-    add("--timeout", type=at_least(0.001, float), default=130.0, metavar="S", help="seconds (default %(default)s)")
+    add("--concurrency", type=number(1), default=4, metavar="N", help="requests at once (default %(default)s)")
+    add("--retries", type=number(0), default=8, metavar="N", help="for each request (default %(default)s)")
+    add("--timeout", type=number(0.001, kind=float), default=130.0, metavar="S", help="seconds (default %(default)s)")
     add_model_flags(parser)
     return parser
 
@@ -75,9 +70,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         asked = args.questions or _own_questions(args.model or ())
         questions = read_questions(asked) if asked else {}
         labels = label_columns(args.label_column, questions)
-        files = find_files(
-            args.data, Reading(questions, args.text_column, labels, args.sheet, args.encoding), args.output
-        )
+        reading = Reading(questions, args.text_column, labels, args.sheet, args.encoding)
+        files = find_files(args.data, reading, args.output)
         job = Job(files, args.output, args.permutations, args.calibrate, args.max_error, args.min_accuracy)
         return evaluate(job, _remote_models(args, questions) if args.url else _local_models(settings_from(args)))
     except (SetupError, OSError) as error:
@@ -117,7 +111,7 @@ def _local_models(settings: Settings) -> "dict[str, Opener]":
         return {"": partial(local_engine, settings)}
     models: dict[str, Opener] = {}
     for source in find_sources(settings):
-        adapter = settings.adapter if source.files.takes_adapter else None
+        adapter = settings.adapter if source.takes_adapter else None
         own = dataclasses.replace(settings, model=[source.path], served_model_name=[source.name], adapter=adapter)
         models[source.name] = partial(local_engine, own)
     return models

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any
 
 from schema_head.model.trained_states import read_trained_states, state_hash
-from schema_head.protocol.errors import SetupError
-from schema_head.scoring.outcomes import Answerer, Body, Outcome, Reply
+from schema_head.protocol import SetupError
+from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import Settings
@@ -14,20 +14,14 @@ from schema_head.scoring.settings import Settings
 TRAINED_WARNING = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
 
 
-class Engine(Answerer, Protocol):
-    identity: dict[str, Any]  # Equal only for the same answers. It holds `model`, `fingerprint` and `temperatures`.
-
-
 class LocalEngine:
+    """`identity` is equal only for the same answers. It holds `model`, `fingerprint` and `temperatures`."""
+
     def __init__(self, scorer: HeadScorer) -> None:
-        self.scorer, model = scorer, scorer.models[0]
+        self.scorer, model, info = scorer, scorer.models[0], scorer.models[0].info
         self._trained = read_trained_states(model.root)
-        self.identity: dict[str, Any] = {
-            "model": model.name,
-            "fingerprint": model.info.fingerprint,
-            "temperatures": dict(model.info.temperatures),
-            "dtype": model.info.dtype,
-        }
+        facts = {"fingerprint": info.fingerprint, "temperatures": dict(info.temperatures), "dtype": info.dtype}
+        self.identity: dict[str, Any] = {"model": model.name, **facts}
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         for index, outcome in self.scorer.outcomes(bodies := list(bodies)):
@@ -37,7 +31,7 @@ class LocalEngine:
 
 
 @contextmanager
-def local_engine(settings: Settings) -> Iterator[Engine]:
+def local_engine(settings: Settings) -> Iterator[LocalEngine]:
     """The model is loaded on entry, and its memory is free again on exit."""
     from schema_head.model.runtime import free_memory
     from schema_head.scoring.loading import load
@@ -77,3 +71,6 @@ class RemoteEngine:
             # Without a fingerprint, only its address tells one server's model from another's.
             **({} if fingerprint else {"server": self._server.client.base_url.netloc.decode()}),
         }
+
+
+Engine = LocalEngine | RemoteEngine

@@ -12,8 +12,7 @@ from schema_head.data.tables import open_table
 from schema_head.data.text_files import kind_of, stem_of
 from schema_head.data.writers import write_table
 from schema_head.evaluation.predictions import Prediction
-from schema_head.protocol.questions import Question
-from schema_head.protocol.request import parse_request
+from schema_head.protocol import Question, parse_request
 from schema_head.scoring.outcomes import warnings_of
 
 _DIGITS = 6
@@ -49,12 +48,8 @@ def _rows(table: Table, questions: dict[str, Question], predictions: Iterable[Pr
         own = [*line.cells[:width], *[None] * (width - len(line.cells))]
         if "error" in prediction:
             # Cells past the header's end follow the error, so that none is lost.
-            yield [
-                *own,
-                *[None] * (len(added) + 1),
-                f"{prediction['place']}: {prediction['error']['message']}",
-                *line.cells[width:],
-            ]
+            error = f"{prediction['place']}: {prediction['error']['message']}"
+            yield [*own, *[None] * (len(added) + 1), error, *line.cells[width:]]
         else:
             answers = [cell for row in prediction["rows"] for cell in _answer(row, questions[row["question"]])]
             yield [*own, *answers, " ".join(warnings_of(prediction["response"])), None]

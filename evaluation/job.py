@@ -19,13 +19,12 @@ from schema_head.evaluation.comparison import compare
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.export import export_tables
 from schema_head.evaluation.predictions import read_predictions
-from schema_head.evaluation.progress import progress_bars
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import Graded, gather
 from schema_head.evaluation.run import PREDICTIONS_FILE, claimed, score_rows
 from schema_head.evaluation.summaries import comparison_summaries, counts, summaries
 from schema_head.evaluation.thresholds import threshold_report
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 
 BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
 TERMINAL_TASKS, TERMINAL_FAILURES = 8, 20
@@ -97,7 +96,7 @@ def _evaluate_one(
     job: Job, sizes: Sequence[int], identity: dict[str, Any], opener: Opener, folder: Path
 ) -> tuple[int, list[Graded]]:
     with opener() as engine, claimed(folder, identity | {"model": engine.identity}):
-        with progress_bars() as progress:
+        with terminal.progress_bars() as progress:
             score_rows(job.files, sum(sizes), engine, job.permutations, folder / PREDICTIONS_FILE, progress)
         results = gather(read_predictions(folder / PREDICTIONS_FILE))
         report, clean = build_report(results, engine.identity), results.clean
@@ -106,12 +105,9 @@ def _evaluate_one(
             report["threshold"] = threshold_report(clean, job.max_error)
         if job.calibrate:
             report["calibration"] = calibrate(clean, engine.identity["temperatures"])
-            stored = {
-                "temperature_by_type": report["calibration"]["temperature_by_type"],
-                "fingerprint": engine.identity["fingerprint"],
-            }
+            fitted = report["calibration"]["temperature_by_type"]
             job.calibrate.parent.mkdir(parents=True, exist_ok=True)
-            write_json(job.calibrate, stored)
+            write_json(job.calibrate, {"temperature_by_type": fitted, "fingerprint": engine.identity["fingerprint"]})
         write_text(folder / "report.html", page.model_page(report, clean, all_rows(job.files)))
         write_json(folder / "report.json", report)
     _tell(report, folder)
@@ -126,10 +122,8 @@ def _evaluate_one(
 def _tell(report: Mapping[str, Any], folder: Path) -> None:
     for failure in report["failures"][:TERMINAL_FAILURES]:
         terminal.warn(f"{failure['place']}: {failure['message']}")
-    if report["errors"] > TERMINAL_FAILURES:
-        terminal.warn(
-            f"{report['errors'] - TERMINAL_FAILURES} more rows failed. {folder / PREDICTIONS_FILE} has each cause."
-        )
+    if (more := report["errors"] - TERMINAL_FAILURES) > 0:
+        terminal.warn(f"{more} more rows failed. {folder / PREDICTIONS_FILE} has each cause.")
     for warning, rows in report["warnings"].items():
         terminal.warn(f"Warning on {rows} of the rows: {warning}")
     terminal.say(f"{report['model']['model']}: {counts(report)}")

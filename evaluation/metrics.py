@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from schema_head.evaluation.results import Graded
-from schema_head.protocol.questions import Array
+from schema_head.protocol import Array
 
 NLL_FLOOR = 1e-9
 ECE_BINS = 10
@@ -101,13 +101,8 @@ def breakdown(items: Sequence[Graded]) -> dict[str, Any]:
     """A suite's entry in the runner's report, with `types` added."""
     clean = [item for item in items if item.clean]
     known = [item for item in items if item.source != "unknowable"]
-    parts = {
-        "tasks": (clean, "task"),
-        "sources": (clean, "source"),
-        "variants": (known, "variant"),
-        "types": (clean, "type"),
-    }
-    grouped = {name: {key: metrics(own) for key, own in group(*part).items()} for name, part in parts.items()}
+    parts = {"task": clean, "source": clean, "variant": known, "type": clean}
+    grouped = {f"{by}s": {key: metrics(own) for key, own in group(part, by).items()} for by, part in parts.items()}
     tasks = grouped["tasks"].values()
     return {
         "clean": metrics(clean),
@@ -121,11 +116,8 @@ def spread(values: ArrayLike) -> dict[str, Any]:
     data = np.asarray(values)
     if not data.size:
         return {"n": 0}
-    return {
-        "n": data.size,
-        "mean": float(data.mean()),
-        **{f"p{q}": float(np.percentile(data, q)) for q in (50, 95, 99)},
-    }
+    percentiles = {f"p{q}": float(np.percentile(data, q)) for q in (50, 95, 99)}
+    return {"n": data.size, "mean": float(data.mean()), **percentiles}
 
 
 def accuracy_interval(accuracy: float, n: int) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from schema_head.data.records import Record, Row
 from schema_head.evaluation.metrics import error_by_coverage, group, reliability
 from schema_head.evaluation.results import Graded
 from schema_head.evaluation.summaries import Report, comparison_summaries, counts, metric_table, summaries
-from schema_head.protocol.limits import Text
+from schema_head.protocol import Text
 
 MISTAKES = 25
 MATRIX_LABELS = 14  # With more, a matrix is unreadable, and the commonest confusions are listed.
@@ -42,11 +42,7 @@ class _Confusion:
 
 def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row]) -> str:
     overall = report["overall"]
-    tables = [
-        metric_table(f"By {name[:-1]}", overall[name])
-        for name in ("tasks", "sources")
-        if len(overall[name]) > (name == "sources")
-    ]
+    parts = [name for name in ("tasks", "sources") if len(overall[name]) > (name == "sources")]
     errors = error_by_coverage(items)
     steps = np.linspace(0, len(items) - 1, min(len(items), CURVE_POINTS)).round().astype(int)
     return _TEMPLATES.get_template("model.html").render(
@@ -54,7 +50,7 @@ def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row]) -> 
         report=report,
         counts=counts(report),
         summaries=list(summaries(report, most_tasks=len(overall["tasks"]))),
-        tables=tables,
+        tables=[metric_table(f"By {name[:-1]}", overall[name]) for name in parts],
         bins=reliability(items),
         curve=[((step + 1) / len(items), errors[step]) for step in steps],
         confusions=[_confusion(task, own) for task, own in group(items, "task").items()],
@@ -71,9 +67,8 @@ def _confusion(task: str, items: Sequence[Graded]) -> _Confusion:
     pairs = Counter((item.keys[item.label], item.keys[item.predicted]) for item in items)
     used = {name for pair in pairs for name in pair}
     labels = [name for name in dict.fromkeys(key for item in items for key in item.keys) if name in used]
-    return _Confusion(
-        task, labels if len(labels) <= MATRIX_LABELS else [], pairs, Counter(item.keys[item.label] for item in items)
-    )
+    totals = Counter(item.keys[item.label] for item in items)
+    return _Confusion(task, labels if len(labels) <= MATRIX_LABELS else [], pairs, totals)
 
 
 def _mistakes(items: Sequence[Graded], rows: Iterable[Row]) -> list[dict[str, Any]]:

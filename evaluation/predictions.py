@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.data.records import BadRow, Record
-from schema_head.protocol.errors import RequestError, SetupError
+from schema_head.protocol import RequestError, SetupError
 from schema_head.scoring.outcomes import Outcome
 
 Prediction = dict[str, Any]
@@ -27,28 +27,10 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
             p = outcome.distribution(key, question, keys)
         except RequestError as error:
             return prediction(index, record, error)
-        rows.append(
-            {
-                "question": key,
-                "type": question.type,
-                "task": gold.task if gold else key,
-                "source": record.source,
-                "variant": record.variant,
-                "keys": keys,
-                "label": gold.label if gold else None,
-                "p": p,
-            }
-        )
-    return {
-        "index": index,
-        "id": record.id,
-        "place": record.place,
-        "suite": record.suite,
-        "split": record.split,
-        "latency_ms": outcome.latency_ms,
-        "response": outcome.response,
-        "rows": rows,
-    }
+        row = {"question": key, "type": question.type, "task": gold.task if gold else key, "source": record.source}
+        rows.append({**row, "variant": record.variant, "keys": keys, "label": gold.label if gold else None, "p": p})
+    origin = {"index": index, "id": record.id, "place": record.place, "suite": record.suite, "split": record.split}
+    return {**origin, "latency_ms": outcome.latency_ms, "response": outcome.response, "rows": rows}
 
 
 def read_predictions(path: Path) -> Iterator[Prediction]:

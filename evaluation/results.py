@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schema_head.evaluation.predictions import Prediction
-from schema_head.protocol.answers import QuestionType
+from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
 
 LISTED_FAILURES = 100  # In the reports. predictions.jsonl has them all.
@@ -78,9 +78,7 @@ def gather(predictions: Iterable[Prediction]) -> Results:
         else:
             results.failed += 1
             if len(results.failures) < LISTED_FAILURES:
-                results.failures.append(
-                    {"index": line["index"], "id": line["id"], "place": line["place"], **line["error"]}
-                )
+                results.failures.append({key: line[key] for key in ("index", "id", "place")} | line["error"])
     results.graded.sort(key=lambda item: item.index)
     return results
 
@@ -104,9 +102,7 @@ def _add(results: Results, line: Prediction) -> None:
         if row["label"] is not None:
             names = {name: row[name] for name in ("question", "type", "task", "source", "variant", "label")}
             p = np.array(row["p"])
-            results.graded.append(
-                Graded(index=line["index"], suite=suite, keys=keys, p=p / p.sum(), logits=logits, **names)
-            )
+            results.graded.append(Graded(line["index"], suite=suite, keys=keys, p=p / p.sum(), logits=logits, **names))
 
 
 def _logits(answer: dict[str, Any], keys: list[str]) -> NDArray[np.float64] | None:

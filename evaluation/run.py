@@ -14,7 +14,7 @@ from schema_head.data.outputs import locked, write_json
 from schema_head.data.records import BadRow, Record
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.predictions import failure, prediction, read_predictions
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body
 
 FORMAT_VERSION = 1
@@ -39,10 +39,8 @@ def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
             stored = dict(json.loads((folder / RUN_FILE).read_bytes()))
         except (ValueError, TypeError):
             raise SetupError(f"{folder / RUN_FILE} is damaged. Choose another --output.") from None
-        if changed := [key for key in current | stored if current.get(key) != stored.get(key)]:
-            raise SetupError(
-                f"{folder} holds a run that differs in its {' and '.join(changed)}. Choose another --output."
-            )
+        if changed := " and ".join(key for key in current | stored if current.get(key) != stored.get(key)):
+            raise SetupError(f"{folder} holds a run that differs in its {changed}. Choose another --output.")
         yield
 
 
@@ -60,9 +58,7 @@ def score_rows(
                 by_place[place] = outcome
                 progress.advance(task)
             outcomes = map(by_place.pop, range(len(bodies)))
-            lines = [
-                failure(i, row) if isinstance(row, BadRow) else prediction(i, row, next(outcomes)) for i, row in chunk
-            ]
+            lines = [failure(i, r) if isinstance(r, BadRow) else prediction(i, r, next(outcomes)) for i, r in chunk]
             file.writelines(json.dumps(line, ensure_ascii=False) + "\n" for line in lines)
             file.flush()
             progress.update(task, completed=chunk[-1][0] + 1)

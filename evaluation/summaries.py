@@ -1,6 +1,6 @@
 """A report's figures as small tables of text, which the terminal and the page both show."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ Report = Mapping[str, Any]
 class Summary:
     title: str
     header: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
     notes: tuple[str, ...] = ()
 
 
@@ -25,20 +25,11 @@ def counts(report: Report) -> str:
 
 
 def metric_table(title: str, groups: Mapping[str, Mapping[str, Any]]) -> Summary:
-    rows: list[tuple[str, ...]] = []
+    rows = []
     for name, m in groups.items():
         low, high = accuracy_interval(m["acc"], m["n"])
-        rows.append(
-            (
-                name,
-                str(m["n"]),
-                f"{m['acc']:.1%}",
-                f"{low:.1%} to {high:.1%}",
-                f"{m['mean_conf']:.1%}",
-                f"{m['ece']:.3f}",
-                f"{m['nll']:.3f}",
-            )
-        )
+        accuracy = f"{m['acc']:.1%}", f"{low:.1%} to {high:.1%}"
+        rows.append((name, str(m["n"]), *accuracy, f"{m['mean_conf']:.1%}", f"{m['ece']:.3f}", f"{m['nll']:.3f}"))
     return Summary(title, ("", "Questions", "Accuracy", "95% interval", "Confidence", "ECE", "NLL"), rows)
 
 
@@ -48,52 +39,40 @@ def summaries(report: Report, most_tasks: int) -> Iterator[Summary]:
         types = overall["types"] if len(overall["types"]) > 1 else {}
         yield metric_table("Results", {"all": overall["clean"], **types})
     if report["rotation"]:
-        rows: list[tuple[str, ...]] = [
-            (kind, str(r["n"]), f"{r['flip_rate']:.1%}") for kind, r in report["rotation"].items()
-        ]
+        rows = [(kind, str(r["n"]), f"{r['flip_rate']:.1%}") for kind, r in report["rotation"].items()]
         yield Summary("How often rotating the options changes the answer", ("", "Questions", "Changed"), rows)
     if "threshold" in report:
-        yield _thresholds(
-            report["threshold"], most_tasks, recalibrated=bool(report.get("calibration", {}).get("types"))
-        )
+        yield _thresholds(report, most_tasks)
     if "calibration" in report:
         yield _calibration(report["calibration"])
 
 
-def _thresholds(found: Report, most_tasks: int, *, recalibrated: bool) -> Summary:
+def _thresholds(report: Report, most_tasks: int) -> Summary:
+    found, level = report["threshold"], report["threshold"]["confidence_level"]
     entries = [("all", found["overall"]), *(found["tasks"].items() if 1 < len(found["tasks"]) <= most_tasks else ())]
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (name, str(e["rows"]), "none", "", "")
         if e["threshold"] is None
         else (name, str(e["rows"]), f"{e['threshold']:g}", f"{e['coverage']:.1%}", f"{e['observed_error']:.1%}")
         for name, e in entries
     ]
-    notes = (
-        ["Accept an answer when its top probability is at least the threshold."] if any(row[3] for row in rows) else []
-    )
+    notes = ["Accept an answer when its top probability is at least the threshold."] * any(row[3] for row in rows)
     if not all(row[3] for row in rows):
         notes.append(
             f"none: the data cannot support a threshold. It takes about {found['rows_needed']} confident rows "
             "without an error, and more with errors."
         )
-    if recalibrated:
+    if report.get("calibration", {}).get("types"):
         notes.append("These hold for the old temperatures. Run again with --temperature-file for the new ones.")
-    title = (
-        f"Threshold for at most {100 * found['max_error']:g}% error, with {found['confidence_level']:.0%} confidence"
-    )
+    title = f"Threshold for at most {100 * found['max_error']:g}% error, with {level:.0%} confidence"
     return Summary(title, ("", "Rows", "Threshold", "Covers", "Error seen"), rows, tuple(notes))
 
 
 def _calibration(fitted: Report) -> Summary:
-    rows: list[tuple[str, ...]] = [
-        (
-            kind,
-            str(e["before"]["n"]),
-            f"{e['temperature']:g}",
-            *(f"{e['before'][m]:.3f} to {e['after'][m]:.3f}" for m in ("ece", "nll")),
-        )
-        for kind, e in fitted["types"].items()
-    ]
+    rows = []
+    for kind, e in fitted["types"].items():
+        changes = (f"{e['before'][m]:.3f} to {e['after'][m]:.3f}" for m in ("ece", "nll"))
+        rows.append((kind, str(e["before"]["n"]), f"{e['temperature']:g}", *changes))
     title = "Calibration, before and after, on rows that were not fitted"
     return Summary(title, ("", "Questions", "Temperature", "ECE", "NLL"), rows, tuple(fitted["warnings"]))
 
@@ -106,7 +85,7 @@ def comparison_summaries(comparison: Report) -> Iterator[Summary]:
     def span(entry: Report, style: str) -> str:
         return f"{entry['difference']:{style}} ({entry['interval'][0]:{style}} to {entry['interval'][1]:{style}})"
 
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (f"{pair['model']} minus {pair['against']}", span(pair["acc"], "+.1%"), span(pair["nll"], "+.3f"))
         for pair in comparison["pairs"]
     ]

@@ -1,10 +1,11 @@
-"""Prints summaries. Names and messages come from the user's files, so they are printed as text only."""
+"""Prints summaries and progress. Names and messages come from the user's files, so they are printed as text only."""
 
 import sys
 from collections.abc import Iterable
 
 from rich import box
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 
 from schema_head.evaluation.summaries import Summary
@@ -37,3 +38,16 @@ def show(summaries: Iterable[Summary]) -> None:
             console.print(table)
         for note in summary.notes:
             console.print(printable(note))
+
+
+def progress_bars() -> Progress:
+    """Bars on standard error. Whatever is printed through their console is plain text, never markup."""
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True),
+        refresh_per_second=1,  # Drawing takes the interpreter lock from the work.
+        speed_estimate_period=120,
+    )

@@ -15,7 +15,7 @@ import numpy as np
 
 from schema_head.evaluation.metrics import columns, group
 from schema_head.evaluation.results import Graded
-from schema_head.protocol.questions import Array
+from schema_head.protocol import Array
 
 RISK = 0.05
 GRID = (0.9999, 0.9995, *(n / 1000 for n in range(999, 990, -1)), *(n / 100 for n in range(99, -1, -1)))
@@ -63,9 +63,5 @@ def _entry(items: Sequence[Graded], max_error: float) -> dict[str, Any]:
         return {"rows": len(sample), "threshold": None, "coverage": 0.0, "observed_error": None}
     confidence, correct = columns(items)
     covered = correct[confidence >= threshold]
-    return {
-        "rows": len(sample),
-        "threshold": threshold,
-        "coverage": len(covered) / len(items),
-        "observed_error": float(1 - covered.mean()),
-    }
+    coverage, error = len(covered) / len(items), float(1 - covered.mean())
+    return {"rows": len(sample), "threshold": threshold, "coverage": coverage, "observed_error": error}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from mixture.records import Json
 from schema_head import HeadScorer
 from schema_head.data.labels import without_labels
-from schema_head.evaluation.progress import progress_bars
+from schema_head.evaluation.terminal import progress_bars
 
 TEACHER_SHARE = 0.5  # With no more than half, the record's own label stays the likeliest.
 CHUNK_RECORDS = 64

@@ -7,7 +7,7 @@ from peft.tuners.lora import LoraLayer
 from torch import nn
 
 from schema_head.model.files import check_tensors, read_tensors, write_tensors
-from schema_head.protocol.errors import SetupError, reading
+from schema_head.protocol import SetupError, reading
 
 CONFIG_FILE = "adapter_config.json"
 WEIGHTS_FILE = "adapter_model.safetensors"
@@ -77,9 +77,7 @@ def _read_config(folder: Path) -> LoraConfig:
         or config.alora_invocation_tokens
         or config.init_lora_weights not in _PLAIN_INITS
     ):
-        raise SetupError(
-            f"{path}: only a plain LoRA adapter, which leaves the backbone's own weights alone, can be used."
-        )
+        raise SetupError(f"{path}: only a plain LoRA adapter, which leaves the backbone's weights alone, can be used.")
     config.modules_to_save = [part for part in config.modules_to_save or () if part not in _UNLOADED_PARTS] or None
     return config
 

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer
 
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.folder import StoredTemplate
-from schema_head.protocol.errors import SetupError, reading
+from schema_head.protocol import SetupError, reading
 from schema_head.render.blocks import Encoder, Sharing
 from schema_head.render.fixed import FixedEncoder
 from schema_head.render.joint import JointEncoder

@@ -8,8 +8,7 @@ from pydantic import BaseModel
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from schema_head.protocol.errors import SetupError, reading
-from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol import SetupError, parse_json, reading
 
 Settings = TypeVar("Settings", bound=BaseModel)
 

@@ -8,8 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from schema_head.model.files import read_settings
-from schema_head.protocol.answers import QuestionType
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import QuestionType, SetupError
 from schema_head.render.known import Known
 from schema_head.render.layouts import Branched, Fixed, Paired
 from schema_head.render.template import Template
@@ -74,14 +73,13 @@ class Manifest(_Versioned):
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
-    if (version := read_settings(path, _Versioned).format_version) != FORMAT_VERSION:
+    if (found := read_settings(path, _Versioned).format_version) != FORMAT_VERSION:
         raise SetupError(
-            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade schema-head."
+            f"{path} has format version {found}; this release reads {FORMAT_VERSION}. Upgrade schema-head."
         )
     return read_settings(path, Manifest)
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    (folder / MANIFEST_FILE).write_text(
-        manifest.model_dump_json(indent=2, ensure_ascii=True, exclude_defaults=True) + "\n"
-    )
+    text = manifest.model_dump_json(indent=2, ensure_ascii=True, exclude_defaults=True)
+    (folder / MANIFEST_FILE).write_text(text + "\n")

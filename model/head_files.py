@@ -9,7 +9,7 @@ from schema_head.model.backbones.base import Backbone
 from schema_head.model.files import check_tensors, read_settings, read_tensors, write_tensors
 from schema_head.model.head import HeadSizes, SchemaHead, Tap
 from schema_head.model.label_head import LabelHead
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.render import schema_v1
 
 CONFIG_FILE = "schema_head_config.json"
@@ -58,11 +58,8 @@ def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
 
 def save_head(head: SchemaHead, template: str, folder: Path, *, preview: bool = False) -> None:
     folder.mkdir()
-    config: dict[str, object] = {
-        "head": head.sizes.model_dump(include=set(HeadSizes.model_fields)) | {"template": template},
-        "taps": head.taps,
-        "preview": preview,
-    }
+    sizes = head.sizes.model_dump(include=set(HeadSizes.model_fields))
+    config: dict[str, object] = {"head": sizes | {"template": template}, "taps": head.taps, "preview": preview}
     if isinstance(head, LabelHead):
         config["labels"] = head.label_term.out_features
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")

@@ -14,8 +14,7 @@ from schema_head.model.head import SchemaHead
 from schema_head.model.nodes import index_nodes
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
 from schema_head.model.runtime import now
-from schema_head.protocol.questions import Array
-from schema_head.protocol.request import Request
+from schema_head.protocol import Array, Request
 from schema_head.render.blocks import Block, Encoded, Encoder, Prompt, distinct_blocks, token_count
 
 # A pass takes one prompt and at most this many more tokens, which bounds the memory of the largest requests.

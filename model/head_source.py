@@ -19,7 +19,7 @@ from schema_head.model.head_predictor import HeadPredictor
 from schema_head.model.hub import locate
 from schema_head.model.predictor import Info
 from schema_head.model.settings import Location, ModelSettings
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.render import schema_v1
 from schema_head.render.blocks import Encoder
 
@@ -35,10 +35,6 @@ class HeadFiles:
     tokenizer: Path
     head: Path | None  # None: a random one, for a random backbone.
     adapter: Path | None
-
-    @property
-    def takes_adapter(self) -> bool:
-        return self.manifest is None
 
     def encoder(self, backbone: Backbone, head: SchemaHead, *, isolate: bool) -> tuple[Encoder, object]:
         """With the settings that decide its prompts."""

@@ -7,7 +7,7 @@ from huggingface_hub import snapshot_download
 from huggingface_hub.utils.tqdm import tqdm
 
 from schema_head.model.folder import BackboneSource
-from schema_head.protocol.errors import SetupError, reading
+from schema_head.protocol import SetupError, reading
 
 # Weights in any other format would be unpickled, and code is never run.
 _WANTED = ["*.json", "*.safetensors", "*.jinja"]
@@ -19,7 +19,8 @@ class _DownloadBar(tqdm):
     """Drawn only if there are bytes to fetch, and so never for files that are in the cache."""
 
     def __init__(self, *args: Any, **given: Any) -> None:
-        super().__init__(*args, **given | ({"delay": 0.5} if given.get("unit") == "B" else {"disable": True}))
+        given |= {"delay": 0.5} if given.get("unit") == "B" else {"disable": True}
+        super().__init__(*args, **given)  # type: ignore[no-untyped-call]
 
     def refresh(self, *args: Any, **given: Any) -> None:
         if self.total:

@@ -13,17 +13,13 @@ from schema_head.model.hub import locate
 from schema_head.model.predictor import Predictor
 from schema_head.model.runtime import quietly
 from schema_head.model.settings import ModelSettings
-from schema_head.protocol.errors import SetupError, reading
-from schema_head.protocol.request import parse_request
+from schema_head.protocol import SetupError, parse_request, reading
 
 REFERENCE_NAME = "standardthinking/standard-schema-8b"  # What the published server calls any --snapshot.
 
 
 class Files(Protocol):
     """A model's files, found and checked but not yet read."""
-
-    @property
-    def takes_adapter(self) -> bool: ...
 
     def load(self, backbones: Backbones) -> Predictor: ...
 
@@ -38,6 +34,10 @@ class Source:
     path: str  # As the user gave it.
     root: Path
     files: Files
+
+    @property
+    def takes_adapter(self) -> bool:
+        return isinstance(self.files, head_source.HeadFiles) and self.files.manifest is None
 
 
 def find_sources(settings: ModelSettings) -> list[Source]:
@@ -61,7 +61,7 @@ def find_sources(settings: ModelSettings) -> list[Source]:
     if settings.tiny is not None:
         raise SetupError("--tiny cannot be combined with --model.")
     sources = [_find(model, names.get(index), settings) for index, model in enumerate(models or [folder.DEFAULT_MODEL])]
-    if settings.adapter and (checkpoints := sum(source.files.takes_adapter for source in sources)) != 1:
+    if settings.adapter and (checkpoints := sum(source.takes_adapter for source in sources)) != 1:
         raise SetupError(f"--adapter belongs to one schema-v1 checkpoint, but {checkpoints} are given.")
     name, count = Counter(source.name for source in sources).most_common(1)[0]
     if count > 1:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, repeat
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,11 +56,8 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
     stops = accumulate(len(block.ids) for block in blocks)
     tokens_of = {block: np.arange(stop - len(block.ids), stop) for block, stop in zip(blocks, stops, strict=True)}
     nodes: list[tuple[int, ...]] = []
-    pool_token: list[int] = []
-    pool_role: list[int] = []
-    pool_node: list[int] = []
-    memory_token: list[int] = []
-    memory_state: list[int] = []
+    pool: list[tuple[int, int, int]] = []
+    memory: list[tuple[int, int]] = []
     states: dict[bytes, int] = {}  # Prompts over the same state tokens share one memory.
     readers: list[tuple[list[int], range]] = []
     siblings: list[_Group] = []
@@ -68,9 +66,8 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
         row = np.concatenate([tokens_of[block] for block in prompt.blocks])
         tokens = np.concatenate([row[span.start : span.stop] for span in prompt.state])
         if (state := states.setdefault(tokens.tobytes(), len(states))) == len(readers):
-            readers.append(([], range(len(memory_token), len(memory_token) + len(tokens))))
-            memory_token += tokens.tolist()
-            memory_state += [state] * len(tokens)
+            readers.append(([], range(len(memory), len(memory) + len(tokens))))
+            memory += zip(tokens.tolist(), repeat(state))
         first = len(nodes)
         for spans in prompt.questions:
             question, type_index = len(nodes), HEAD_TYPES.index(spans.type)
@@ -78,33 +75,17 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
             members += [(OPTION_KIND, level, [(OPTION_ROLE, span)]) for level, span in enumerate(spans.options)]
             for kind, level, pooled in members:
                 for role, span in pooled:
-                    pool_token += row[span.start : span.stop].tolist()
-                    pool_role += [role] * len(span)
-                    pool_node += [len(nodes)] * len(span)
+                    pool += zip(row[span.start : span.stop].tolist(), repeat(role), repeat(len(nodes)))
                 label = spans.labels[level] if spans.labels else 0
-                nodes.append((kind, type_index, question, level, len(spans.options), label, state, len(pool_token) - 1))
+                nodes.append((kind, type_index, question, level, len(spans.options), label, state, len(pool) - 1))
         own = range(first, len(nodes))
         siblings.append((own, own))
         readers[state][0].extend(own)
 
-    kinds, types, questions, levels, counts, labels, read, lasts = torch.tensor(nodes, device=device).unbind(1)
-    return Nodes(
-        kind=kinds,
-        type=types,
-        question=questions,
-        level=levels,
-        count=counts,
-        label=labels,
-        state=read,
-        last=lasts,
-        pool_token=torch.tensor(pool_token, device=device),
-        pool_role=torch.tensor(pool_role, device=device),
-        pool_node=torch.tensor(pool_node, device=device),
-        memory_token=torch.tensor(memory_token, device=device),
-        memory_state=torch.tensor(memory_state, device=device),
-        to_memory=tuple(_buckets(readers, device)),
-        to_nodes=tuple(_buckets(siblings, device)),
-    )
+    # The columns of the three tables are the fields of `Nodes`, in order.
+    columns: list[Any] = [part for table in (nodes, pool, memory) for part in torch.tensor(table, device=device).T]
+    columns += (tuple(_buckets(groups, device)) for groups in (readers, siblings))
+    return Nodes(*columns)
 
 
 def _buckets(groups: Sequence[_Group], device: torch.device) -> Iterator[Bucket]:

@@ -15,9 +15,7 @@ TYPICAL_ROWS = 256
 class PackedLinear(nn.Module):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
-        self.weight: Tensor = torch.ops.mkldnn._reorder_linear_weight(
-            layer.get_parameter("weight").detach(), TYPICAL_ROWS
-        )
+        self.weight: Tensor = torch.ops.mkldnn._reorder_linear_weight(layer.get_parameter("weight").data, TYPICAL_ROWS)
         self.bias = layer.bias
 
     def forward(self, x: Tensor) -> Tensor:

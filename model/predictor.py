@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Protocol
 
-from schema_head.protocol.answers import QuestionType
-from schema_head.protocol.questions import Array
-from schema_head.protocol.request import Request
+from schema_head.protocol import Array, QuestionType, Request
 from schema_head.render.blocks import Block, Encoded
 
 Pause = Callable[[], None]

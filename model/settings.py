@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from schema_head.protocol.errors import reading
-from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol import parse_json, reading
 
 Location = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from schema_head.protocol.limits import Text
+from schema_head.protocol import Text
 from schema_head.render.prose import prose
 
 FILE = "trained_states.txt"

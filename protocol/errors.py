@@ -7,6 +7,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+_Field = str | tuple[str, ...] | None
+
 
 class RequestError(ValueError):
     """A request that gets no answer.
@@ -17,13 +19,7 @@ class RequestError(ValueError):
     retry_after = 1  # Internal: the seconds that a 429 asks for.
 
     def __init__(
-        self,
-        code: str,
-        message: str,
-        field: str | tuple[str, ...] | None = None,
-        status: int = 422,
-        *,
-        kind: str | None = None,
+        self, code: str, message: str, field: _Field = None, status: int = 422, *, kind: str | None = None
     ) -> None:
         super().__init__(message)
         self.code = code

@@ -17,10 +17,8 @@ from schema_head.protocol.limits import MAX_LEVELS, MAX_OPTIONS, Text
 Array = NDArray[np.float64]
 
 QUESTION_TYPES: tuple[QuestionType, ...] = get_args(QuestionType)
-NOUL_WORDS = {
-    **dict.fromkeys(("true", "yes", "t", "y", "1"), "true"),
-    **dict.fromkeys(("false", "no", "f", "n", "0"), "false"),
-}
+_SPELLINGS = {"true": ("true", "yes", "t", "y", "1"), "false": ("false", "no", "f", "n", "0")}
+NOUL_WORDS = {word: option for option, words in _SPELLINGS.items() for word in words}
 _LEADING_NUMBER = re.compile(r"-?\d+(?![.,]?\d)")
 _LISTED_OPTIONS = 12
 

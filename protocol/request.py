@@ -84,9 +84,8 @@ def _explain(error: ValidationError) -> RequestError:
     field = ".".join(path)
     if first["type"] in ("union_tag_invalid", "union_tag_not_found"):
         given = repr(first["ctx"]["tag"]) if "tag" in first["ctx"] else "missing"
-        return RequestError(
-            "bad_type", f"{field}.type is {given}; it must be one of {', '.join(QUESTION_TYPES)}.", (*path, "type")
-        )
+        message = f"{field}.type is {given}; it must be one of {', '.join(QUESTION_TYPES)}."
+        return RequestError("bad_type", message, (*path, "type"))
     if first["type"] in ("too_short", "too_long"):
         (code, limit, unit), count = _COUNTS[tag], len(first["input"])
         message = f"{field} has {count} {unit}; it needs 1 to {limit}."

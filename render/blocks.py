@@ -9,8 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from schema_head.protocol.answers import QuestionType
-from schema_head.protocol.request import Request
+from schema_head.protocol import QuestionType, Request
 
 Ids = tuple[int, ...]
 Picture = NDArray[np.uint8]  # [height, width, 3], at the size that the model reads.
@@ -79,14 +78,9 @@ class Encoded:
 class Encoder(Protocol):
     """A template and a layout, bound to a tokenizer."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def context_length(self) -> int: ...
-
-    @property
-    def reads_images(self) -> bool: ...
+    name: str
+    context_length: int
+    reads_images: bool
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         """Refuses a request as soon as its input tokens are seen to pass `max_work`."""

@@ -6,10 +6,7 @@ The blocks of the trained questions are constant, so the backbone reads them onc
 from collections.abc import Mapping
 from itertools import accumulate, count
 
-from schema_head.protocol.errors import too_long
-from schema_head.protocol.limits import check_work
-from schema_head.protocol.questions import Question
-from schema_head.protocol.request import Request
+from schema_head.protocol import Question, Request, check_work, too_long
 from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
 from schema_head.render.images import refuse_images
 from schema_head.render.known import Known, recognise
@@ -60,9 +57,7 @@ class FixedEncoder:
         # Each window is a text of its own, so a state may be longer than the backbone's positions.
         windows = tuple(Block(self._framed(part)) for part in state.cut(min(self._layout.window_tokens, self._room)))
         prompts = tuple(self._prompt(windows, name, request.questions[key]) for key, (name, _) in found.items())
-        warnings = [unreadable_warning("state")] * state.unreadable + [
-            text for _, own in found.values() for text in own
-        ]
+        warnings = [unreadable_warning("state")] * state.unreadable + [one for _, own in found.values() for one in own]
         check_work(tokens := token_count(windows), max_work)
         return Encoded((prompts,) * request.options.permutations, tokens, tuple(warnings))
 

@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.request import Request
+from schema_head.protocol import Request, RequestError
 from schema_head.render.blocks import Ids, Picture
 
 MAX_PIXELS = 50_000_000  # A phone camera's full frame; 150 MB once decoded.

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from schema_head.protocol.errors import RequestError, too_long
-from schema_head.protocol.limits import check_work
-from schema_head.protocol.request import Request
+from schema_head.protocol import Request, RequestError, check_work, too_long
 from schema_head.render import schema_v1
 from schema_head.render.blocks import Block, Encoded, Ids, Picture, Prompt, QuestionSpans
 from schema_head.render.images import Vision, attachments
@@ -24,7 +22,7 @@ class _Row:
     questions: tuple[QuestionSpans, ...]
 
 
-@dataclass(frozen=True)
+@dataclass
 class JointEncoder:
     tokenizer: Tokenizer
     context_length: int
@@ -35,9 +33,8 @@ class JointEncoder:
     vision: Vision | None
     name: str = schema_v1.NAME
 
-    @property
-    def reads_images(self) -> bool:
-        return self.vision is not None
+    def __post_init__(self) -> None:
+        self.reads_images = self.vision is not None
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         groups = [[key] for key in request.questions] if self.isolate else [list(request.questions)]
@@ -69,9 +66,8 @@ class JointEncoder:
         nodes = max(sum(1 + len(request.questions[key].options) for key in keys) for keys in groups)
         if nodes > self.max_nodes:
             message = f"Questions and options number {nodes} together, and this model's limit is {self.max_nodes}."
-            raise RequestError(
-                "bad_option_count", f"{message} Split the request.", "questions", kind="too_many_options"
-            )
+            message += " Split the request."
+            raise RequestError("bad_option_count", message, "questions", kind="too_many_options")
 
     def _rotations(
         self, request: Request, wording: schema_v1.Wording, keys: Sequence[str], first: _Row, image_ids: Ids
@@ -108,11 +104,9 @@ class JointEncoder:
 
         questions = []
         for key, segments in zip(orders, content.questions, strict=True):
-            preview, question, *options = (
-                span(segment, f"questions.{key}")
-                for segment in (segments.preview, segments.question, *segments.options)
-            )
-            questions.append(QuestionSpans(request.questions[key].type, question, tuple(options), preview))
+            parts = segments.preview, segments.question, *segments.options
+            preview, question, *options = (span(part, f"questions.{key}") for part in parts)
+            questions.append(QuestionSpans(segments.type, question, tuple(options), preview))
         image_block = (range(len(frame.opening), first),) if image_ids else ()
         return _Row(ids, (*image_block, span(content.state, "state")), tuple(questions))
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import BaseModel, ConfigDict
 
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.questions import Question, listed
+from schema_head.protocol import Question, RequestError, listed
 
 
 class Known(BaseModel):

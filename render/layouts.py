@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.render.blocks import Sharing
 
 
@@ -36,9 +36,7 @@ class Branched:
                 'causal model. Use layout = "paired".'
             )
         if not self.pairs(0) and self.window_tokens < state_tokens:
-            raise SetupError(
-                f"A {kind} backbone cannot read a state in windows. Set window_tokens to max_state_tokens."
-            )
+            raise SetupError(f"A {kind} cannot read a state in windows. Set window_tokens to max_state_tokens.")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 import re
 
-from schema_head.protocol.limits import Text
+from schema_head.protocol import Text
 
 _WORD_JOINT = re.compile(r"(?<=[^\W_])_(?=[^\W_])|(?<=[a-z])(?=[A-Z][a-z])")
 

@@ -5,9 +5,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from schema_head.protocol.limits import Text
-from schema_head.protocol.questions import Question
-from schema_head.protocol.request import Request
+from schema_head.protocol import Question, Request, Text
+from schema_head.render.blocks import QuestionSpans
 
 NAME = "schema-v1"
 
@@ -16,19 +15,12 @@ _TAGS = {"choice": "(choose one)", "noul": "(true or false)", "score": "(score 0
 
 
 @dataclass(frozen=True)
-class QuestionSegments:
-    preview: range
-    question: range
-    options: tuple[range, ...]  # In canonical order.
-
-
-@dataclass(frozen=True)
 class Content:
     """A prompt's text, and the ranges of characters that the head reads."""
 
     text: str
     state: range
-    questions: tuple[QuestionSegments, ...]
+    questions: tuple[QuestionSpans, ...]
 
 
 class Wording:
@@ -61,10 +53,10 @@ class Wording:
         write("\n\nQuestions:")
         questions = []
         for key, order in orders.items():
-            tag = _TAGS[self._questions[key].type].format(top=len(order) - 1)
+            tag = _TAGS[kind := self._questions[key].type].format(top=len(order) - 1)
             question = write("\n", f"[{key}] {tag} {self._instructions[key]}")
             options = {index: write("\n- ", self._options[key][index]) for index in order}
-            questions.append(QuestionSegments(previews[key], question, tuple(options[i] for i in sorted(options))))
+            questions.append(QuestionSpans(kind, question, tuple(options[i] for i in sorted(options)), previews[key]))
         return Content("".join(pieces), state, tuple(questions))
 
 

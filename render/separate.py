@@ -2,12 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
-from schema_head.protocol.answers import QuestionType
-from schema_head.protocol.errors import too_long
-from schema_head.protocol.limits import check_work
-from schema_head.protocol.questions import Question
-from schema_head.protocol.request import Request
+from schema_head.protocol import Question, QuestionType, Request, check_work, too_long
 from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
 from schema_head.render.images import refuse_images
 from schema_head.render.layouts import Branched
@@ -64,13 +61,8 @@ class SeparateEncoder:
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         state = self._texts.state(request.state, self.context_length)
-        texts = {
-            key: [
-                self._texts.spell(text, "The request", self._template.max_request_tokens)
-                for text in wording(q, self._template)
-            ]
-            for key, q in request.questions.items()
-        }
+        spell = partial(self._texts.spell, what="The request", limit=self._template.max_request_tokens)
+        texts = {key: list(map(spell, wording(q, self._template))) for key, q in request.questions.items()}
         placed = self._place(state)
         pieces = self._tokenize(request, texts, placed.stop)
 
@@ -147,10 +139,8 @@ class SeparateEncoder:
                 children.append(block(ids + self._texts.closing, state.start, state.windows))
                 at += len(children[-1].ids)
         heading = range(state.stop, state.stop + len(question.heading))
-        options = tuple(spans[option] for option in range(len(order)))
-        return Prompt(
-            (*state.windows, *children), (range(state.stop),), (QuestionSpans(question.type, heading, options),)
-        )
+        own = QuestionSpans(question.type, heading, tuple(spans[option] for option in range(len(order))))
+        return Prompt((*state.windows, *children), (range(state.stop),), (own,))
 
 
 def wording(question: Question, template: Template) -> list[str]:

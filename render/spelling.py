@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
-from schema_head.protocol.errors import too_long
+from schema_head.protocol import too_long
 from schema_head.render.template import Template
 from schema_head.render.tokens import Tokenizer
 
@@ -42,10 +42,8 @@ def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit:
             table[character] = stand_in or f"u{ord(character):04x}"
             if stand_in is None:
                 numbered.add(character)
-    unreadable = (
-        bool(numbered) and sum(len(word) * (-1 if numbered.isdisjoint(word) else 1) for word in text.split()) > 0
-    )
-    return Spelled(text.translate(str.maketrans(table)), unreadable)
+    excess = sum(len(word) * (-1 if numbered.isdisjoint(word) else 1) for word in text.split()) if numbered else 0
+    return Spelled(text.translate(str.maketrans(table)), excess > 0)
 
 
 def _stand_in(character: str, tokenizer: Tokenizer) -> str | None:

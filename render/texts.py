@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from schema_head.protocol.errors import too_long
-from schema_head.protocol.limits import Text
+from schema_head.protocol import Text, too_long
 from schema_head.render.blocks import Ids
 from schema_head.render.prose import prose
 from schema_head.render.spelling import Spelled, spell

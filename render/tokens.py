@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import tokenizers
 
-from schema_head.protocol.errors import too_long
+from schema_head.protocol import too_long
 from schema_head.render.blocks import Ids
 
 # About a quarter of a second of tokenizing. Longer text is first judged by this much of it, so that a refusal is quick.

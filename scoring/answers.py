@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from schema_head.protocol.answers import Answer
-from schema_head.protocol.questions import Array, Question
-from schema_head.protocol.request import Options
+from schema_head.protocol import Answer, Array, Options, Question
 from schema_head.scoring.settings import ConfidenceMethod
 
 CONFIDENCE_NAMES = {"entropy": "1 - normalized_entropy", "hosted": "hosted"}

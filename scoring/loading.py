@@ -1,16 +1,22 @@
 """Loads the models that settings name, and returns the scorer over them."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
+from schema_head.model.files import read_settings
+from schema_head.model.folder import Temperatures
 from schema_head.model.loading import load_predictors
+from schema_head.model.predictor import Info
 from schema_head.model.settings import Location
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
-from schema_head.scoring.temperatures import with_temperature_file
 
 
 def load_scorer(
@@ -56,6 +62,20 @@ def load(settings: Settings) -> HeadScorer:
     models = []
     for source, predictor in load_predictors(settings):
         file = settings.temperature_file
-        info = predictor.info if file is None else with_temperature_file(predictor.info, Path(file))
+        info = predictor.info if file is None else _with_temperature_file(predictor.info, Path(file))
         models.append(ServedModel(source.name, source.path, source.root, predictor, info))
     return HeadScorer(models, settings)
+
+
+class _TemperatureFile(BaseModel):
+    temperature_by_type: Temperatures
+    fingerprint: str | None = None  # Of the model that it was fitted on.
+
+
+def _with_temperature_file(info: Info, path: Path) -> Info:
+    stored, warnings = read_settings(path, _TemperatureFile), info.warnings
+    if stored.fingerprint not in (None, info.fingerprint):
+        fitted = f"The temperature file was fitted on the model {stored.fingerprint}, but this is {info.fingerprint}."
+        warnings += (f"{fitted} Fit it again.",)
+        logging.getLogger("schema_head").warning(warnings[-1])
+    return replace(info, temperatures=stored.temperature_by_type, warnings=warnings)

@@ -1,13 +1,12 @@
 """What becomes of each of many requests, whether a model in this process or a server answers them."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.questions import Question
+from schema_head.protocol import Question, RequestError
 
 Body = dict[str, Any]
 
@@ -29,11 +28,6 @@ class Reply:
 
 
 Outcome = Reply | RequestError  # An error here is one request's own. Anything worse raises.
-
-
-class Answerer(Protocol):
-    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        """Each with its body's index, as they become known."""
 
 
 def warnings_of(response: dict[str, Any]) -> list[str]:

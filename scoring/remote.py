@@ -15,8 +15,7 @@ from typing import Any
 
 import httpx2
 
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol import RequestError, SetupError, parse_json
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 
 ROUTE = "/v1/systemone"

@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 
 from schema_head.model.predictor import Logits, Pause, no_pause
-from schema_head.protocol.answers import Metadata, Response, Usage
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.limits import FORMAT_LIMITS, Limits
-from schema_head.protocol.request import parse_request
+from schema_head.protocol import FORMAT_LIMITS, Limits, Metadata, RequestError, Response, Usage, parse_request
 from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
 from schema_head.scoring.answers import CONFIDENCE_NAMES, answer
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
-from schema_head.scoring.strategy import Plan, Strategy, advance
+from schema_head.scoring.strategy import Plan, Strategy, advance, effort
 
 CPU_BATCH_TOKENS = 2048  # A CPU gains nothing from more, and short requests would wait for it.
-ACCELERATOR_BATCH_TOKENS = 32768
+GPU_BATCH_TOKENS = 32768
 
 
 class HeadScorer:
@@ -32,9 +29,7 @@ class HeadScorer:
         self.models = tuple(models)
         self.settings = settings
         self.on_cpu = models[0].info.device.startswith("cpu")
-        self.max_batch_tokens = settings.max_batch_tokens or (
-            CPU_BATCH_TOKENS if self.on_cpu else ACCELERATOR_BATCH_TOKENS
-        )
+        self.max_batch_tokens = settings.max_batch_tokens or (CPU_BATCH_TOKENS if self.on_cpu else GPU_BATCH_TOKENS)
 
     def score(self, body: dict[str, Any]) -> dict[str, Any]:
         """Return the response to a request, or raise RequestError."""
@@ -50,7 +45,7 @@ class HeadScorer:
         return [responses[index] for index in range(len(responses))]
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        """Runs the bodies' strategies in rounds. Bad requests come first, since all are planned before any runs."""
+        """Each with its body's index, as they become known. All are planned before any runs, so bad ones come first."""
         waiting: dict[Plan, tuple[int, Strategy, float]] = {}
 
         def step(index: int, strategy: Strategy, ms: float, logits: Logits | None) -> Iterator[tuple[int, Outcome]]:
@@ -83,7 +78,7 @@ class HeadScorer:
         request = parse_request(body, limits)
         model = self._model_named(request.model)
         encoded = model.predictor.encode(request, limits.work)
-        return Plan(request, model, encoded, computed_tokens(encoded.prompts), started)
+        return Plan(request, model, encoded, computed_tokens(encoded.prompts), effort(encoded), started)
 
     def _model_named(self, name: str | None) -> ServedModel:
         for model in self.models:
@@ -127,11 +122,8 @@ class HeadScorer:
             temperature = info.temperatures.get(question.type, 1.0)
             answers[key] = answer(question, rows, temperature, request.options, self.settings.confidence)
 
-        usage = Usage(
-            input_tokens=encoded.input_tokens,
-            output_tokens=0,
-            input_tokens_details={"image_tokens": encoded.image_tokens} if encoded.image_tokens else None,
-        )
+        images: Any = {"image_tokens": encoded.image_tokens} if encoded.image_tokens else None
+        usage = Usage(input_tokens=encoded.input_tokens, output_tokens=0, input_tokens_details=images)
         metadata = Metadata(
             confidence_method=CONFIDENCE_NAMES[self.settings.confidence],
             temperature=request.options.effective_temperature,

@@ -9,6 +9,7 @@ from typing import Literal
 from schema_head.model.settings import ModelSettings
 
 KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
+_DTYPES = ("auto", "float32", "bfloat16", "float16")
 
 ConfidenceMethod = Literal["entropy", "hosted"]
 
@@ -21,12 +22,13 @@ class Settings(ModelSettings):
     max_batch_tokens: int | None = None
 
 
-def at_least(lowest: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:
-    """An argparse type for a finite number with a lower bound."""
+def number(lowest: float, highest: float = math.inf, kind: Callable[[str], float] = int) -> Callable[[str], float]:
+    """An argparse type for a finite number within bounds."""
+    wanted = f"a finite number of at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
 
     def number(text: str) -> float:
-        if not lowest <= (value := kind(text)) < math.inf:
-            raise argparse.ArgumentTypeError(f"{text} is not a finite number of at least {lowest}")
+        if not (lowest <= (value := kind(text)) <= highest and value < math.inf):
+            raise argparse.ArgumentTypeError(f"{text} is not {wanted}")
         return value
 
     return number
@@ -34,55 +36,31 @@ def at_least(lowest: float, kind: Callable[[str], float] = int) -> Callable[[str
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models").add_argument
-    add(
-        "--model",
-        action="append",
-        metavar="NAME|DIR",
-        help="base (default), large, a model folder or checkpoint, or its name on huggingface.co; repeats",
-    )
-    add(
-        "--served-model-name",
-        action="append",
-        metavar="NAME",
-        help="the name to answer to; repeats, in the order of --model",
-    )
-    add("--snapshot", metavar="DIR", help="the backbone: of --head, or in place of the one that --model names")
-    add("--head", metavar="DIR", help="a schema-v1 head (default: the snapshot's head/)")
-    add("--adapter", metavar="DIR", help="a LoRA adapter for a schema-v1 checkpoint, merged at load")
-    add("--tokenizer", metavar="DIR", help="the tokenizer's folder (default: the snapshot)")
-    add(
-        "--tiny",
-        metavar="JSON",
-        help="for tests: a transformers configuration, or its file, to fill with random weights",
-    )
-    add("--temperature-file", metavar="FILE", help="temperatures by question type, in place of the model's own")
+    for flag, metavar, text in (
+        ("--model", "NAME|DIR", "base (default), large, a model folder or checkpoint, or its name on huggingface.co"),
+        ("--served-model-name", "NAME", "the name to answer to, in the order of --model"),
+    ):
+        add(flag, action="append", metavar=metavar, help=f"{text}; repeats")
+    for flag, metavar, text in (
+        ("--snapshot", "DIR", "the backbone: of --head, or in place of the one that --model names"),
+        ("--head", "DIR", "a schema-v1 head (default: the snapshot's head/)"),
+        ("--adapter", "DIR", "a LoRA adapter for a schema-v1 checkpoint, merged at load"),
+        ("--tokenizer", "DIR", "the tokenizer's folder (default: the snapshot)"),
+        ("--tiny", "JSON", "for tests: a transformers configuration, or its file, to fill with random weights"),
+        ("--temperature-file", "FILE", "temperatures by question type, in place of the model's own"),
+    ):
+        add(flag, metavar=metavar, help=text)
     add("--isolate-questions", action="store_true", help="give each question its own schema-v1 prompt")
     add = parser.add_argument_group("computing").add_argument
     add("--device", help="auto (default), cpu, cuda, cuda:N or mps")
-    add(
-        "--dtype",
-        choices=["auto", "float32", "bfloat16", "float16"],
-        help="of the backbone (auto: bfloat16 on CUDA, else float32)",
-    )
-    add(
-        "--memory-cap-bytes",
-        type=at_least(0, float),
-        metavar="N",
-        help="the accelerator memory to use at most (default 0: no cap)",
-    )
-    add(
-        "--max-batch-tokens",
-        type=at_least(1),
-        metavar="N",
-        help="tokens in a batch, padding included (default 2048 on a CPU, else 32768)",
-    )
-    add("--max-batch-requests", type=at_least(1), metavar="N", help="requests in a batch (default 8)")
-    add(
-        "--cache-tokens",
-        type=at_least(0),
-        metavar="N",
-        help="tokens of recent states to keep for later requests (default 0)",
-    )
+    add("--dtype", choices=_DTYPES, help="of the backbone (auto: bfloat16 on CUDA, else float32)")
+    for flag, kind, text in (
+        ("--memory-cap-bytes", number(0, kind=float), "the accelerator memory to use at most (default 0: no cap)"),
+        ("--max-batch-tokens", number(1), "tokens in a batch, padding included (default 2048 on a CPU, else 32768)"),
+        ("--max-batch-requests", number(1), "requests in a batch (default 8)"),
+        ("--cache-tokens", number(0), "tokens of recent states to keep for later requests (default 0)"),
+    ):
+        add(flag, type=kind, metavar="N", help=text)
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

@@ -4,15 +4,18 @@ A strategy yields a plan for each pass that it needs, on any of the models, is s
 the response. It never waits, so the library can run many in batches and the server can queue each pass.
 """
 
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from dataclasses import dataclass
 from typing import cast
 
 from schema_head.model.predictor import Logits
-from schema_head.protocol.answers import Response
-from schema_head.protocol.request import Request
-from schema_head.render.blocks import Encoded
+from schema_head.protocol import Request, Response
+from schema_head.render.blocks import Block, Encoded, distinct_blocks, token_count
 from schema_head.scoring.served import ServedModel
+
+# Effort is in tokens of a short text. A token that attends to this many others costs about two.
+ATTENDED_TOKENS = 4096
+NODE_EFFORT, REQUEST_EFFORT = 0.05, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Plan:
     model: ServedModel
     encoded: Encoded
     tokens: int  # To be computed, before any padding.
+    effort: float  # From which the server estimates its time.
     started: float
 
 
@@ -35,3 +39,10 @@ def advance(strategy: Strategy, logits: Logits | None) -> Plan | Response:
         return next(strategy) if logits is None else strategy.send(logits)
     except StopIteration as finished:
         return cast(Response, finished.value)
+
+
+def effort(encoded: Encoded, cached: Collection[Block] = ()) -> float:
+    blocks = [block for block in distinct_blocks(encoded.prompts) if not block.constant and block not in cached]
+    tokens = sum(len(block.ids) * (1 + token_count([*block.parents, block]) / ATTENDED_TOKENS) for block in blocks)
+    nodes = sum(1 + len(question.options) for prompt in encoded.prompts for question in prompt.questions)
+    return tokens + NODE_EFFORT * nodes + REQUEST_EFFORT

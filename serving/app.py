@@ -1,5 +1,6 @@
-"""The routes."""
+"""The app: its routes, over a scorer."""
 
+import argparse
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -14,15 +15,18 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from schema_head.protocol.errors import RequestError
+from schema_head.model.runtime import release_threads, tune_process
+from schema_head.protocol import RequestError
+from schema_head.scoring.loading import load
 from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.settings import settings_from
 from schema_head.serving import info, openapi, playground
 from schema_head.serving.access import SCOPE_KEY, AccessLog, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.decisions import Decision
 from schema_head.serving.gate import Gate
 from schema_head.serving.metrics import Metrics
-from schema_head.serving.policy import Policy
+from schema_head.serving.policy import Policy, policy_from
 from schema_head.serving.responses import JsonResponse, error_response
 from schema_head.serving.runner import ModelRunner
 from schema_head.serving.service import Service, SystemOne
@@ -32,6 +36,15 @@ from schema_head.serving.service import Service, SystemOne
 class App:
     asgi: ASGIApp
     fault: Callable[[], str | None]  # Why it can no longer answer, if so.
+
+
+def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:
+    """From flags to an app, in a process that the server owns."""
+    tune_process()
+    scorer = load(settings_from(args))
+    app = create_app(scorer, policy_from(args))
+    release_threads()
+    return scorer, app
 
 
 def create_app(scorer: HeadScorer, policy: Policy) -> App:
@@ -46,7 +59,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         return JsonResponse({"status": "ok"})
 
     async def metrics_page(_: Request) -> Response:
-        queued = [(task.plan.model.name, seconds) for task, seconds in batcher.queued()]
+        queued = [(plan.model.name, seconds) for plan, seconds in batcher.queued()]
         return Response(metrics.page(queued), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     def record(entry: Entry) -> None:
@@ -70,11 +83,8 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         *_constant(openapi.document(keyed=policy.api_key is not None), "/openapi.json"),
         *playground.routes(),
     ]
-    app = Starlette(
-        routes=routes,
-        exception_handlers=dict.fromkeys((RequestError, HTTPException, ClientDisconnect, Exception), _on_error),
-        lifespan=lifespan,
-    )
+    handlers: dict[Any, Any] = dict.fromkeys((RequestError, HTTPException, ClientDisconnect, Exception), _on_error)
+    app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
     app.router.redirect_slashes = False
     return App(Gate(app, {route.path for route in routes}, policy.api_key, record), lambda: batcher.fault)
 

@@ -3,41 +3,29 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Generic, Protocol, TypeVar
 
-from schema_head.protocol.errors import RequestError, overloaded
+from schema_head.model.predictor import Logits
+from schema_head.protocol import RequestError, overloaded
+from schema_head.scoring.strategy import Plan
 from schema_head.serving.policy import Policy
-from schema_head.serving.schedule import Job, Schedule, Work
+from schema_head.serving.runner import ModelRunner
+from schema_head.serving.schedule import Job, Schedule
 
 # Long work earns short work as much time as it takes, and at most this many seconds are saved up.
 MOST_CREDIT = 5.0
 
 _log = logging.getLogger("schema_head")
-_Given = TypeVar("_Given", contravariant=True)
-
-
-class Runner(Protocol[_Given]):
-    def seconds(self, work: _Given) -> float:
-        """An estimate."""
-
-    def fits(self, batch: Sequence[_Given]) -> bool: ...
-
-    def run(self, batch: Sequence[_Given], pause: Callable[[], None]) -> Any:
-        """Calls `pause` wherever it can be abandoned, or another batch can run."""
-
-    def recover(self) -> bool:
-        """Frees what a failed batch held, and says whether the models still answer."""
 
 
 class _Abandoned(Exception):
     """Nobody waits for the batch any longer."""
 
 
-class Batcher(Generic[Work]):
-    def __init__(self, runner: Runner[Work], policy: Policy) -> None:
+class Batcher:
+    def __init__(self, runner: ModelRunner, policy: Policy) -> None:
         self._runner, self._policy = runner, policy
         self._schedule = Schedule(runner.seconds, runner.fits, policy.request_timeout)
         self._changed = threading.Condition()
@@ -74,7 +62,7 @@ class Batcher(Generic[Work]):
                 self._held -= 1
                 self._changed.notify()
 
-    def submit(self, work: Work, deadline: float) -> "Future[Any]":
+    def submit(self, work: Plan, deadline: float) -> Future[Logits]:
         """The future gives the batch's result. Cancelling it drops the work, at the next pause if it runs."""
         job = Job(work, time.monotonic(), deadline)
         with self._changed:
@@ -84,7 +72,7 @@ class Batcher(Generic[Work]):
             self._changed.notify()
         return job.future
 
-    def queued(self) -> list[tuple[Work, float]]:
+    def queued(self) -> list[tuple[Plan, float]]:
         """What is accepted and not yet answered, with the seconds that each still needs."""
         with self._changed:
             return [(job.work, self._schedule.remaining(job, time.monotonic())) for job in self._schedule.unfinished()]
@@ -96,7 +84,7 @@ class Batcher(Generic[Work]):
                 self._settle(job, _stopped())
             self._changed.notify()
 
-    def _settle(self, job: Job[Work], outcome: object) -> None:
+    def _settle(self, job: Job, outcome: Logits | RequestError) -> None:
         with self._changed:
             if not job.future.done() and job.future.set_running_or_notify_cancel():
                 if isinstance(outcome, RequestError):
@@ -114,7 +102,7 @@ class Batcher(Generic[Work]):
         finally:
             self._close()
 
-    def _next_batch(self) -> list[Job[Work]]:
+    def _next_batch(self) -> list[Job]:
         """The oldest job and whatever fits beside it, at once unless other requests are on their way."""
         with self._changed:
             while not self._closed:
@@ -126,7 +114,7 @@ class Batcher(Generic[Work]):
                 self._changed.wait(wait)
         return []
 
-    def _answer(self, batch: Sequence[Job[Work]], *, interruptible: bool = True) -> None:
+    def _answer(self, batch: Sequence[Job], *, interruptible: bool = True) -> None:
         """A failed batch is halved and run again, until the request at fault is alone or the parts fit in memory."""
         for job in batch:
             job.started = True
@@ -167,7 +155,7 @@ class Batcher(Generic[Work]):
             for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
                 self._answer(half, interruptible=interruptible)
 
-    def _account(self, batch: Sequence[Job[Work]], seconds: float) -> None:
+    def _account(self, batch: Sequence[Job], seconds: float) -> None:
         self._credit = min(MOST_CREDIT, self._credit + seconds)
         for job in batch:
             job.spent += seconds / len(batch)

@@ -10,9 +10,7 @@ from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.limits import MAX_IMAGES, check_bytes
-from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol import RequestError, limits, parse_json
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -43,13 +41,11 @@ def _is_multipart(headers: Headers) -> bool:
 
 def decode_body(data: bytes, headers: Headers, limit: int) -> object:
     """Only short JSON may be decoded on the event loop's thread."""
-    encoding = headers.get("content-encoding", "").strip().lower()
-    if encoding == "zstd":
+    given = headers.get("content-encoding", "").strip().lower()
+    if given == "zstd":
         data = _decompress(data, limit)
-    elif encoding not in ("", "identity"):
-        raise RequestError(
-            "unsupported_encoding", f"Content-Encoding {encoding!r} is not supported; zstd is.", status=415
-        )
+    elif given not in ("", "identity"):
+        raise RequestError("unsupported_encoding", f"Content-Encoding {given!r} is not supported; zstd is.", status=415)
     if _is_multipart(headers):
         return _inline_assets(asyncio.run(_parts(data, headers)))
     return _parse(data)
@@ -71,19 +67,17 @@ def _decompress(data: bytes, limit: int) -> bytes:
 
 
 def _parse(data: bytes) -> object:
-    check_bytes(data)
+    limits.check_bytes(data)
     return parse_json(data)
 
 
 async def _parts(data: bytes, headers: Headers) -> dict[str, bytes]:
-    async def stream() -> AsyncGenerator[bytes]:
+    async def once() -> AsyncGenerator[bytes]:
         yield data
 
-    most = MAX_IMAGES + 1
+    most = limits.MAX_IMAGES + 1
     try:
-        form = await MultiPartParser(
-            headers, stream(), max_files=most, max_fields=most, max_part_size=len(data)
-        ).parse()
+        form = await MultiPartParser(headers, once(), max_files=most, max_fields=most, max_part_size=len(data)).parse()
     except (MultiPartException, ValueError) as error:
         raise RequestError("invalid_request", f"The multipart body cannot be read: {error}") from None
     parts = {name: part.encode() if isinstance(part, str) else await part.read() for name, part in form.items()}
@@ -99,12 +93,10 @@ def _inline_assets(parts: dict[str, bytes]) -> object:
         raise RequestError("invalid_request", "A multipart body needs its JSON in a part named request.")
     body = _parse(parts.pop("request"))
     assets = body.get("assets") if isinstance(body, dict) else None
-    for placeholder, asset in assets.items() if isinstance(assets, dict) else ():
+    for key, asset in assets.items() if isinstance(assets, dict) else ():
         if isinstance(asset, dict) and isinstance(name := asset.get("part"), str):
             if name not in parts:
-                raise RequestError(
-                    "bad_image", f"The body has no part {name!r} for this asset.", f"assets.{placeholder}"
-                )
+                raise RequestError("bad_image", f"The body has no part {name!r} for this asset.", f"assets.{key}")
             asset["data_base64"] = base64.b64encode(parts.pop(name)).decode()
     if parts:
         raise RequestError("bad_image", f"No asset names the part {next(iter(parts))!r}.", "assets")

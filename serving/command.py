@@ -5,15 +5,15 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from schema_head.protocol.errors import SetupError
-from schema_head.scoring.settings import add_model_flags, at_least
+from schema_head.protocol import SetupError
+from schema_head.scoring.settings import add_model_flags, number
 from schema_head.serving.policy import add_policy_flags
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--host", default="127.0.0.1", help="default %(default)s")
-    parser.add_argument("--port", type=at_least(0), default=30171, help="default %(default)s; 0 takes a free one")
+    parser.add_argument("--port", type=number(0), default=30171, help="default %(default)s; 0 takes a free one")
     add_model_flags(parser)
     add_policy_flags(parser)
     return parser
@@ -36,7 +36,7 @@ def _serve(args: argparse.Namespace) -> None:
 
     with bind(args.host, args.port, keyed=args.api_key is not None) as listener:
         # Imported late, so that --help, a mistyped flag and a taken port do not wait for torch.
-        from schema_head.serving.startup import start
+        from schema_head.serving.app import start
 
         scorer, app = start(args)
         info = scorer.models[0].facts()

@@ -5,10 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
-from schema_head.protocol.answers import Response
-from schema_head.protocol.errors import RequestError
-from schema_head.protocol.limits import MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS
-from schema_head.protocol.questions import Strict
+from schema_head.protocol import RequestError, Response, Strict, limits
 from schema_head.serving import schemas
 
 
@@ -22,11 +19,12 @@ class InputImage(Strict):
     image_url: str
 
 
+Part = Annotated[InputText | InputImage, Field(discriminator="type")]
+
+
 class Message(Strict):
     role: Literal["user"]
-    content: (
-        str | Annotated[list[Annotated[InputText | InputImage, Field(discriminator="type")]], Field(fail_fast=True)]
-    )
+    content: str | Annotated[list[Part], Field(fail_fast=True)]
 
 
 class Candidate(Strict):
@@ -50,12 +48,12 @@ class PredicateQuestion(_Question):
 
 class ChoiceQuestion(_Question):
     type: Literal["choice"]
-    choices: Annotated[list[Candidate], Field(min_length=1, max_length=MAX_OPTIONS)]
+    choices: Annotated[list[Candidate], Field(min_length=1, max_length=limits.MAX_OPTIONS)]
 
 
 class ScoreQuestion(_Question):
     type: Literal["score"]
-    levels: Annotated[list[Level], Field(min_length=1, max_length=MAX_LEVELS)]
+    levels: Annotated[list[Level], Field(min_length=1, max_length=limits.MAX_LEVELS)]
 
 
 Question = Annotated[PredicateQuestion | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]
@@ -64,7 +62,7 @@ Question = Annotated[PredicateQuestion | ChoiceQuestion | ScoreQuestion, Field(d
 class DecisionRequest(Strict):
     model: str | None = None
     input: str | Annotated[list[Message], Field(fail_fast=True)]
-    questions: Annotated[list[Question], Field(min_length=1, max_length=MAX_QUESTIONS)]
+    questions: Annotated[list[Question], Field(min_length=1, max_length=limits.MAX_QUESTIONS)]
 
 
 class Decision:

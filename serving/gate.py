@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from schema_head.protocol.errors import RequestError
+from schema_head.protocol import RequestError
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.responses import error_response
 

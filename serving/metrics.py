@@ -1,6 +1,7 @@
 """Prometheus metrics. Every label's values come from the server's set-up, never from a caller."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
@@ -14,29 +15,14 @@ class Metrics:
     def __init__(self, models: Sequence[str]) -> None:
         self._models, self._registry = models, (registry := CollectorRegistry())
         ProcessCollector(registry=registry)
-        self._requests = Counter(
-            "schema_head_requests", "Requests answered.", ["route", "model", "status"], registry=registry
-        )
-        self._latency = Histogram(
-            "schema_head_request_seconds",
-            "Time to a scored answer.",
-            ["model"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        self._tokens = Counter("schema_head_input_tokens", "Tokens of scored requests.", ["model"], registry=registry)
-        self._batches = Histogram(
-            "schema_head_batch_requests", "Requests in a batch.", ["model"], buckets=_SIZES, registry=registry
-        )
-        self._waiting = Gauge(
-            "schema_head_queue_requests", "Requests accepted and not yet answered.", ["model"], registry=registry
-        )
-        self._backlog = Gauge(
-            "schema_head_queue_seconds", "The time that they are estimated to need.", ["model"], registry=registry
-        )
-        self.lost_lines = Counter(
-            "schema_head_log_lines_lost", "Log lines dropped because nothing read them.", registry=registry
-        )
+        own: dict[str, Any] = {"namespace": "schema_head", "registry": registry}
+        self._requests = Counter("requests", "Requests answered.", ["route", "model", "status"], **own)
+        self._latency = Histogram("request_seconds", "Time to a scored answer.", ["model"], buckets=_SECONDS, **own)
+        self._tokens = Counter("input_tokens", "Tokens of scored requests.", ["model"], **own)
+        self._batches = Histogram("batch_requests", "Requests in a batch.", ["model"], buckets=_SIZES, **own)
+        self._waiting = Gauge("queue_requests", "Requests accepted and not yet answered.", ["model"], **own)
+        self._backlog = Gauge("queue_seconds", "The time that they are estimated to need.", ["model"], **own)
+        self.lost_lines = Counter("log_lines_lost", "Log lines dropped because nothing read them.", **own)
         for model in models:
             for metric in (self._latency, self._tokens, self._batches):
                 metric.labels(model)

@@ -6,8 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from schema_head.protocol.answers import Response
-from schema_head.protocol.request import Request
+from schema_head.protocol import Request, Response
 from schema_head.serving import schemas
 from schema_head.serving.decisions import DecisionRequest
 

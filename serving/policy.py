@@ -2,11 +2,10 @@
 
 import argparse
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 
-from schema_head.protocol.limits import Limits
-from schema_head.scoring.settings import KEY_VARIABLE, at_least
+from schema_head.protocol import Limits
+from schema_head.scoring.settings import KEY_VARIABLE, number
 
 CPU_WORK, ACCELERATOR_WORK = 2**17, 2**19  # About two minutes of `base` on two cores; a full context in 16 rotations.
 
@@ -27,50 +26,31 @@ def _key(text: str) -> str:
     return text.strip()
 
 
-def _up_to(highest: int) -> Callable[[str], int]:
-    def number(text: str) -> int:
-        if not 0 <= (value := int(text)) <= highest:
-            raise argparse.ArgumentTypeError(f"{text} is not from 0 to {highest}")
-        return value
-
-    return number
-
-
 def add_policy_flags(parser: argparse.ArgumentParser) -> None:
     usual, limits = Policy(), Limits()
     add = parser.add_argument_group("serving").add_argument
     key_help = f"required on /v1/* (default ${KEY_VARIABLE})"
     add("--api-key", type=_key, default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=key_help)
-    add(
-        "--batch-wait-ms",
-        type=at_least(0, float),
-        default=usual.batch_wait_ms,
-        metavar="MS",
-        help="the longest wait for other requests on their way; a lone one never waits (default %(default)s)",
-    )
-    add(
-        "--request-timeout",
-        type=at_least(0.001, float),
-        default=usual.request_timeout,
-        metavar="S",
-        help="seconds before 504; once half as much work is queued, new requests get 429 (default %(default)s)",
-    )
+    wait = "the longest wait for other requests on their way; a lone one never waits (default %(default)s)"
+    add("--batch-wait-ms", type=number(0, kind=float), default=usual.batch_wait_ms, metavar="MS", help=wait)
+    late = "seconds before 504; once half as much work is queued, new requests get 429 (default %(default)s)"
+    add("--request-timeout", type=number(0.001, kind=float), default=usual.request_timeout, metavar="S", help=late)
     add("--confidence", choices=["entropy", "hosted"], help="the formula of the confidence field (default entropy)")
     add("--any-model-name", action="store_true", help="answer an unknown model name with the first model, not 404")
 
     add = parser.add_argument_group("limits").add_argument
     for name, kind, default, what in (
-        ("queue", at_least(1), usual.max_queue, "requests held before 429"),
-        ("body-bytes", at_least(1), usual.max_body_bytes, "in a body, after decompression too"),
-        ("characters", at_least(1), limits.characters, "in a request's state and questions"),
-        ("nesting", _up_to(limits.nesting), limits.nesting, "levels of JSON in a text"),
-        ("questions", _up_to(limits.questions), limits.questions, "in a request"),
-        ("nodes", at_least(2), limits.nodes, "questions plus options in a request"),
-        ("images", _up_to(limits.images), limits.images, "in a request"),
+        ("queue", number(1), usual.max_queue, "requests held before 429"),
+        ("body-bytes", number(1), usual.max_body_bytes, "in a body, after decompression too"),
+        ("characters", number(1), limits.characters, "in a request's state and questions"),
+        ("nesting", number(0, limits.nesting), limits.nesting, "levels of JSON in a text"),
+        ("questions", number(0, limits.questions), limits.questions, "in a request"),
+        ("nodes", number(2), limits.nodes, "questions plus options in a request"),
+        ("images", number(0, limits.images), limits.images, "in a request"),
     ):
         add(f"--max-{name}", type=kind, default=default, metavar="N", help=f"{what} (default {default})")
     work = f"tokens over all questions and rotations (default {CPU_WORK} on a CPU, else {ACCELERATOR_WORK})"
-    add("--max-work", type=at_least(1), metavar="N", help=work)
+    add("--max-work", type=number(1), metavar="N", help=work)
 
 
 def policy_from(args: argparse.Namespace) -> Policy:

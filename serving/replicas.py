@@ -6,7 +6,7 @@ from typing import Any
 from ray import serve
 from starlette.types import ASGIApp
 
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.scoring.settings import add_model_flags
 from schema_head.serving.policy import add_policy_flags
 
@@ -25,7 +25,7 @@ def _parse(flags: list[str]) -> argparse.Namespace:
 
 class SchemaHead:
     def __init__(self, flags: list[str]) -> None:
-        from schema_head.serving.startup import start  # Only a replica needs torch.
+        from schema_head.serving.app import start  # Only a replica needs torch.
 
         _, self._served = start(_parse(flags))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from schema_head.protocol.errors import RequestError
+from schema_head.protocol import RequestError
 from schema_head.serving.schemas import Error, ErrorSummary
 
 # Hosted clients look for these names in `detail`.

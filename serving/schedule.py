@@ -8,11 +8,10 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
 
-from schema_head.protocol.errors import overloaded
-
-Work = TypeVar("Work")
+from schema_head.model.predictor import Logits
+from schema_head.protocol import overloaded
+from schema_head.scoring.strategy import Plan
 
 SHORT_SECONDS = 1.0  # A job up to this size may interrupt a longer one.
 # The rest are shares of the timeout.
@@ -22,38 +21,38 @@ SHORT_RESERVE = 1 / 20  # Short jobs may queue this much even when long ones fil
 
 
 @dataclass(eq=False)
-class Job(Generic[Work]):
-    work: Work
+class Job:
+    work: Plan
     arrived: float
     deadline: float
-    future: "Future[Any]" = field(default_factory=Future)
+    future: Future[Logits] = field(default_factory=Future)
     started: bool = False
     spent: float = 0.0
 
 
-class Schedule(Generic[Work]):
+class Schedule:
     def __init__(
-        self, seconds: Callable[[Work], float], fits: Callable[[Sequence[Work]], bool], timeout: float
+        self, seconds: Callable[[Plan], float], fits: Callable[[Sequence[Plan]], bool], timeout: float
     ) -> None:
         self._seconds, self._fits, self._timeout = seconds, fits, timeout
-        self._jobs: list[Job[Work]] = []
+        self._jobs: list[Job] = []
 
-    def unfinished(self) -> list[Job[Work]]:
+    def unfinished(self) -> list[Job]:
         """Oldest first. A job leaves when it is answered or cancelled."""
         self._jobs = [job for job in self._jobs if not job.future.done()]
         return self._jobs
 
-    def is_short(self, job: Job[Work]) -> bool:
+    def is_short(self, job: Job) -> bool:
         return self._seconds(job.work) <= SHORT_SECONDS
 
-    def remaining(self, job: Job[Work], now: float) -> float:
+    def remaining(self, job: Job, now: float) -> float:
         return max(0.0, min(self._seconds(job.work) - job.spent, job.deadline - now))
 
-    def _is_giant(self, job: Job[Work]) -> bool:
+    def _is_giant(self, job: Job) -> bool:
         """It may be late even alone. It gets its try on an idle server, and no promise."""
         return self._seconds(job.work) > (1 - MARGIN) * self._timeout
 
-    def admit(self, job: Job[Work], now: float) -> None:
+    def admit(self, job: Job, now: float) -> None:
         others = [(other, self.remaining(other, now)) for other in self.unfinished()]
         own, backlog = self._seconds(job.work), sum(seconds for _, seconds in others)
         room = job.deadline - now - MARGIN * self._timeout
@@ -67,8 +66,8 @@ class Schedule(Generic[Work]):
             raise overloaded(f"The server has about {backlog:.0f} seconds of work queued.", min(excess, backlog))
         self._jobs.append(job)
 
-    def next_batch(self, now: float, *, short_only: bool = False) -> list[Job[Work]]:
-        batch: list[Job[Work]] = []
+    def next_batch(self, now: float, *, short_only: bool = False) -> list[Job]:
+        batch: list[Job] = []
         ahead, spare = 0.0, math.inf  # The least time that any job which was passed over can spare.
         for job in self.unfinished():
             ahead += (own := self.remaining(job, now))

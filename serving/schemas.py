@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from schema_head.protocol.answers import Fingerprint, Probability
+from schema_head.protocol import Fingerprint, Probability
 
 
 class PredicateDecision(BaseModel):

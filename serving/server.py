@@ -9,7 +9,7 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.scoring.settings import KEY_VARIABLE
 
 KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep theirs, so that they close first.
@@ -25,10 +25,8 @@ def bind(host: str, port: int, *, keyed: bool) -> socket.socket:
         listener.close()
         raise SetupError(f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port.") from None
     if not keyed and not ipaddress.ip_address(address := listener.getsockname()[0]).is_loopback:
-        print(
-            f"warning: anyone who can reach {address} can use this server. Set ${KEY_VARIABLE} or --api-key.",
-            file=sys.stderr,
-        )
+        advice = f"Set ${KEY_VARIABLE} or --api-key."
+        print(f"warning: anyone who can reach {address} can use this server. {advice}", file=sys.stderr)
     return listener
 
 

@@ -6,41 +6,31 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from schema_head.model.predictor import Logits
-from schema_head.protocol import answers
-from schema_head.protocol.errors import RequestError
+from schema_head.protocol import RequestError, answers
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.strategy import Plan, Strategy, advance
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.body import decode_body, is_short_json, read_bytes
+from schema_head.serving.decisions import Decision
 from schema_head.serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
 from schema_head.serving.responses import JsonResponse
-from schema_head.serving.runner import Task, task_of
 
 # Two, so that one large body does not hold up the rest. More would only take turns with the event loop.
 PARSING_THREADS = 2
 INLINE_PROBABILITIES = 256  # A smaller response takes less time to build than to hand to a thread.
 
 
-class Dialect(Protocol):
-    """A request in some wire format, and the way back to that format."""
-
-    @property
-    def body(self) -> object: ...
-
-    def response(self, answered: answers.Response) -> dict[str, Any]: ...
-
-    def error(self, error: RequestError) -> RequestError: ...
-
-
 @dataclasses.dataclass(frozen=True)
 class SystemOne:
+    """A request in our own wire format, and the way back to it. `Decision` is the same for OpenAI's."""
+
     body: object
 
     def response(self, answered: answers.Response) -> dict[str, Any]:
@@ -50,8 +40,11 @@ class SystemOne:
         return error
 
 
+Dialect = SystemOne | Decision
+
+
 class Service:
-    def __init__(self, scorer: HeadScorer, batcher: Batcher[Task], policy: Policy) -> None:
+    def __init__(self, scorer: HeadScorer, batcher: Batcher, policy: Policy) -> None:
         self._scorer, self._batcher, self._policy = scorer, batcher, policy
         work = policy.limits.work or (CPU_WORK if scorer.on_cpu else ACCELERATOR_WORK)
         self._limits = dataclasses.replace(policy.limits, work=work)
@@ -76,31 +69,32 @@ class Service:
     ) -> Response:
         entry: Entry = request.scope[SCOPE_KEY]
 
-        def step(dialect: Dialect, strategy: Strategy, logits: Logits | None) -> Task | Response:
+        def step(dialect: Dialect, strategy: Strategy, logits: Logits | None) -> Plan | Response:
             try:
                 result = advance(strategy, logits)
             except RequestError as error:
                 raise dialect.error(error) from None
             if isinstance(result, Plan):
-                return task_of(result)
+                return result
             entry.input_tokens = result.usage.input_tokens
             return JsonResponse(dialect.response(result))
 
-        def begin() -> tuple[Callable[[Logits], Task | Response], Task | Response]:
+        def begin() -> tuple[Callable[[Logits], Plan | Response], Plan | Response]:
             dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
             go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, self._limits))
             return go_on, go_on(None)
 
         short = self._text_only and is_short_json(data, request.headers)
-        go_on, task = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
-        while isinstance(task, Task):
-            asked = task.plan.request
-            entry.model, entry.questions = entry.model or task.plan.model.name, entry.questions or len(asked.questions)
-            logits = await asyncio.wrap_future(self._batcher.submit(task, deadline))
+        go_on, result = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
+        while isinstance(result, Plan):
+            asked = result.request
+            entry.model, entry.questions = entry.model or result.model.name, entry.questions or len(asked.questions)
+            logits = await asyncio.wrap_future(self._batcher.submit(result, deadline))
             count = asked.options.permutations * sum(len(question.options) for question in asked.questions.values())
+            inline = short and count <= INLINE_PROBABILITIES
             # Not on the parsing threads, where finished work would wait behind new bodies.
-            task = go_on(logits) if short and count <= INLINE_PROBABILITIES else await asyncio.to_thread(go_on, logits)
-        return task
+            result = go_on(logits) if inline else await asyncio.to_thread(go_on, logits)
+        return result
 
 
 async def _unless_caller_leaves(request: Request, scoring: "asyncio.Task[Response]") -> Response:

@@ -3,29 +3,20 @@
 from pathlib import Path
 
 from schema_head.model.folder import BackboneSource
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Recipe, read_recipe
 
 
-def choose_recipe(
-    *,
-    fixed: bool,
-    config: Path | None,
-    start: str | None,
-    adapter: str | None,
-    backbone: str | None,
-    minutes: float | None,
-) -> tuple[Recipe, str]:
-    """`fixed` says that every row has the same questions. The other arguments are the flags."""
+def choose_recipe(*, fixed: bool, config: Path | None, backbone: str | None, **flags: object) -> tuple[Recipe, str]:
+    """`fixed` says that every row has the same questions. The flags that are not None change the recipe's keys."""
+    start = flags.get("start")
     reason = ""
     if not (config or start or backbone):
         reason = "Every row has the same questions. " if fixed else "The questions vary. "
     config = config or CONFIGS / ("labels.toml" if backbone or (fixed and not start) else "continue.toml")
     recipe = read_recipe(config)
-    changes: dict[str, object] = {"minutes": minutes, "start": start, "adapter": adapter}
-    if backbone:
-        changes["backbone"] = BackboneSource(name=backbone)
-    changes = {key: value for key, value in changes.items() if value is not None}
+    flags["backbone"] = BackboneSource(name=backbone) if backbone else None
+    changes = {key: value for key, value in flags.items() if value is not None}
     if unfit := changes.keys() - type(recipe).model_fields.keys():
         flag = min(unfit).replace("start", "from")
         raise SetupError(f"--{flag} does not go with the recipe {config.name}, which {_purpose(recipe)}")

@@ -5,10 +5,7 @@ from typing import Any
 
 from schema_head.data.inputs import DataFile
 from schema_head.data.tables import column_values
-from schema_head.protocol.errors import SetupError
-from schema_head.protocol.folding import fold
-from schema_head.protocol.limits import MAX_OPTIONS
-from schema_head.protocol.questions import NOUL_WORDS
+from schema_head.protocol import MAX_OPTIONS, NOUL_WORDS, SetupError, fold
 from schema_head.render.prose import words
 
 
@@ -34,8 +31,5 @@ def derive_question(tables: Sequence[DataFile], column: str) -> dict[str, Any]:
                 f"{place}: the label {label!r} differs only in case or spelling from {other!r} ({places[other]}). "
                 "Write them alike, or name the options in --questions, which reads both as one."
             )
-    return {
-        "type": "choice",
-        "instructions": f"What is the {words(column)}?",
-        "criteria": dict.fromkeys(sorted(places)),
-    }
+    criteria = dict.fromkeys(sorted(places))
+    return {"type": "choice", "instructions": f"What is the {words(column)}?", "criteria": criteria}

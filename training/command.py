@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from schema_head.data.flags import add_data_flags
-from schema_head.protocol.errors import SetupError
-from schema_head.scoring.settings import at_least
+from schema_head.protocol import SetupError
+from schema_head.scoring.settings import number
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--output", required=True, type=Path, metavar="DIR", help="the model folder to write")
-    add("--minutes", type=at_least(0.01, float), metavar="N", help="the time to fit into (default: the recipe's)")
+    add("--minutes", type=number(0.01, kind=float), metavar="N", help="the time to fit into (default: the recipe's)")
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     add = parser.add_argument_group("recipe (default: chosen from the data)").add_argument
     add("--backbone", metavar="NAME|DIR", help="the sentence encoder of a fixed-label model")
@@ -46,7 +46,7 @@ def _train(args: argparse.Namespace) -> None:
     # Imported late, so that --help, a mistyped flag and bad data do not wait for torch.
     from schema_head.data.inputs import read_questions
     from schema_head.data.tables import Reading
-    from schema_head.evaluation.terminal import say, warn
+    from schema_head.evaluation.terminal import progress_bars, say, warn
     from schema_head.training.data import read_data
 
     questions = read_questions(args.questions) if args.questions else {}
@@ -57,7 +57,6 @@ def _train(args: argparse.Namespace) -> None:
         unseen = f" No row has {', '.join(map(repr, known.unseen))}." if known.unseen else ""
         warn(f"{key}: a {known.question.type} with {len(known.question.options)} labels.{unseen}")
 
-    from schema_head.evaluation.progress import progress_bars
     from schema_head.model.runtime import tune_process
     from schema_head.training.choice import choose_recipe
     from schema_head.training.run import REPORT_FILE, train

@@ -1,7 +1,6 @@
 """What each kind of recipe does: the records that its stages take, what they cost, and their order."""
 
 import copy
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from schema_head.data.records import Record
@@ -15,24 +14,10 @@ from schema_head.training.stages import BEFORE, Trainer
 Examples = Sequence[Example]
 
 
-class Course(ABC):
-    first: list[Record]  # The first stage's records.
-    second: list[Record]  # Those of the LoRA stage, if it has its own.
-    out: list[Record]
-    lora_records: int
-    note = ""  # What the user should know of the result.
-
-    @abstractmethod
-    def cost(self, pace: Pace, share: float, scored: int, fitting: float) -> tuple[int, float]:
-        """The first stage's records, and the seconds beside those of the LoRA stage, which takes `fitting`."""
-
-    @abstractmethod
-    def run(self, trainer: Trainer, first: Examples, second: Examples, out: Examples, plan: Schedule) -> list[Record]:
-        """Returns the records that were trained on."""
-
-
-class HeadCourse(Course):
+class HeadCourse:
     """The head on frozen features, and then the head with LoRA."""
+
+    note = ""  # What the user should know of the result.
 
     def __init__(self, recipe: NewHead | Continued, pool: list[Record], out: list[Record]) -> None:
         self._recipe, self.out = recipe, out[: recipe.holdout.records]
@@ -42,12 +27,14 @@ class HeadCourse(Course):
         self.lora_records = len(self.second)
 
     def cost(self, pace: Pace, share: float, scored: int, fitting: float) -> tuple[int, float]:
+        """The first stage's records, and the seconds beside those of the LoRA stage, which takes `fitting`."""
         if not (stage := self._recipe.frozen):
             return 0, scored * pace.read
         records = max(min(len(self.first), stage.batch_records), round(share * len(self.first)))
         return records, (records + scored) * pace.read + records * stage.passes * pace.head_step
 
     def run(self, trainer: Trainer, first: Examples, second: Examples, out: Examples, plan: Schedule) -> list[Record]:
+        """Returns the records that were trained on."""
         frozen, lora, trained = self._recipe.frozen, self._recipe.lora, self.first[: plan.frozen_records]
         if frozen:
             trainer.fit_frozen(frozen, first[: len(trained)], new=isinstance(self._recipe, NewHead))
@@ -59,13 +46,13 @@ class HeadCourse(Course):
         return list({id(record): record for record in trained}.values())
 
 
-class LabelCourse(Course):
+class LabelCourse:
     """Trains and measures without the held-out records, and then repeats what helped on all records."""
 
     note = "The model was then trained again on all rows, the held-out ones too."
 
     def __init__(self, recipe: FixedLabels, pool: list[Record], out: list[Record]) -> None:
-        self._recipe, self.first, self.second, self.out = recipe, pool, [], out
+        self._recipe, self.first, self.second, self.out = recipe, pool, list[Record](), out
         self.lora_records = len(pool[: recipe.lora.records if recipe.lora else 0])
 
     def cost(self, pace: Pace, share: float, scored: int, fitting: float) -> tuple[int, float]:
@@ -94,8 +81,11 @@ class LabelCourse(Course):
         if stage and best:
             examples = everything[: stage.records]
             growth = len(examples) / self.lora_records
-            trainer.lora("All rows", stage, examples, round(steps * growth), "refit", stop=round(best * growth))
+            trainer.lora("All rows", stage, examples, round(steps * growth), "refit")(stop=round(best * growth))
         return self.first + self.out
+
+
+Course = HeadCourse | LabelCourse
 
 
 def course_of(recipe: Recipe, pool: list[Record], out: list[Record]) -> Course:

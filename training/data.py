@@ -10,7 +10,7 @@ from schema_head.data.flags import label_columns
 from schema_head.data.inputs import all_rows, find_files
 from schema_head.data.records import BadRow, Record
 from schema_head.data.tables import Reading, title_warning
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.render.known import Known
 from schema_head.training.columns import derive_question
 

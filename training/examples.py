@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from schema_head.data.records import Record
-from schema_head.protocol.errors import RequestError, SetupError
-from schema_head.protocol.request import Options
+from schema_head.protocol import Options, RequestError, SetupError
 from schema_head.render.blocks import Encoder, Prompt
 from schema_head.training.data import targets
 

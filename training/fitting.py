@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from schema_head.model.files import read_tensors
 from schema_head.model.head import SchemaHead
 from schema_head.model.nodes import index_nodes
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.training.examples import Example, prompts_of
 from schema_head.training.recipe import Stage
 from schema_head.training.workspace import save_whole

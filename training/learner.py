@@ -1,8 +1,9 @@
 """The model in training: made new on a backbone or loaded from an earlier one, and saved as a model folder."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -21,7 +22,7 @@ from schema_head.model.loading import find_sources
 from schema_head.model.runtime import has_fast_bfloat16, quietly
 from schema_head.model.settings import ModelSettings
 from schema_head.model.trained_states import read_trained_states, write_trained_states
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.render.blocks import Encoder
 from schema_head.render.known import Known
 from schema_head.training.features import Extractor
@@ -35,24 +36,18 @@ class Learner:
     head: SchemaHead
     encoder: Encoder
     manifest: folder.Manifest  # With the temperatures that it started with.
-    bfloat16: bool
     adapter: tuple[nn.Module, LoraConfig] | None = None
     preview: bool = False
-    trained_states: frozenset[str] = field(default_factory=frozenset)
-
-    def __post_init__(self) -> None:
-        self.extract = Extractor(self.backbone, self.head.taps, self.bfloat16)
+    trained_states: frozenset[str] = frozenset()
+    extract: Extractor = field(init=False)
 
     @property
     def adapter_parameters(self) -> list[nn.Parameter]:
         return [parameter for name, parameter in self.backbone.module.named_parameters() if "lora_" in name]
 
     def save(self, path: Path, temperatures: folder.Temperatures, states: Iterable[str]) -> folder.Manifest:
-        changes = {
-            "has_adapter": self.adapter is not None,
-            "temperature_by_type": self.manifest.temperature_by_type | temperatures,
-        }
-        manifest = self.manifest.model_copy(update=changes)
+        changes = {"temperature_by_type": self.manifest.temperature_by_type | temperatures}
+        manifest = self.manifest.model_copy(update=changes | {"has_adapter": self.adapter is not None})
         folder.write_manifest(manifest, path)
         head_files.save_head(self.head, self.encoder.name, path / folder.HEAD_FOLDER, preview=self.preview)
         if self.adapter:
@@ -68,10 +63,8 @@ def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.d
     bfloat16 = pays if recipe.precision == "auto" else recipe.precision == "bfloat16"
     # An accelerator may have no room for a float32 copy.
     dtype = torch.bfloat16 if bfloat16 and device.type != "cpu" else torch.float32
-    if isinstance(recipe, Continued):
-        learner = _continued(recipe, device, dtype, bfloat16)
-    else:
-        learner = _new(recipe, questions if isinstance(recipe, FixedLabels) else {}, device, dtype, bfloat16)
+    load = partial(load_backbone, device=device, dtype=dtype)
+    learner = _continued(recipe, load) if isinstance(recipe, Continued) else _new(recipe, load, questions)
     if recipe.lora and not learner.adapter:
         torch.manual_seed(recipe.seed)
         learner.adapter = new_adapter(learner.backbone, recipe.lora)
@@ -83,8 +76,8 @@ def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.d
         parameter.requires_grad_(True)
     fuse_updates(learner.backbone.module)
     learner.head.requires_grad_(True)
-    if device.type != "cpu":
-        learner.extract = learner.extract.checkpointed()
+    extract = Extractor(learner.backbone, learner.head.taps, bfloat16)
+    learner.extract = extract if device.type == "cpu" else extract.checkpointed()
     return learner
 
 
@@ -93,39 +86,30 @@ def _manifest(recipe: Recipe, **parts: object) -> folder.Manifest:
     return folder.Manifest.model_validate(fixed | {"has_adapter": False, "temperature_by_type": {}} | parts)
 
 
-def _new(
-    recipe: NewHead | FixedLabels, known: Mapping[str, Known], device: torch.device, dtype: torch.dtype, bfloat16: bool
-) -> Learner:
-    snapshot = locate(recipe.backbone.name, recipe.backbone.revision)
-    backbone = load_backbone(snapshot, device, dtype)
+def _new(recipe: NewHead | FixedLabels, load: Callable[[Path], Backbone], questions: Mapping[str, Known]) -> Learner:
+    name, known = recipe.backbone.name, questions if isinstance(recipe, FixedLabels) else {}
+    backbone = load(snapshot := locate(name, recipe.backbone.revision))
     head_files.check_taps(recipe.taps, backbone, "The recipe")
     encoder = trained_encoder(recipe.template, backbone, snapshot, known)
     torch.manual_seed(recipe.seed)
     labels = sum(len(entry.question.options) for entry in known.values())
-    head = head_files.new_head(recipe.head, backbone, recipe.taps, labels).to(device)
-    manifest = _manifest(
-        recipe, backbone=pin(recipe.backbone.name, snapshot), template=recipe.template, questions=known
-    )
-    return Learner(backbone, head, encoder, manifest, bfloat16)
+    head = head_files.new_head(recipe.head, backbone, recipe.taps, labels).to(backbone.device)
+    manifest = _manifest(recipe, backbone=pin(name, snapshot), template=recipe.template, questions=known)
+    return Learner(backbone, head, encoder, manifest)
 
 
-def _continued(recipe: Continued, device: torch.device, dtype: torch.dtype, bfloat16: bool) -> Learner:
+def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
     (found,) = find_sources(ModelSettings(model=[recipe.start], adapter=recipe.adapter))
     if not isinstance(source := found.files, HeadFiles) or source.head is None:
         raise SetupError(f"{recipe.start} has no schema head to continue.")
     if source.manifest and source.manifest.questions:
-        raise SetupError(
-            f"{recipe.start} is a fixed-label model. Train a new one on its rows and yours, without --from."
-        )
-    backbone = load_backbone(source.snapshot, device, dtype)
+        raise SetupError(f"{recipe.start} is a fixed-label model. Train anew on its rows and yours, without --from.")
+    backbone = load(source.snapshot)
     head = head_files.load_head(source.head, backbone)
     encoder, _ = source.encoder(backbone, head, isolate=False)
     if old := source.manifest:
-        manifest = _manifest(
-            recipe, backbone=old.backbone, template=old.template, temperature_by_type=old.temperature_by_type
-        )
-    else:
-        manifest = _manifest(recipe, backbone=pin(recipe.start, source.snapshot), template=None)
+        kept = {"backbone": old.backbone, "template": old.template, "temperature_by_type": old.temperature_by_type}
+    manifest = _manifest(recipe, **kept if old else {"backbone": pin(recipe.start, source.snapshot), "template": None})
     adapter = Adapters(backbone.module).attach(source.adapter, "default") if source.adapter else None
     preview = head_files.read_head_config(source.head).preview
-    return Learner(backbone, head, encoder, manifest, bfloat16, adapter, preview, read_trained_states(found.root))
+    return Learner(backbone, head, encoder, manifest, adapter, preview, read_trained_states(found.root))

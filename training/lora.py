@@ -10,7 +10,7 @@ from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
 from schema_head.model.backbones.base import Backbone
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.training.recipe import LoraStage
 
 
@@ -19,9 +19,7 @@ def new_adapter(backbone: Backbone, stage: LoraStage) -> tuple[nn.Module, LoraCo
     top = {part for layer in backbone.stack[-stage.top_layers :] for part in layer.modules()}
     targets = [name for name, part in module.named_modules() if part in top and isinstance(part, nn.Linear | Conv1D)]
     if not targets:
-        raise SetupError(
-            f"LoRA finds no layers in this {backbone.config.model_type} backbone. Use a recipe without it."
-        )
+        raise SetupError(f"LoRA finds no layers in this {backbone.config.model_type}. Use a recipe without it.")
     config = LoraConfig(r=stage.rank, lora_alpha=stage.alpha, target_modules=targets)
     return inject_adapter_in_model(config, module), config
 

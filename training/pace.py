@@ -14,6 +14,7 @@ from schema_head.data.outputs import write_json
 from schema_head.model.runtime import now
 from schema_head.render.blocks import computed_tokens
 from schema_head.training.examples import Example, prompts_of
+from schema_head.training.features import PREFILL_EXAMPLES
 from schema_head.training.fitting import CHECKS, mean_loss
 from schema_head.training.learner import Learner
 from schema_head.training.recipe import Recipe
@@ -48,10 +49,11 @@ class Pace:
         return self.read + self.head_step / 2
 
 
-def measure(learner: Learner, examples: Sequence[Example], batch_records: int) -> Pace:
+def measure(learner: Learner, examples: Sequence[Example], recipe: Recipe) -> Pace:
     device, probes = learner.backbone.device, []
-    for start in range(0, len(examples), batch_records)[:PROBE_BATCHES]:
-        batch, started = examples[start : start + batch_records], now(device)
+    size = recipe.lora.batch_records if recipe.lora else PREFILL_EXAMPLES
+    for start in range(0, len(examples), size)[:PROBE_BATCHES]:
+        batch, started = examples[start : start + size], now(device)
         features = learner.extract(batch)
         was_read = now(device)
         cut = features.detach().requires_grad_()
@@ -59,9 +61,8 @@ def measure(learner: Learner, examples: Sequence[Example], batch_records: int) -
         head_done = now(device)
         if features.requires_grad:
             torch.autograd.backward(features, gradient)
-        probes.append(
-            (computed_tokens(prompts_of(batch)), was_read - started, head_done - was_read, now(device) - started)
-        )
+        times = was_read - started, head_done - was_read, now(device) - started
+        probes.append((computed_tokens(prompts_of(batch)), *times))
         if sum(probe[-1] for probe in probes[1:]) > PROBE_SECONDS:
             break
     tokens, *seconds = map(sum, zip(*probes[1:] or probes, strict=True))  # The first batch also warms up.
@@ -71,9 +72,7 @@ def measure(learner: Learner, examples: Sequence[Example], batch_records: int) -
 
 def plan(recipe: Recipe, course: "Course", pace: Pace, spent: float) -> Schedule:
     second, held = course.lora_records, min(len(course.out), recipe.holdout.records)
-    lora, steps = recipe.lora, 0
-    if lora:
-        steps = lora.passes * math.ceil(second / lora.batch_records)
+    steps = lora.passes * math.ceil(second / lora.batch_records) if (lora := recipe.lora) else 0
 
     def scaled(share: float) -> Schedule:
         scored = min(held, max(FEWEST_HELD, round(share * held)))

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFlo
 
 from schema_head.model.folder import BackboneSource, StoredTemplate
 from schema_head.model.head import HeadSizes, Tap
-from schema_head.protocol.errors import reading
+from schema_head.protocol import reading
 
 CONFIGS = Path(str(files("schema_head.configs")))
 

@@ -17,14 +17,12 @@ from schema_head.model.runtime import pick_device
 from schema_head.model.trained_states import state_hash
 from schema_head.render.known import Known
 from schema_head.training import pace
-from schema_head.training.card import model_card
 from schema_head.training.courses import course_of
 from schema_head.training.data import Data
 from schema_head.training.examples import make_example
-from schema_head.training.features import PREFILL_EXAMPLES
 from schema_head.training.learner import make_learner
 from schema_head.training.recipe import Recipe
-from schema_head.training.report import held_out_page
+from schema_head.training.report import held_out_page, model_card
 from schema_head.training.sampling import split
 from schema_head.training.stages import Trainer
 from schema_head.training.validation import summarise, verdict
@@ -47,9 +45,7 @@ def train(recipe: Recipe, data: Data, output: Path, device_name: str, progress: 
         )
 
         def plan() -> pace.Schedule:
-            speed = pace.measure(
-                learner, second or first, recipe.lora.batch_records if recipe.lora else PREFILL_EXAMPLES
-            )
+            speed = pace.measure(learner, second or first, recipe)
             return pace.plan(recipe, course, speed, time.monotonic() - started)
 
         schedule, resumed = pace.remembered(work / "schedule.json", plan)
@@ -65,9 +61,9 @@ def train(recipe: Recipe, data: Data, output: Path, device_name: str, progress: 
         temperatures = fit_temperatures(last)
         manifest = learner.save(staged, temperatures, (state_hash(record.request.state) for record in trained))
         _write_questions(data.questions, staged)
-        results = {when: summarise(observations) for when, observations in trainer.results.items()}
-        card = model_card(output.name, recipe, manifest, trained, held, results)
-        write_text(staged / folder.CARD_FILE, card + f"- {course.note}\n" * bool(course.note))
+        notes = [f"Held-out accuracy {when}: {summarise(seen)}." for when, seen in trainer.results.items()]
+        notes.append(course.note)
+        write_text(staged / folder.CARD_FILE, model_card(output.name, recipe, manifest, trained, held, notes))
         write_text(staged / REPORT_FILE, held_out_page(output.name, held, last, manifest.temperature_by_type))
         staged.replace(output)
 

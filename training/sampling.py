@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from schema_head.data.records import Record
 from schema_head.model.trained_states import state_hash
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.training.data import targets
 from schema_head.training.recipe import Holdout
 

@@ -60,7 +60,7 @@ class Trainer:
 
     def fit_lora(self, stage: LoraStage, examples: Sequence[Example], steps: int) -> int:
         """Returns the step whose weights are kept."""
-        run = partial(self.lora, "Head and LoRA", stage, examples, steps, "lora")
+        run = self.lora("Head and LoRA", stage, examples, steps, "lora")
         return self._measured("after the lora stage", stage, run, partial(self._observe, batch=stage.batch_records))
 
     def _measured(
@@ -78,16 +78,8 @@ class Trainer:
         self._note(when, at(kept))
         return kept
 
-    def lora(
-        self,
-        title: str,
-        stage: LoraStage,
-        examples: Sequence[Example],
-        steps: int,
-        name: str,
-        watch: Watch | None = None,
-        stop: int | None = None,
-    ) -> int:
+    def lora(self, title: str, stage: LoraStage, examples: Sequence[Example], steps: int, name: str) -> partial[int]:
+        """The stage, ready to run with the last arguments of `fit`."""
         learner = self.learner
 
         def loss_of(batch: list[int]) -> Tensor:
@@ -96,4 +88,4 @@ class Trainer:
 
         groups = [(list(learner.head.parameters()), stage.head_rate), *rate_groups(learner.backbone.module, stage)]
         batches = plan_batches(len(examples), stage, self._rng)[:steps]
-        return fit(title, groups, batches, loss_of, self._work / f"{name}.safetensors", self.progress, watch, stop)
+        return partial(fit, title, groups, batches, loss_of, self._work / f"{name}.safetensors", self.progress)

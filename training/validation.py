@@ -9,7 +9,7 @@ from torch import Tensor
 
 from schema_head.evaluation.calibration import Observation
 from schema_head.model.head import SchemaHead
-from schema_head.protocol.questions import QUESTION_TYPES
+from schema_head.protocol import QUESTION_TYPES
 from schema_head.training.examples import Example, prompts_of
 from schema_head.training.fitting import question_logits
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from schema_head.data.outputs import locked, replacing
 from schema_head.model.files import write_tensors
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 
 
 @contextmanager
@@ -21,9 +21,7 @@ def workspace(output: Path, identity: str) -> Iterator[Path]:
     stamp = folder / f"run-{identity}"
     with locked(folder / "lock"):
         if not stamp.exists() and any(path.name != "lock" for path in folder.iterdir()):
-            raise SetupError(
-                f"{folder} holds a run with another recipe, time limit or data. Remove it to start afresh."
-            )
+            raise SetupError(f"{folder} holds a run with another recipe, time limit or data. Remove it to start anew.")
         stamp.touch()
         yield folder
     shutil.rmtree(folder)

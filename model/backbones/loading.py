@@ -14,7 +14,7 @@ from schema_head.model.backbones.causal import CausalBackbone, can_share
 from schema_head.model.backbones.pixtral import PixtralReader
 from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.backbones.t5 import T5Backbone
-from schema_head.protocol.errors import SetupError, reading
+from schema_head.protocol import SetupError, reading
 
 _NUMBER = re.compile(r"\d+")
 

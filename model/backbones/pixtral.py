@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic import AliasPath, BaseModel, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from schema_head.model.files import read_settings
@@ -13,29 +13,22 @@ from schema_head.render.blocks import Picture
 from schema_head.render.images import Vision
 
 SETTINGS_FILE = "processor_config.json"
+_IMAGES = "image_processor"
 _BREAK_ID, _END_ID = 12, 13  # [IMG_BREAK] and [IMG_END] in every Mistral3 vocabulary.
 
 
-class _Size(BaseModel):
-    longest_edge: PositiveInt
-
-
-class _ImageSettings(BaseModel):
-    image_mean: tuple[float, float, float]
-    image_std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
-    size: _Size
-
-
 class _Processor(BaseModel):
-    image_processor: _ImageSettings
+    mean: tuple[float, float, float] = Field(validation_alias=AliasPath(_IMAGES, "image_mean"))
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = Field(validation_alias=AliasPath(_IMAGES, "image_std"))
+    longest_edge: PositiveInt = Field(validation_alias=AliasPath(_IMAGES, "size", "longest_edge"))
 
 
 class PixtralReader:
     def __init__(self, module: Any, snapshot: Path) -> None:
         self._module = module
-        self._settings = read_settings(snapshot / SETTINGS_FILE, _Processor).image_processor
+        self._settings = read_settings(snapshot / SETTINGS_FILE, _Processor)
         cell = module.config.vision_config.patch_size * module.config.spatial_merge_size
-        self.vision = Vision(self._settings.size.longest_edge, cell, module.config.image_token_id, _BREAK_ID, _END_ID)
+        self.vision = Vision(self._settings.longest_edge, cell, module.config.image_token_id, _BREAK_ID, _END_ID)
 
     def embed(self, ids: Tensor, pictures: Sequence[Picture]) -> Tensor:
         """The embeddings of `ids`, with the pictures in the places of the image tokens."""
@@ -45,7 +38,7 @@ class PixtralReader:
 
     def _features(self, picture: Picture) -> Tensor:
         """One image at a time: images never see each other, and together they would need a mask over all patches."""
-        mean, std = torch.tensor(self._settings.image_mean), torch.tensor(self._settings.image_std)
+        mean, std = torch.tensor(self._settings.mean), torch.tensor(self._settings.std)
         pixels = ((torch.from_numpy(picture) / 255 - mean) / std).permute(2, 0, 1)[None]
         # transformers squeezes away the token dimension when it is 1, so an image of one token goes in twice.
         copies = 2 if max(picture.shape[:2]) == self.vision.cell else 1

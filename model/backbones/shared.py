@@ -13,7 +13,7 @@ from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.model.packing import pack_linears
 from schema_head.model.runtime import cap_memory, pick_device, pick_dtype
 from schema_head.model.settings import ModelSettings
-from schema_head.protocol.errors import SetupError
+from schema_head.protocol import SetupError
 from schema_head.render.blocks import Sharing
 
 

@@ -57,10 +57,7 @@ class T5Backbone(Backbone):
 
         def attend(index: int, layer: Any, hidden: Tensor) -> Tensor:
             attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
-            q, k, v = (
-                projected.unflatten(1, (attention.n_heads, -1))
-                for projected in (attention.q(normed), attention.k(normed), attention.v(normed))
-            )
+            q, k, v = (getattr(attention, part)(normed).unflatten(1, (attention.n_heads, -1)) for part in "qkv")
             del normed  # On the longest requests, each such tensor is 40 MB.
             keys, values = by_block(blocks, k), by_block(blocks, v)
             for block, layers in given.items():

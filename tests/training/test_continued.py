@@ -48,3 +48,14 @@ def test_trained_states_add_up_and_leave_out_the_held_ones(tiny_folder, tmp_path
     first = train(tmp_path, tiny_folder, numbers=range(20))
     second = train(tmp_path, first, numbers=range(20, 40), name="second")
     assert (len(read_trained_states(first)), len(read_trained_states(second))) == (17, 34)
+
+
+def test_a_recipe_needs_no_frozen_stage(tiny_folder, tmp_path, capsys):
+    output = train(tmp_path, tiny_folder, without="frozen")
+    assert "before training, and is 100.0% now" in capsys.readouterr().out
+    assert "frozen" not in (output / "README.md").read_text()
+
+
+def test_a_recipe_needs_some_stage(tiny_folder, tmp_path):
+    with pytest.raises(SystemExit, match=r"needs \[frozen\], \[lora\] or both"):
+        train(tmp_path, tiny_folder, without="frozen|lora")
