@@ -50,7 +50,9 @@ def plain(value: object, path: tuple[str, ...]) -> Any:
         return str.__str__(value)  # The text itself, of a numpy string or an enum's member.
     if _is_missing(value):
         raise refuse(f"is missing ({value})")
-    if isinstance(value, np.datetime64 | np.timedelta64 | datetime.date | datetime.time | datetime.timedelta):
+    if isinstance(value, np.datetime64):
+        value = value.astype("datetime64[us]").item()
+    if isinstance(value, np.timedelta64 | datetime.date | datetime.time | datetime.timedelta):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, decimal.Decimal | uuid.UUID):
         return str(value)

@@ -1,5 +1,8 @@
+import json
 import shutil
 import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from starlette.testclient import TestClient
@@ -7,7 +10,7 @@ from starlette.testclient import TestClient
 from schema_head import load_scorer
 from schema_head.serving.app import create_app
 from schema_head.serving.policy import Policy
-from tests.support import CHECKPOINT, ROOT, running_server, write_model, write_t5
+from tests.support import CHECKPOINT, ROOT, answered, running_server, write_model, write_t5
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +67,28 @@ def make_client(scorer):
 @pytest.fixture
 def client(make_client):
     return make_client()
+
+
+@pytest.fixture
+def theirs():
+    """Another maker's server, on loopback. `theirs.script` answers every request but the first trial."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            listening.seen.append((self.path, self.headers["authorization"], body))
+            status, headers, content = (answered if "probe" in body["questions"] else listening.script)(body)
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
+        listening.seen, listening.url = [], f"http://127.0.0.1:{listening.server_port}"
+        threading.Thread(target=listening.serve_forever, args=[0.01]).start()
+        yield listening
+        listening.shutdown()

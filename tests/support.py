@@ -41,6 +41,7 @@ SMALL_TEMPLATE = TEMPLATE.model_copy(
 )
 HEAD = HeadSizes(d=16, heads=2, ffn=24, ord_hidden=8, route_blocks=1, interact_blocks=1)
 
+NOUL = {"q": {"type": "noul"}}
 QUESTIONS = {
     "team": {
         "type": "choice",
@@ -170,3 +171,7 @@ def chromium():
     assert path, "Install Chromium to run this test."
     flags = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     return path, [*flags, "--disable-component-update", "--disable-sync"]
+
+
+def answered(body, p=0.75, model="theirs"):
+    return 200, {}, {"model": model, "answers": {key: {"type": "noul", "noul": p} for key in body["questions"]}}

@@ -1,0 +1,37 @@
+"""Loading prints nothing of other libraries', and leaves their settings as the caller had them."""
+
+import io
+import subprocess
+import sys
+
+from huggingface_hub.utils import are_progress_bars_disabled
+from transformers.utils import logging
+
+from schema_head import load_scorer
+from schema_head.model import hub
+
+
+def test_loading_a_cached_model_prints_nothing(server):  # The server has fetched the backbone.
+    output = subprocess.run([sys.executable, "-c", "import schema_head; schema_head.load()"], capture_output=True)
+    assert (output.returncode, output.stdout, output.stderr) == (0, b"", b"")
+
+
+def test_the_callers_settings_are_put_back(tiny_folder):
+    before, bars = logging.get_verbosity(), are_progress_bars_disabled()
+    logging.set_verbosity_info()
+    try:
+        load_scorer(model=tiny_folder)
+        assert (logging.get_verbosity(), are_progress_bars_disabled()) == (logging.INFO, bars)
+        list(logging.tqdm(range(3), file=(drawn := io.StringIO())))
+        assert "3/3" in drawn.getvalue()
+    finally:
+        logging.set_verbosity(before)
+
+
+def test_a_real_download_has_a_bar():
+    with hub._DownloadBar(total=0, unit="B", file=(drawn := io.StringIO()), disable=False) as bar:
+        bar.refresh()
+        assert drawn.getvalue() == ""
+        bar.total += 1000  # As the hub does, for each file that it has to fetch.
+        bar.refresh()
+        assert "0/1000" in drawn.getvalue()
