@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, repeat
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -56,8 +56,7 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
     stops = accumulate(len(block.ids) for block in blocks)
     tokens_of = {block: np.arange(stop - len(block.ids), stop) for block, stop in zip(blocks, stops, strict=True)}
     nodes: list[tuple[int, ...]] = []
-    pool: list[tuple[int, int, int]] = []
-    memory: list[tuple[int, int]] = []
+    pool_token, pool_role, pool_node, memory_token, memory_state = flat = [list[int]() for _ in range(5)]
     states: dict[bytes, int] = {}  # Prompts over the same state tokens share one memory.
     readers: list[tuple[list[int], range]] = []
     siblings: list[_Group] = []
@@ -66,8 +65,9 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
         row = np.concatenate([tokens_of[block] for block in prompt.blocks])
         tokens = np.concatenate([row[span.start : span.stop] for span in prompt.state])
         if (state := states.setdefault(tokens.tobytes(), len(states))) == len(readers):
-            readers.append(([], range(len(memory), len(memory) + len(tokens))))
-            memory += zip(tokens.tolist(), repeat(state))
+            readers.append(([], range(len(memory_token), len(memory_token) + len(tokens))))
+            memory_token += tokens.tolist()
+            memory_state += [state] * len(tokens)
         first = len(nodes)
         for spans in prompt.questions:
             question, type_index = len(nodes), HEAD_TYPES.index(spans.type)
@@ -75,17 +75,19 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
             members += [(OPTION_KIND, level, [(OPTION_ROLE, span)]) for level, span in enumerate(spans.options)]
             for kind, level, pooled in members:
                 for role, span in pooled:
-                    pool += zip(row[span.start : span.stop].tolist(), repeat(role), repeat(len(nodes)))
+                    pool_token += row[span.start : span.stop].tolist()
+                    pool_role += [role] * len(span)
+                    pool_node += [len(nodes)] * len(span)
                 label = spans.labels[level] if spans.labels else 0
-                nodes.append((kind, type_index, question, level, len(spans.options), label, state, len(pool) - 1))
+                nodes.append((kind, type_index, question, level, len(spans.options), label, state, len(pool_token) - 1))
         own = range(first, len(nodes))
         siblings.append((own, own))
         readers[state][0].extend(own)
 
-    # The columns of the three tables are the fields of `Nodes`, in order.
-    columns: list[Any] = [part for table in (nodes, pool, memory) for part in torch.tensor(table, device=device).T]
-    columns += (tuple(_buckets(groups, device)) for groups in (readers, siblings))
-    return Nodes(*columns)
+    # The fields of `Nodes`, in order.
+    fields: list[Any] = [*torch.tensor(nodes, device=device).T, *(torch.tensor(one, device=device) for one in flat)]
+    fields += (tuple(_buckets(groups, device)) for groups in (readers, siblings))
+    return Nodes(*fields)
 
 
 def _buckets(groups: Sequence[_Group], device: torch.device) -> Iterator[Bucket]:
