@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from mixture import constructed
+from mixture import constructed, limits
 from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import Json
@@ -33,6 +33,7 @@ def build(
     seed: int,
     files: Sequence[str] = FILES,
     teacher: HeadScorer | None = None,
+    pairs: int = 0,
 ) -> list[Json]:
     """The held-out sources pass through whole and unchanged, and nothing else draws on them."""
     rng = random.Random(seed)
@@ -49,6 +50,8 @@ def build(
         *constructed.many_options(usable["clinc150"], public // 120, rng),
         *constructed.near_twins(public // 50, rng),
         *constructed.unreadable(asked, public // 30, rng),
+        *limits.amounts(pairs, rng),
+        *limits.dates(pairs, rng),
         *(row for name in held_out for row in sources[name]),
     ]
 
@@ -65,6 +68,7 @@ def main() -> None:
         default=FILES,
         help="the files of tasks (default: all); one named twice is drawn twice, under other wordings",
     )
+    parser.add_argument("--pairs", type=int, default=0, help="of numbers against a limit, and as many of dates")
     parser.add_argument("--teacher", help="a model whose answers soften the public records' labels")
     parser.add_argument("--dtype", default="auto", help="the teacher's")
     parser.add_argument("--output", required=True, type=Path)
@@ -75,7 +79,7 @@ def main() -> None:
             sources[row["source"]].append(row)
     tune_process()
     teacher = load_scorer(model=args.teacher, dtype=args.dtype)[0] if args.teacher else None
-    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written, teacher)
+    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written, teacher, args.pairs)
     with replacing(args.output) as partial:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print(f"Wrote {len(rows)} records to {args.output}.")

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.behaviour_cases import KINDS
+from mixture import limits
 from mixture.__main__ import build
 from mixture.expand import expand
 from mixture.public import sample
@@ -29,7 +30,7 @@ SOURCES = {
 
 @pytest.fixture(scope="module")
 def built():
-    return build(SOURCES, ["snips"], public=360, seed=0)
+    return build(SOURCES, ["snips"], public=360, seed=0, pairs=50)
 
 
 def test_every_record_can_be_trained_on(built, tmp_path):
@@ -105,3 +106,22 @@ def test_an_opposite_wording_swaps_label_and_criteria():
         ("Wet?", True, "Rain"),
         ("Dry?", False, "Sun"),
     }
+
+
+def test_a_limits_pair_differs_in_its_label_and_the_label_is_right():
+    amounts, dates = (list(make(200, random.Random(0))) for make in (limits.amounts, limits.dates))
+    labels = [row["questions"]["q0"]["label"] for row in amounts + dates]
+    assert all(first != second for first, second in zip(labels[::2], labels[1::2], strict=True))
+    checked = Counter()
+    for row in amounts + dates:
+        ask = row["questions"]["q0"]
+        text = f"{prose(row['state'])} {ask['instructions']}"
+        if row["source"] == "dates" and len(days := re.findall(r"\d{4}-\d+-\d+", text)) == 2:
+            day, limit = days[::-1] if "deadline" in text else days
+            assert ask["label"] == ((day < limit) == ("before" in text))
+            checked["dates"] += 1
+        elif row["source"] == "limits" and ask["type"] == "noul":
+            value, limit = map(int, re.findall(r"\d+", text))
+            assert ask["label"] == ((value < limit) == bool(re.search("below|less|under|most|no more|within", text)))
+            checked["limits"] += 1
+    assert min(checked["dates"], checked["limits"]) > 30
