@@ -42,6 +42,7 @@ class Model:
         questions: Mapping[str, Any] | None = None,
         *,
         permutations: int = 1,
+        read_all: bool = False,
         progress: bool = True,
     ) -> Predictions:
         """Answers the questions about each text of a list or series, or each row of a data frame.
@@ -52,8 +53,10 @@ class Model:
         if questions is None and not (questions := self._questions):
             raise RequestError("invalid_request", f"{self._name} comes with no questions. Give some.", "questions")
         shared = {"questions": plain(questions, ("questions",))}
-        if permutations != 1:  # Not every server knows the option.
-            shared["options"] = plain({"permutations": permutations}, ("options",))
+        # Not every server knows these, so they are sent only where they matter.
+        options = {"permutations": (permutations, 1), "read_all": (read_all, False)}
+        if changed := {name: value for name, (value, usual) in options.items() if value != usual}:
+            shared["options"] = plain(changed, ("options",))
         asked = parse_request({"state": "", **shared}).questions
         labels, rows = rows_of(states)
 

@@ -20,11 +20,12 @@ def rows_of(states: Iterable[object]) -> tuple[Sequence[Hashable], Iterable[obje
     if isinstance(states, str | bytes | Mapping | Set):
         raise TypeError(f"predict takes a list of states, not a {type(states).__name__}. Give one state as [state].")
     if pandas and isinstance(states, pandas.Series):
-        return states.index, states
+        return states.index, states.array
     if pandas and isinstance(states, pandas.DataFrame):
         if not (names := states.columns).is_unique:
             raise ValueError(f"Several columns are called {names[names.duplicated()][0]!r}. Rename all but one.")
-        cells = states.itertuples(index=False, name=None) if len(names) else [()] * len(states)
+        # By way of each column's array, since pandas' own iteration widens a float32.
+        cells = zip(*(own.array for _, own in states.items()), strict=True) if len(names) else [()] * len(states)
         # In a frame None marks a missing cell, as NaN does.
         return states.index, (
             {n: math.nan if c is None else c for n, c in zip(names, row, strict=True)} for row in cells

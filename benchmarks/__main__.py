@@ -1,6 +1,6 @@
 """The CPU speed table. It takes about ten minutes on two cores, and needs the `benchmarks` extra.
 
-python -m benchmarks [NAME...]
+python -m benchmarks [NAME...] [--model MODEL]
 """
 
 import argparse
@@ -32,11 +32,12 @@ BENCHMARKS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
-    names = parser.parse_args().names or list(BENCHMARKS)
+    parser.add_argument("--model", choices=["base", "base@1"], default="base")
+    names = (args := parser.parse_args()).names or list(BENCHMARKS)
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]}")
     tune_process()
-    base, _ = load_scorer(device="cpu")
+    base, _ = load_scorer(model=args.model, device="cpu")
     print(f"torch {torch.__version__}, {torch.get_num_threads()} threads\n")
     print("| Work | Ours | Against | Result |\n|---|---|---|---|")
     for name in names:

@@ -50,19 +50,22 @@ def questions(base: HeadScorer) -> Iterator[Row]:
     yield Row("The same", duration(ours), f"1 question: {duration(single)}", f"{ours / single:.2f}x the time")
 
 
-def length(base: HeadScorer) -> Iterator[Row]:
-    short, long = ({"state": workloads.state(base, tokens), "questions": workloads.COLOUR} for tokens in (800, 8000))
-    check_equal(base.score(short), workloads.plain(base, short))
-    few, many = medians([partial(base.score, short), partial(base.score, long)], 3)
-    yield Row("An 8,000-token state", duration(many), f"800 tokens: {duration(few)}", f"{many / few:.1f}x the time")
+def length(_: HeadScorer) -> Iterator[Row]:
+    """`large` against its first version, which reads a long state once and without the questions."""
+    both, _info = load_scorer(model=["large", "large@1"], device="cpu")
+    for count, tokens in ((1, 1500), (1, 8000), (8, 4000)):
+        body = {"state": workloads.state(both, tokens), "questions": workloads.opinions(count)}
+        ours, first = medians([partial(both.score, body | {"model": model.name}) for model in both.models], 1)
+        work = f"`large`: {count} question{'s' * (count > 1)} on {tokens:,} tokens"
+        yield Row(work, duration(ours), f"`large@1`: {duration(first)}", f"{ours / first:.2f}x the time")
 
 
 def cache(base: HeadScorer) -> Iterator[Row]:
-    caching, text = load(Settings(device="cpu", cache_tokens=4096)), workloads.state(base, 2000)
-    caching.score({"state": text, "questions": workloads.NOUL})
-    calls = [partial(scorer.score, {"state": text, "questions": workloads.COLOUR}) for scorer in (caching, base)]
+    caching, plain = (load(Settings(model=["base@1"], device="cpu", cache_tokens=size)) for size in (4096, 0))
+    caching.score({"state": (text := workloads.state(base, 2000)), "questions": workloads.NOUL})
+    calls = [partial(scorer.score, {"state": text, "questions": workloads.COLOUR}) for scorer in (caching, plain)]
     check_equal(*(call() for call in calls))
-    yield faster("A new question on a cached 2,000-token state", "No cache", *medians(calls, 3))
+    yield faster("`base@1`: a new question on a cached 2,000-token state", "No cache", *medians(calls, 3))
 
 
 def bulk(base: HeadScorer) -> Iterator[Row]:

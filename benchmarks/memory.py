@@ -15,7 +15,7 @@ from pathlib import Path
 import eval_head
 from benchmarks import workloads
 from schema_head import load_scorer
-from schema_head.model.folder import BUNDLED, DEFAULT_MODEL
+from schema_head.model.releases import BUNDLED, DEFAULT_MODEL
 from schema_head.model.runtime import tune_process
 
 _FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
@@ -53,6 +53,7 @@ def _at_the_limit(name: str) -> float:
     described = {f"item {n}": f"Anything to do with the item on shelf number {n}" for n in range(255)}
     question = {"q": {"type": "choice", "criteria": described}}
     scorer.score({"state": workloads.state(scorer, info["context_length"]), "questions": question})
+    scorer.score({"state": workloads.state(scorer, 1500), "questions": workloads.opinions(8)})
     return _peak_megabytes()
 
 
@@ -61,7 +62,7 @@ def main() -> None:
         folders = [shutil.copytree(BUNDLED / DEFAULT_MODEL, Path(scratch, name)) for name in ("first", "second")]
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
             for name in ("base", "large"):
-                print(f"{name}, with the longest state and 255 options: {fresh.apply(_at_the_limit, [name]):.0f} MB")
+                print(f"{name}, with the largest requests: {fresh.apply(_at_the_limit, [name]):.0f} MB")
             one, two = (fresh.apply(_serving, [folders[:count]]) for count in (1, 2))
             few, many = (fresh.apply(_evaluating, [rows, scratch]) for rows in (10_000, 100_000))
     print(f"Two models on one backbone against one: {two / one:.2f}x ({two:.0f} MB, {one:.0f} MB)")

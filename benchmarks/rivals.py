@@ -13,8 +13,9 @@ from transformers import T5EncoderModel, pipeline
 from benchmarks import workloads, zero_shot
 from benchmarks.timing import Json, Row, check_equal, faster, medians
 from schema_head import HeadScorer
-from schema_head.model.folder import BUNDLED, DEFAULT_MODEL, read_manifest
+from schema_head.model.folder import read_manifest
 from schema_head.model.hub import locate
+from schema_head.model.releases import BUNDLED, DEFAULT_MODEL
 
 
 def encoders(base: HeadScorer) -> Iterator[Row]:

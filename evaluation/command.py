@@ -39,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, type=Path, metavar="DIR", help="a new folder, or that of the run to resume")
     rotations = "rotations of the options, 1 to 16 (default: each row's own, or 1)"
     add("--permutations", type=number(1, 16), metavar="K", help=rotations)
+    add("--read-all", action="store_true", help="read every passage of a long state, which is slower")
     add = parser.add_argument_group("decisions").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
     add("--max-error", type=_share, metavar="RATE", help="find the threshold that keeps errors within this rate")
@@ -72,8 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         labels = label_columns(args.label_column, questions)
         reading = Reading(questions, args.text_column, labels, args.sheet, args.encoding)
         files = find_files(args.data, reading, args.output)
-        job = Job(files, args.output, args.permutations, args.calibrate, args.max_error, args.min_accuracy)
-        return evaluate(job, _remote_models(args, questions) if args.url else _local_models(settings_from(args)))
+        options = {name: value for name in ("permutations", "read_all") if (value := getattr(args, name))}
+        job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy)
+        return evaluate(job, _remote_models(args, questions) if args.url else _local_models(args))
     except (SetupError, OSError) as error:
         warn(f"error: {error}")
     except KeyboardInterrupt:
@@ -101,12 +103,14 @@ def _remote_models(args: argparse.Namespace, questions: Mapping[str, Any]) -> "d
     return {name: partial(connect, name) for name in args.model or ["jev-latest"]}
 
 
-def _local_models(settings: Settings) -> "dict[str, Opener]":
+def _local_models(args: argparse.Namespace) -> "dict[str, Opener]":
     from schema_head.evaluation.engines import local_engine
+    from schema_head.evaluation.run import stored_models
     from schema_head.model.loading import find_sources
     from schema_head.model.runtime import tune_process
 
     tune_process()
+    settings = dataclasses.replace(settings_from(args), stored=stored_models(args.output))
     if len(settings.model) <= 1:
         return {"": partial(local_engine, settings)}
     models: dict[str, Opener] = {}

@@ -36,7 +36,7 @@ Opener = Callable[[], AbstractContextManager[Engine]]
 class Job:
     files: Sequence[DataFile]
     output: Path
-    permutations: int | None
+    options: dict[str, Any]  # In place of each row's own.
     calibrate: Path | None
     max_error: float | None
     min_accuracy: float | None
@@ -53,7 +53,8 @@ def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
         "data": [[file.path.name, file.digest()] for file in job.files],
         # As text, because the order of questions and options counts.
         "questions or columns": json.dumps(dataclasses.asdict(job.files[0].reading)),
-        "permutations": job.permutations,
+        "permutations": None,
+        **job.options,
     }
     if len(models) == 1:
         return _evaluate_one(job, sizes, identity, next(iter(models.values())), job.output)[0]
@@ -97,7 +98,7 @@ def _evaluate_one(
 ) -> tuple[int, list[Graded]]:
     with opener() as engine, claimed(folder, identity | {"model": engine.identity}):
         with terminal.progress_bars() as progress:
-            score_rows(job.files, sum(sizes), engine, job.permutations, folder / PREDICTIONS_FILE, progress)
+            score_rows(job.files, sum(sizes), engine, job.options, folder / PREDICTIONS_FILE, progress)
         results = gather(read_predictions(folder / PREDICTIONS_FILE))
         report, clean = build_report(results, engine.identity), results.clean
         export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), folder)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from schema_head.data.outputs import locked, write_json
 from schema_head.data.records import BadRow, Record
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.predictions import failure, prediction, read_predictions
+from schema_head.model.releases import RELEASES
 from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body
 
@@ -45,14 +46,14 @@ def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
 
 
 def score_rows(
-    files: Sequence[DataFile], total: int, engine: Engine, permutations: int | None, path: Path, progress: Progress
+    files: Sequence[DataFile], total: int, engine: Engine, options: Body, path: Path, progress: Progress
 ) -> None:
     done = _finished_rows(path)
     task = progress.add_task(str(engine.identity["model"]), total=total, completed=done)
     remaining = islice(enumerate(all_rows(files)), done, None)
     with path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         while chunk := list(islice(remaining, CHUNK_ROWS)):
-            bodies = [_body(row, permutations) for _, row in chunk if isinstance(row, Record)]
+            bodies = [_body(row, options) for _, row in chunk if isinstance(row, Record)]
             by_place = {}
             for place, outcome in engine.outcomes(bodies):
                 by_place[place] = outcome
@@ -64,11 +65,9 @@ def score_rows(
             progress.update(task, completed=chunk[-1][0] + 1)
 
 
-def _body(record: Record, permutations: int | None) -> Body:
+def _body(record: Record, given: Body) -> Body:
     """Raw logits are asked for where they are of use: to calibrate, and to see what rotation changes."""
-    options = dict(record.body.get("options") or {})
-    if permutations is not None:
-        options["permutations"] = permutations
+    options = dict(record.body.get("options") or {}) | given
     if record.gold or options.get("permutations", 1) > 1:
         options["return_logprobs"] = True
     return record.body | {"options": options} if options else record.body
@@ -84,3 +83,14 @@ def _finished_rows(path: Path) -> int:
         if line.get("index") != count - 1:
             raise SetupError(f"{path}, line {count} is out of order. Delete it and the lines after it, to resume.")
     return count
+
+
+def stored_models(folder: Path) -> dict[str, str]:
+    """By fingerprint, the name of each model that has a run in the folder. `claimed` reports a damaged file."""
+    found = {}
+    for path in (folder / RUN_FILE, *folder.glob(f"*/{RUN_FILE}")):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            model = json.loads(path.read_bytes())["model"]
+            found[model["fingerprint"]] = model["model"]
+    # A run of NAME@N says nothing of what the plain name beside it means.
+    return {fingerprint: name for fingerprint, name in found.items() if name not in RELEASES}

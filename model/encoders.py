@@ -3,8 +3,12 @@
 import re
 from collections.abc import Mapping
 from datetime import date
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+import torch
+from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
 from schema_head.model.backbones.base import Backbone
@@ -33,7 +37,17 @@ def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, k
         with reading("The fixed questions"):
             return FixedEncoder(template, layout, tokenizer, known, backbone.max_positions)
     layout.check(backbone.sharing, backbone.config.model_type, template.max_state_tokens)
-    return SeparateEncoder(template, layout, tokenizer, causal=backbone.chat, max_positions=backbone.max_positions)
+    vectors, positions = partial(_unit_vectors, backbone), backbone.max_positions
+    return SeparateEncoder(template, layout, tokenizer, vectors, causal=backbone.chat, max_positions=positions)
+
+
+def _unit_vectors(backbone: Backbone, tokens: list[int]) -> NDArray[np.float32]:
+    """In numpy where it can be: requests are encoded on other threads, and torch would start workers for each."""
+    table = backbone.text_model.get_input_embeddings().get_parameter("weight").detach()
+    shared = table.is_cpu and table.dtype == torch.float32
+    rows: NDArray[np.float32] = table.numpy()[tokens] if shared else table[tokens].float().cpu().numpy()
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-12)
+    return rows
 
 
 def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: bool, isolate: bool) -> Encoder:

@@ -1,7 +1,6 @@
 """The model folder, which train-head writes and `--model` reads."""
 
 from datetime import date
-from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -10,18 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 from schema_head.model.files import read_settings
 from schema_head.protocol import QuestionType, SetupError
 from schema_head.render.known import Known
-from schema_head.render.layouts import Branched, Fixed, Paired
+from schema_head.render.layouts import Branched, Fixed, Paired, Selective
 from schema_head.render.template import Template
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It adds the template's `version` and `passage_tokens`.
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"
 CARD_FILE = "README.md"
 QUESTIONS_FILE = "questions.json"
-
-BUNDLED = Path(str(files("schema_head.model") / "bundled"))
-DEFAULT_MODEL = "base"
 
 Temperatures = dict[QuestionType, Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]]
 
@@ -39,6 +35,7 @@ class StoredTemplate(Template):
     layout: Literal["branched", "paired", "apart"]
     window_tokens: PositiveInt
     max_paired_tokens: PositiveInt | None = None
+    passage_tokens: PositiveInt | None = None
     group_options: PositiveInt | None = None
     options_apart: bool = False
 
@@ -46,12 +43,16 @@ class StoredTemplate(Template):
     def _options_are_marked(self) -> Self:
         if self.layout != "apart" and not (self.options_heading and self.bullet):
             raise ValueError(f"the {self.layout} layout needs an options_heading and a bullet")
+        if self.passage_tokens and not (self.layout == "paired" and self.max_paired_tokens and self.version > 1):
+            raise ValueError("passage_tokens needs the paired layout, max_paired_tokens and version 2")
         return self
 
     def read_layout(self) -> Fixed | Branched:
         if self.layout == "apart":
             return Fixed(self.window_tokens)
         shape = self.window_tokens, self.group_options, self.options_apart
+        if self.passage_tokens:
+            return Selective(*shape, self.max_paired_tokens, self.passage_tokens)
         return Paired(*shape, self.max_paired_tokens) if self.layout == "paired" else Branched(*shape)
 
 
@@ -73,10 +74,9 @@ class Manifest(_Versioned):
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
-    if (found := read_settings(path, _Versioned).format_version) != FORMAT_VERSION:
-        raise SetupError(
-            f"{path} has format version {found}; this release reads {FORMAT_VERSION}. Upgrade schema-head."
-        )
+    if not 1 <= (found := read_settings(path, _Versioned).format_version) <= FORMAT_VERSION:
+        advice = f"this release reads up to {FORMAT_VERSION}. Upgrade schema-head."
+        raise SetupError(f"{path} has format version {found}; {advice}")
     return read_settings(path, Manifest)
 
 

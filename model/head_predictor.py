@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from schema_head.model.backbones.base import by_block
 from schema_head.model.backbones.shared import Shared
+from schema_head.model.combining import combine
 from schema_head.model.head import SchemaHead
 from schema_head.model.nodes import index_nodes
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
@@ -97,7 +99,9 @@ def _prompts(batch: Sequence[Encoded]) -> list[Prompt]:
 
 def _by_question(encoded: Encoded, by_prompt: ByPrompt) -> list[Array]:
     by_rotation = ([row for prompt in prompts for row in by_prompt[prompt]] for prompts in encoded.rotations)
-    return [np.stack(rows) for rows in zip(*by_rotation, strict=True)]
+    readings = [np.stack(rows) for rows in zip(*by_rotation, strict=True)]
+    spans = pairwise(accumulate(encoded.readings or [1] * len(readings), initial=0))
+    return [combine(np.stack(readings[start:stop])) for start, stop in spans]
 
 
 def _passes(prompts: Sequence[Prompt], *, shared: bool) -> Iterator[list[Prompt]]:

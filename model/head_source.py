@@ -56,6 +56,8 @@ class HeadFiles:
             shared.adapters.attach(self.adapter, adapter)
             small.append(self.adapter / adapters.WEIGHTS_FILE)
         encoder, wording = self.encoder(backbone, head, isolate=backbones.settings.isolate_questions)
+        if backbones.settings.cache_tokens and manifest and manifest.template and manifest.template.passage_tokens:
+            _log.warning("--cache-tokens does not serve the template %s, which pairs every state.", encoder.name)
         sampled = shards(self.snapshot) if tiny is None else []
         published = f"A schema-v1 head on a {backbone.module.config.model_type} backbone."
         written = date.fromtimestamp((self.head or self.tokenizer).stat().st_mtime)  # A checkpoint states no date.
@@ -84,11 +86,12 @@ class HeadFiles:
 
 
 def model_folder(root: Path, settings: ModelSettings) -> HeadFiles | None:
-    if not (root / folder.MANIFEST_FILE).is_file():
-        return None
+    return described(root, folder.read_manifest(root), settings) if (root / folder.MANIFEST_FILE).is_file() else None
+
+
+def described(root: Path, manifest: folder.Manifest, settings: ModelSettings) -> HeadFiles:
     if settings.head:
         raise SetupError(f"{root} has its own head. --head is for a schema-v1 checkpoint.")
-    manifest = folder.read_manifest(root)
     snapshot = _located(settings.snapshot) or locate(manifest.backbone.name, manifest.backbone.revision)
     adapter = root / folder.ADAPTER_FOLDER if manifest.has_adapter else None
     return HeadFiles(manifest, snapshot, _located(settings.tokenizer) or snapshot, root / folder.HEAD_FOLDER, adapter)

@@ -1,5 +1,6 @@
 """Finds the models that settings name, tells the kind of each, and loads them."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,11 +12,14 @@ from schema_head.model import folder, head_source
 from schema_head.model.backbones.shared import Backbones
 from schema_head.model.hub import locate
 from schema_head.model.predictor import Predictor
+from schema_head.model.releases import BUNDLED, DEFAULT_MODEL, RELEASES, release_of
 from schema_head.model.runtime import quietly
 from schema_head.model.settings import ModelSettings
 from schema_head.protocol import SetupError, parse_request, reading
 
 REFERENCE_NAME = "standardthinking/standard-schema-8b"  # What the published server calls any --snapshot.
+
+_log = logging.getLogger("schema_head")
 
 
 class Files(Protocol):
@@ -60,7 +64,7 @@ def find_sources(settings: ModelSettings) -> list[Source]:
         return [Source(names.get(0, REFERENCE_NAME), path, root, head_source.parts(root, settings))]
     if settings.tiny is not None:
         raise SetupError("--tiny cannot be combined with --model.")
-    sources = [_find(model, names.get(index), settings) for index, model in enumerate(models or [folder.DEFAULT_MODEL])]
+    sources = [_find(model, names.get(index), settings) for index, model in enumerate(models or [DEFAULT_MODEL])]
     if settings.adapter and (checkpoints := sum(source.takes_adapter for source in sources)) != 1:
         raise SetupError(f"--adapter belongs to one schema-v1 checkpoint, but {checkpoints} are given.")
     name, count = Counter(source.name for source in sources).most_common(1)[0]
@@ -70,13 +74,17 @@ def find_sources(settings: ModelSettings) -> list[Source]:
 
 
 def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
-    bundled = sorted(path.parent.name for path in folder.BUNDLED.glob(f"*/{folder.MANIFEST_FILE}"))
-    if given in bundled:
-        root = folder.BUNDLED / given
-    elif "/" in given or Path(given).is_dir():
-        root = locate(given)
-    else:
-        raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(bundled)}).")
+    if version := release_of(given, settings.stored):
+        release = RELEASES[version]
+        if version != release_of(given, ()):
+            _log.warning("Using %s, not the latest %s, because the stored file was made with it.", version, given)
+        root, manifest = BUNDLED / release.weights, folder.read_manifest(BUNDLED / release.manifest)
+        name = name or settings.stored.get(release.fingerprint) or given
+        return Source(name, given, root, head_source.described(root, manifest, settings))
+    if "/" not in given and not Path(given).is_dir():
+        names = dict.fromkeys(one for key in RELEASES for one in (key.partition("@")[0], key))
+        raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(names)}).")
+    root = locate(given)
     name = name or (Path(os.path.abspath(given)).name if Path(given).is_dir() else given)
     for kind in KINDS:
         if files := kind(root, settings):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class ModelSettings:
     memory_cap_bytes: float = 0
     isolate_questions: bool = False
     cache_tokens: int = 0
+    # Not a flag: the fingerprints in the user's stored files, each with the name that it was served under, if known.
+    stored: Mapping[str, str | None] = field(default_factory=dict)
 
     def tiny_config(self) -> dict[str, Any] | None:
         if self.tiny is None or isinstance(self.tiny, Mapping):

@@ -25,6 +25,7 @@ class Options(Strict):
     temperature_scaling: bool = True
     permutations: Annotated[int, Field(ge=1, le=limits.MAX_PERMUTATIONS)] = 1
     return_logprobs: bool = False
+    read_all: bool = False
     assistant_prefix: str | None = None
 
     @property

@@ -69,6 +69,7 @@ class Encoded:
     input_tokens: int
     warnings: tuple[str, ...] = ()
     image_tokens: int = 0  # Among `input_tokens`.
+    readings: tuple[int, ...] = ()  # If given, how many prompts in a row ask each question, of different passages.
 
     @cached_property
     def prompts(self) -> tuple[Prompt, ...]:

@@ -12,7 +12,6 @@ from schema_head.render.images import refuse_images
 from schema_head.render.known import Known, recognise
 from schema_head.render.layouts import Fixed
 from schema_head.render.separate import wording
-from schema_head.render.spelling import unreadable_warning
 from schema_head.render.template import Template
 from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
@@ -42,7 +41,7 @@ class FixedEncoder:
 
     def _constant(self, text: str, key: str) -> Block:
         what = f"A text of the question {key!r}"
-        ids = self._tokenizer.encode(self._texts.spell(text, what, self._room).text).ids
+        ids = self._tokenizer.encode(self._texts.spell(text, what, self._room)).ids
         if len(ids) > self._room:
             raise too_long(what, len(ids), self._room)
         return Block(self._framed(ids), constant=True)
@@ -57,7 +56,7 @@ class FixedEncoder:
         # Each window is a text of its own, so a state may be longer than the backbone's positions.
         windows = tuple(Block(self._framed(part)) for part in state.cut(min(self._layout.window_tokens, self._room)))
         prompts = tuple(self._prompt(windows, name, request.questions[key]) for key, (name, _) in found.items())
-        warnings = [unreadable_warning("state")] * state.unreadable + [one for _, own in found.values() for one in own]
+        warnings = self._texts.warnings("state", request.state) + [one for _, own in found.values() for one in own]
         check_work(tokens := token_count(windows), max_work)
         return Encoded((prompts,) * request.options.permutations, tokens, tuple(warnings))
 

@@ -47,3 +47,10 @@ class Paired(Branched):
 
     def pairs(self, state_tokens: int) -> bool:
         return self.most_tokens is None or state_tokens <= self.most_tokens
+
+
+@dataclass(frozen=True)
+class Selective(Paired):
+    """A state that is too long to pair whole is not branched: each question is paired with its best passages."""
+
+    passage_tokens: int

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 from schema_head.protocol import Question, QuestionType, Request, check_work, too_long
-from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, token_count
+from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, distinct_blocks, token_count
 from schema_head.render.images import refuse_images
 from schema_head.render.layouts import Branched
+from schema_head.render.placing import Placed, Placer
 from schema_head.render.prose import prose, words
-from schema_head.render.spelling import Spelled, unreadable_warning
+from schema_head.render.selection import Vectors
 from schema_head.render.template import Template
-from schema_head.render.texts import StateText, Texts
+from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
 
 
@@ -25,22 +26,6 @@ class _QuestionIds:
     alone: bool  # Each option is a block. All start at one position, so rotations cost nothing.
 
 
-@dataclass(frozen=True)
-class _State:
-    """Where a question's block goes: below the state's windows, or after the state's tokens in one block."""
-
-    windows: tuple[Block, ...] = ()
-    inline: Ids = ()
-
-    @property
-    def start(self) -> int:
-        return self.windows[-1].stop if self.windows else 0
-
-    @property
-    def stop(self) -> int:
-        return self.start + len(self.inline)
-
-
 _Known = dict[tuple[Ids, tuple[Block, ...]], Block]  # A request's blocks, by their tokens and parents.
 
 
@@ -48,7 +33,14 @@ class SeparateEncoder:
     reads_images = False
 
     def __init__(
-        self, template: Template, layout: Branched, tokenizer: Tokenizer, *, causal: bool, max_positions: int
+        self,
+        template: Template,
+        layout: Branched,
+        tokenizer: Tokenizer,
+        vectors: Vectors,
+        *,
+        causal: bool,
+        max_positions: int,
     ) -> None:
         self.name = template.name
         self.context_length = min(template.max_state_tokens, max_positions)
@@ -56,57 +48,51 @@ class SeparateEncoder:
         self._max_positions = max_positions
         self._texts = Texts(template, tokenizer)
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
-        self._state_closing = () if causal else self._texts.closing
+        self._placer = Placer(layout, self._texts, () if causal else self._texts.closing, vectors)
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         state = self._texts.state(request.state, self.context_length)
         spell = partial(self._texts.spell, what="The request", limit=self._template.max_request_tokens)
         texts = {key: list(map(spell, wording(q, self._template))) for key, q in request.questions.items()}
-        placed = self._place(state)
-        pieces = self._tokenize(request, texts, placed.stop)
+        whole = self._placer.shared(state)
+        pieces = self._tokenize(request, texts, whole.stop)
+        # The words around the options are the same in every question, so they say nothing of what to look for.
+        usual = f"{self._template.options_heading} {self._template.bullet} {' '.join(self._template.noul_names)}"
+        skipped = set(self._tokenizer.encode(usual).ids)
+        sought = [[set(part) - skipped for part in (ids.heading, *ids.options)] for ids in pieces]
+        readings, warnings = self._placer.readings(request, state, whole, sought)
 
         blocks: _Known = {}
-        prompts: dict[tuple[_QuestionIds, tuple[int, ...]], Prompt] = {}
-        rotations = []
+        prompts: dict[tuple[_QuestionIds, tuple[int, ...]], list[Prompt]] = {}
+        rotations: list[list[Prompt]] = [[] for _ in range(request.options.permutations)]
         counted: set[Block] = set()
-        tokens = 0
-        for turn in range(request.options.permutations):
-            shown = [
-                (ids, question.rotation(0 if ids.alone else turn))
-                for ids, question in zip(pieces, request.questions.values(), strict=True)
-            ]
-            for ids, order in shown:
-                if (ids, order) not in prompts:
-                    prompts[ids, order] = self._prompt(placed, ids, order, blocks)
-                    new = set(prompts[ids, order].blocks) - counted
-                    counted |= new
+        tokens, counts = 0, []
+        for ids, question, placements in zip(pieces, request.questions.values(), readings, strict=True):
+            counts.append(len(placements))
+            for turn, shown in enumerate(rotations):
+                if (key := (ids, question.rotation(0 if ids.alone else turn))) not in prompts:
+                    prompts[key] = [self._prompt(placed, *key, blocks) for placed in placements]
+                    counted |= (new := set(distinct_blocks(prompts[key])) - counted)
                     check_work(tokens := tokens + token_count(new), max_work)
-            rotations.append(tuple(prompts[key] for key in shown))
+                shown += prompts[key]
         if (longest := max(block.stop for block in blocks.values())) > self._max_positions:
             raise too_long("The state with one question", longest, self._max_positions)
 
-        fields = ["state"] * state.unreadable
-        fields += [f"questions.{key}" for key, parts in texts.items() if any(part.unreadable for part in parts)]
-        return Encoded(tuple(rotations), tokens, tuple(map(unreadable_warning, fields)))
+        warnings += self._texts.warnings("state", request.state)
+        for name, question in request.questions.items():
+            parts = wording(question, self._template)
+            warnings += [one for part in parts for one in self._texts.warnings(f"questions.{name}", part)][:1]
+        return Encoded(tuple(map(tuple, rotations)), tokens, tuple(warnings), readings=tuple(counts))
 
-    def _place(self, state: StateText) -> _State:
-        if self._layout.pairs(len(ids := state.tokens.ids)):
-            return _State(inline=self._texts.opening + ids + self._state_closing)
-        windows: list[Block] = []
-        for part in state.cut(self._layout.window_tokens):
-            start = windows[-1].stop if windows else 0
-            windows.append(Block(self._texts.opening + part + self._state_closing, start, window=True))
-        return _State(tuple(windows))
-
-    def _tokenize(self, request: Request, texts: dict[str, list[Spelled]], state_tokens: int) -> list[_QuestionIds]:
+    def _tokenize(self, request: Request, texts: dict[str, list[str]], state_tokens: int) -> list[_QuestionIds]:
         template, tokenizer, gap = self._template, self._tokenizer, self._template.separator
         what, limit = "The request (its state and all its questions)", template.max_request_tokens
-        tokenizer.refuse_huge(" ".join(part.text for parts in texts.values() for part in parts), what, limit)
+        tokenizer.refuse_huge(" ".join(part for parts in texts.values() for part in parts), what, limit)
         pieces, total = [], state_tokens
         for question, (instructions, *options) in zip(request.questions.values(), texts.values(), strict=True):
-            heading = tokenizer.encode(f"{gap}{instructions.text}{gap}{template.options_heading}").ids
-            ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option.text}").ids for option in options)
+            heading = tokenizer.encode(f"{gap}{instructions}{gap}{template.options_heading}").ids
+            ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option}").ids for option in options)
             pieces.append(_QuestionIds(question.type, heading, ids, self._layout.options_alone and question.named))
             headings = 1 if pieces[-1].alone else self._group_count(len(ids))
             total += headings * len(heading + self._texts.closing) + sum(map(len, ids))
@@ -117,7 +103,7 @@ class SeparateEncoder:
     def _group_count(self, options: int) -> int:
         return math.ceil(options / (self._layout.group_options or options))
 
-    def _prompt(self, state: _State, question: _QuestionIds, order: tuple[int, ...], known: _Known) -> Prompt:
+    def _prompt(self, state: Placed, question: _QuestionIds, order: tuple[int, ...], known: _Known) -> Prompt:
         def block(ids: Ids, start: int, parents: tuple[Block, ...]) -> Block:
             return known.setdefault((ids, parents), Block(ids, start, parents))
 
@@ -145,10 +131,10 @@ class SeparateEncoder:
 
 def wording(question: Question, template: Template) -> list[str]:
     """The instructions, then each option in canonical order."""
-    descriptions = [prose(description).strip() for description in question.options.values()]
+    descriptions = [prose(description, template.version).strip() for description in question.options.values()]
     if question.ordered:
         options = [text or name for name, text in zip(question.options, descriptions, strict=True)]
     else:
         names = map(words, question.options) if question.named else template.noul_names
         options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
-    return [prose(question.instructions), *options]
+    return [prose(question.instructions, template.version), *options]

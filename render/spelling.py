@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
 
 from schema_head.protocol import too_long
 from schema_head.render.template import Template
@@ -14,36 +13,24 @@ ACCENT_MARK = "\u2032"  # A prime follows a letter whose accent the tokenizer la
 _BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
 
 
-@dataclass(frozen=True)
-class Spelled:
-    text: str
-    unreadable: bool  # Most of it is words with a character that could only be given as a number.
-
-
-def unreadable_warning(field: str) -> str:
-    return (
-        f"{field}: the model cannot read most of this text, because its vocabulary lacks the characters. "
-        "Do not trust the probabilities."
-    )
-
-
-def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit: int) -> Spelled:
+def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit: int) -> str:
     """Each character that is rewritten takes a token at least, so too many of them are refused before any is."""
     text = unicodedata.normalize("NFC", text)
     if template.line_break:
         text = _BARE_LINE_END.sub(lambda _: f"{template.line_break} ", text)
     table = dict(template.spellings)
-    numbered, rewritten = set(), 0
+    rewritten = 0
     for character, count in Counter(text).items():
         if character not in table and tokenizer.lacks(character):
             if (rewritten := rewritten + count) > limit:
                 raise too_long(what, rewritten, limit, at_least=True)
-            stand_in = _stand_in(character, tokenizer)
-            table[character] = stand_in or f"u{ord(character):04x}"
-            if stand_in is None:
-                numbered.add(character)
-    excess = sum(len(word) * (-1 if numbered.isdisjoint(word) else 1) for word in text.split()) if numbered else 0
-    return Spelled(text.translate(str.maketrans(table)), excess > 0)
+            table[character] = _stand_in(character, tokenizer) or f"u{ord(character):04x}"
+    return text.translate(str.maketrans(table))
+
+
+def is_numbered(character: str, tokenizer: Tokenizer) -> bool:
+    """Whether it can only be given as its code point, which means nothing to a model."""
+    return tokenizer.lacks(character) and _stand_in(character, tokenizer) is None
 
 
 def _stand_in(character: str, tokenizer: Tokenizer) -> str | None:

@@ -1,6 +1,6 @@
 """The wording and limits of a trained model's prompt. Its layout is a value beside it."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
@@ -9,6 +9,7 @@ class Template(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
+    version: Literal[1, 2] = 1  # Of the way in which JSON becomes sentences.
     separator: str = " "  # Before the instructions, the heading and each option.
     options_heading: Annotated[str, Field(pattern=r"\S")] = ""
     bullet: Annotated[str, Field(pattern=r"\S")] = ""

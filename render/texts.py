@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from schema_head.protocol import Text, too_long
 from schema_head.render.blocks import Ids
+from schema_head.render.legibility import unreadable
 from schema_head.render.prose import prose
-from schema_head.render.spelling import Spelled, spell
+from schema_head.render.spelling import spell
 from schema_head.render.template import Template
 from schema_head.render.tokens import PROBE_CHARACTERS, Tokenizer, Tokens
 
@@ -17,7 +18,6 @@ _SENTENCE_ENDS = (".", "!", "?", ";")
 class StateText:
     text: str
     tokens: Tokens
-    unreadable: bool
 
     def cut(self, size: int) -> Iterator[Ids]:
         """Runs of at most `size` tokens, each ending with a sentence if one ends in its last quarter."""
@@ -36,17 +36,23 @@ class Texts:
         self.opening = tokenizer.frame.opening + tokenizer.encode(tokenizer.frame.lead).ids
         self.closing = tokenizer.encode(tokenizer.frame.trail).ids + tokenizer.frame.closing
 
-    def spell(self, text: str, what: str, limit: int) -> Spelled:
+    def spell(self, text: str, what: str, limit: int) -> str:
         if len(text) > PROBE_CHARACTERS:
             start = spell(text[:PROBE_CHARACTERS], self._template, self._tokenizer, what, limit)
-            self._tokenizer.refuse_by_start(start.text, what, limit)
+            self._tokenizer.refuse_by_start(start, what, limit)
         return spell(text, self._template, self._tokenizer, what, limit)
 
     def state(self, value: Text, limit: int) -> StateText:
-        spelled = self.spell(prose(value), "The state", limit)
-        text = spelled.text.strip()
+        text = self.spell(prose(value, self._template.version), "The state", limit).strip()
         self._tokenizer.refuse_huge(text, "The state", limit)  # Spelling may have multiplied it.
         tokens = self._tokenizer.encode(text)
         if len(tokens.ids) > limit:
             raise too_long("The state", len(tokens.ids), limit)
-        return StateText(text, tokens, spelled.unreadable)
+        return StateText(text, tokens)
+
+    def warnings(self, field: str, value: Text) -> list[str]:
+        return unreadable(field, value, self._template, self._tokenizer)
+
+    def ids(self, text: str, limit: int) -> Ids:
+        """Of a part of the state. A line break at its end is spelled as one inside a text is."""
+        return self._tokenizer.encode(self.spell(f"{text}.", "The state", limit)[:-1].strip()).ids

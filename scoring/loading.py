@@ -59,10 +59,12 @@ def load_scorer(
 
 
 def load(settings: Settings) -> HeadScorer:
+    file = read_settings(Path(path), _TemperatureFile) if (path := settings.temperature_file) is not None else None
+    if file and file.fingerprint:
+        settings = replace(settings, stored={file.fingerprint: None, **settings.stored})
     models = []
     for source, predictor in load_predictors(settings):
-        file = settings.temperature_file
-        info = predictor.info if file is None else _with_temperature_file(predictor.info, Path(file))
+        info = _with_temperatures(predictor.info, file) if file else predictor.info
         models.append(ServedModel(source.name, source.path, source.root, predictor, info))
     return HeadScorer(models, settings)
 
@@ -72,8 +74,8 @@ class _TemperatureFile(BaseModel):
     fingerprint: str | None = None  # Of the model that it was fitted on.
 
 
-def _with_temperature_file(info: Info, path: Path) -> Info:
-    stored, warnings = read_settings(path, _TemperatureFile), info.warnings
+def _with_temperatures(info: Info, stored: _TemperatureFile) -> Info:
+    warnings = info.warnings
     if stored.fingerprint not in (None, info.fingerprint):
         fitted = f"The temperature file was fitted on the model {stored.fingerprint}, but this is {info.fingerprint}."
         warnings += (f"{fitted} Fit it again.",)

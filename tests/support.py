@@ -34,11 +34,13 @@ SMALL_TEMPLATE = TEMPLATE.model_copy(
     update={
         "layout": "branched",
         "max_paired_tokens": None,
+        "passage_tokens": None,
         "window_tokens": 48,
         "group_options": 4,
         "options_apart": False,
     }
 )
+SELECTIVE = {"layout": "paired", "version": 2, "max_paired_tokens": 800, "passage_tokens": 300}
 HEAD = HeadSizes(d=16, heads=2, ffn=24, ord_hidden=8, route_blocks=1, interact_blocks=1)
 
 NOUL = {"q": {"type": "noul"}}

@@ -9,7 +9,8 @@ import eval_head
 from schema_head import load_scorer
 from schema_head.data.inputs import read_records
 from schema_head.evaluation.predictions import read_predictions
-from schema_head.model.folder import BUNDLED, read_manifest
+from schema_head.model.folder import read_manifest
+from schema_head.model.releases import BUNDLED
 from schema_head.model.trained_states import read_trained_states, state_hash
 from schema_head.training.recipe import CONFIGS, read_recipe
 from tests.support import FIXTURES, assert_same
@@ -32,6 +33,14 @@ def test_a_model_folder_and_its_temperature_file():
 def test_model_folders_of_the_other_layouts(name):
     scorer, _ = load_scorer(STORED / "backbone", model=STORED / name, device="cpu")
     for body, stored in json.loads((STORED / f"{name}.json").read_text()):
+        response = scorer.score(body)
+        assert_same(response, stored)
+        assert (response["usage"], response["metadata"]["x_fingerprint"]) == (stored["usage"], stored["fingerprint"])
+
+
+def test_a_model_folder_of_format_2():
+    scorer, _ = load_scorer(STORED / "backbone", model=FIXTURES / "format-2" / "model", device="cpu")
+    for body, stored in json.loads((FIXTURES / "format-2" / "answers.json").read_text()):
         response = scorer.score(body)
         assert_same(response, stored)
         assert (response["usage"], response["metadata"]["x_fingerprint"]) == (stored["usage"], stored["fingerprint"])

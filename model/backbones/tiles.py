@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from schema_head.render.blocks import Block, token_count
 
-# A block without parents is one tile up to this length, and its bias is a corner of one shared square.
+# A block without parents is one tile up to this length. The bias of such a block's tiles is a view of one strip.
 WHOLE_TOKENS = 640
 TILE_QUERIES = 256
 # In query-key pairs. A tile's bias takes 48 bytes a pair at 12 heads.
@@ -33,8 +33,9 @@ class _Tile:
         return sum(len(run) for _, run in self.queries)
 
     @property
-    def is_whole(self) -> bool:
-        return len(self.keys) == 1 and self.height == token_count(self.keys)
+    def is_alone(self) -> bool:
+        """Whether it is one run of a block that sees only itself."""
+        return len(self.queries) == len(self.keys) == 1
 
 
 class TiledAttention:
@@ -46,10 +47,13 @@ class TiledAttention:
         self._table = functional.pad(by_distance, (0, 1), value=-torch.inf)  # The last column masks.
         self._tiles = list(_cut(blocks, on_cpu=by_distance.is_cpu))
         self._heights = [tile.height for tile in self._tiles]
-        longest = max((tile.height for tile in self._tiles if tile.is_whole), default=1)
-        line = self._table[:, self._columns(torch.arange(1 - longest, longest))]
-        self._square = line.unfold(1, longest, 1).flip(1).contiguous()
-        self._far = {tile: self._far_keys(tile) for tile in self._tiles if not tile.is_whole}
+        alone = [tile for tile in self._tiles if tile.is_alone]
+        height = max((tile.height for tile in alone), default=1)
+        self._lead = max((tile.queries[0][1].start for tile in alone), default=0)
+        width = self._lead + max((token_count(tile.keys) for tile in alone), default=1)
+        line = self._table[:, self._columns(torch.arange(1 - height, width) - self._lead)]
+        self._strip = line.unfold(1, width, 1).flip(1).contiguous()
+        self._far = {tile: self._far_keys(tile) for tile in self._tiles if not tile.is_alone}
         self._kept, pairs = {}, 0
         for tile, far in self._far.items():
             if (pairs := pairs + tile.height * token_count(tile.keys[far:])) <= KEPT_BIAS_PAIRS:
@@ -99,8 +103,9 @@ class TiledAttention:
         )
 
     def _bias(self, tile: _Tile) -> Tensor:
-        if tile.is_whole:
-            return self._square[:, : tile.height, : tile.height]
+        if tile.is_alone:
+            first = self._lead - tile.queries[0][1].start
+            return self._strip[:, : tile.height, first : first + token_count(tile.keys)]
         near = self._near(tile)
         if far := token_count(tile.keys[: self._far[tile]]):
             return torch.cat([self._table[:, :1, None].expand(-1, tile.height, far), near], dim=2)

@@ -24,6 +24,7 @@ def test_a_client_of_the_real_server_imports_no_torch(server):
     assert output.stdout.split() == ["shipping", "too_long"], output.stderr
 
 
+@pytest.mark.full
 def test_a_fixed_label_server_answers_as_its_folder_does(monkeypatch):
     monkeypatch.chdir(FIXTURES / "format-1")
     questions = {"is": {"type": "noul"}}

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from schema_head.protocol.errors import RequestError
@@ -12,10 +13,20 @@ BACKEND = t5_tokenizer()
 END, UNKNOWN = 1, 2
 
 
+def vectors(tokens):
+    """No token is near another."""
+    return np.eye(128, dtype=np.float32)[tokens]
+
+
 def encode(body, max_positions=10**6, **changes):
     template = SMALL_TEMPLATE.model_copy(update=changes)
     encoder = SeparateEncoder(
-        template, template.read_layout(), Tokenizer(BACKEND.to_str()), causal=False, max_positions=max_positions
+        template,
+        template.read_layout(),
+        Tokenizer(BACKEND.to_str()),
+        vectors,
+        causal=False,
+        max_positions=max_positions,
     )
     return encoder.encode(parse_request(body))
 
@@ -147,6 +158,8 @@ def test_unreadable_text_warns_by_field():
     foreign = {**QUESTIONS, "q": {"type": "noul", "instructions": "Это срочно?"}}
     warnings = encode(request("荷物がまだ届きません。", foreign)).warnings
     assert [warning.partition(":")[0] for warning in warnings] == ["state", "questions.q"]
+    options = {"q": {"type": "choice", "instructions": "Is the parcel late?", "criteria": {"是": None, "否": None}}}
+    assert len(encode(request("Late.", options)).warnings) == 1
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,9 @@ def data(tmp_path):
 @pytest.fixture
 def config(tmp_path, t5_snapshot):
     template = (ROOT / "configs" / "base.toml").read_text().partition("[template]")[2].partition("[head]")[0]
-    template = re.sub(r"(max_paired_tokens|options_apart) = .*", "", template).replace('"paired"', '"branched"')
+    template = re.sub(r"(max_paired_tokens|passage_tokens|options_apart) = .*", "", template).replace(
+        '"paired"', '"branched"'
+    )
     path = tmp_path / "recipe.toml"
     path.write_text(f"""
 description = "Tiny."

@@ -1,0 +1,66 @@
+"""Finds the text that a model cannot read, so that the response can say so."""
+
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+from schema_head.protocol import Text
+from schema_head.render.spelling import is_numbered
+from schema_head.render.template import Template
+from schema_head.render.tokens import Tokenizer
+
+FEWEST_LETTERS = 12  # Less than this in a line or field, such as a name, is not worth a warning beside readable text.
+WIDE_LETTERS = 3  # A Chinese or Japanese character says about as much as this many letters.
+# A vocabulary may hold a script's letters and none of its words, as English ones do for Russian.
+SPELLED_SHARE, SPELLED_LETTERS, SAMPLE_WORDS = 0.75, 4, 200
+
+_CAUSE = "because its vocabulary lacks the characters or the words"
+
+
+def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer) -> list[str]:
+    """A warning if the model cannot read most of the value, or most of one of its fields or lines."""
+    lines = [(path, line.split()) for path, text in _strings(value, ()) for line in text.splitlines()]
+    foreign = dict.fromkeys(word for _, words in lines for word in words if not word.isascii())
+    if not foreign:
+        return []
+    lacking = {one for one in set("".join(foreign)) - template.spellings.keys() if is_numbered(one, tokenizer)}
+    lost = {word for word in foreign if not lacking.isdisjoint(word)}
+    sample = [letters for word in foreign if (letters := "".join(filter(_is_other_alphabet, word)))][:SAMPLE_WORDS]
+    if (count := sum(map(len, sample))) >= SPELLED_LETTERS:
+        tokens = len(tokenizer.encode(" ".join(sample)).ids)
+        lost.update(word for word in foreign if tokens >= SPELLED_SHARE * count and any(map(_is_other_alphabet, word)))
+    sizes = [(path, sum(_size(w) for w in words if w in lost), sum(map(_size, words))) for path, words in lines]
+    if 2 * sum(part for _, part, _ in sizes) > sum(whole for _, _, whole in sizes):
+        return [f"{field}: the model cannot read most of this text, {_CAUSE}. Do not trust the probabilities."]
+    longest = max(whole for _, _, whole in sizes)
+    for path, part, whole in sizes:
+        if 2 * part > whole and (part >= FEWEST_LETTERS or whole == longest):
+            where = f"the field {path[-1]!r}" if path else "a part of this text"
+            return [f"{field}: the model cannot read {where}, {_CAUSE}. The answer may miss what it says."]
+    return []
+
+
+def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Keys in English are left out: they say little, and would outweigh a short message."""
+    if isinstance(value, str):
+        yield keys, unicodedata.normalize("NFC", value)
+    elif isinstance(value, dict):
+        for key in sorted(value):
+            yield from [] if key.isascii() else [(keys, key)]
+            yield from _strings(value[key], (*keys, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _strings(item, keys)
+
+
+def _size(word: str) -> int:
+    return len(word) if word.isascii() else sum(WIDE_LETTERS if _is_wide(one) else 1 for one in word)
+
+
+def _is_wide(character: str) -> bool:
+    return character.isalpha() and unicodedata.east_asian_width(character) == "W"
+
+
+@lru_cache(maxsize=4096)
+def _is_other_alphabet(character: str) -> bool:
+    return character.isalpha() and not _is_wide(character) and "LATIN" not in unicodedata.name(character, "")
