@@ -46,10 +46,12 @@ def project(tmp_path):
     return tmp_path / "project"
 
 
+@pytest.mark.full
 def test_this_install_leaves_a_projects_own_modules_alone(project):
     run(sys.executable, "program.py", CHECKPOINT, cwd=project)
 
 
+@pytest.mark.full
 def test_the_old_names_work_from_the_checkout():
     program = "import scoring, schema_head, serve_head; assert scoring.load_scorer is schema_head.load_scorer"
     run(sys.executable, "-c", program, cwd=ROOT)

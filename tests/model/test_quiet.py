@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 
+import pytest
 from huggingface_hub.utils import are_progress_bars_disabled
 from transformers.utils import logging
 
@@ -11,6 +12,7 @@ from schema_head import load_scorer
 from schema_head.model import hub
 
 
+@pytest.mark.full
 def test_loading_a_cached_model_prints_nothing(server):  # The server has fetched the backbone.
     output = subprocess.run([sys.executable, "-c", "import schema_head; schema_head.load()"], capture_output=True)
     assert (output.returncode, output.stdout, output.stderr) == (0, b"", b"")
