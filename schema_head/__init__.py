@@ -7,6 +7,7 @@ The names in `__all__` are the public API. Every other name, and every module be
 """
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -20,6 +21,10 @@ if TYPE_CHECKING:
     from schema_head.protocol.errors import RequestError as RequestError
     from schema_head.scoring.loading import load_scorer as load_scorer
     from schema_head.scoring.scorer import HeadScorer as HeadScorer
+
+# A checkout made without symbolic links, as on Windows, has the folders one level up.
+if not Path(__file__).with_name("model").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
 
 _HOMES = {
     "load": "api.model",
