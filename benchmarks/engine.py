@@ -50,8 +50,10 @@ def questions(base: HeadScorer) -> Iterator[Row]:
     yield Row("The same", duration(ours), f"1 question: {duration(single)}", f"{ours / single:.2f}x the time")
 
 
-def length(_: HeadScorer) -> Iterator[Row]:
+def length(base: HeadScorer) -> Iterator[Row]:
     """`large` against its first version, which reads a long state once and without the questions."""
+    short = {"state": workloads.state(base, 800), "questions": workloads.COLOUR}
+    check_equal(base.score(short), workloads.plain(base, short))
     both, _info = load_scorer(model=["large", "large@1"], device="cpu")
     for count, tokens in ((1, 1500), (1, 8000), (8, 4000)):
         body = {"state": workloads.state(both, tokens), "questions": workloads.opinions(count)}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 import torch
@@ -56,7 +55,11 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
     stops = accumulate(len(block.ids) for block in blocks)
     tokens_of = {block: np.arange(stop - len(block.ids), stop) for block, stop in zip(blocks, stops, strict=True)}
     nodes: list[tuple[int, ...]] = []
-    pool_token, pool_role, pool_node, memory_token, memory_state = flat = [list[int]() for _ in range(5)]
+    pool_token: list[int] = []
+    pool_role: list[int] = []
+    pool_node: list[int] = []
+    memory_token: list[int] = []
+    memory_state: list[int] = []
     states: dict[bytes, int] = {}  # Prompts over the same state tokens share one memory.
     readers: list[tuple[list[int], range]] = []
     siblings: list[_Group] = []
@@ -84,10 +87,24 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
         siblings.append((own, own))
         readers[state][0].extend(own)
 
-    # The fields of `Nodes`, in order.
-    fields: list[Any] = [*torch.tensor(nodes, device=device).T, *(torch.tensor(one, device=device) for one in flat)]
-    fields += (tuple(_buckets(groups, device)) for groups in (readers, siblings))
-    return Nodes(*fields)
+    kinds, types, questions, levels, counts, labels, read, lasts = torch.tensor(nodes, device=device).unbind(1)
+    return Nodes(
+        kind=kinds,
+        type=types,
+        question=questions,
+        level=levels,
+        count=counts,
+        label=labels,
+        state=read,
+        last=lasts,
+        pool_token=torch.tensor(pool_token, device=device),
+        pool_role=torch.tensor(pool_role, device=device),
+        pool_node=torch.tensor(pool_node, device=device),
+        memory_token=torch.tensor(memory_token, device=device),
+        memory_state=torch.tensor(memory_state, device=device),
+        to_memory=tuple(_buckets(readers, device)),
+        to_nodes=tuple(_buckets(siblings, device)),
+    )
 
 
 def _buckets(groups: Sequence[_Group], device: torch.device) -> Iterator[Bucket]:

@@ -66,9 +66,11 @@ class Placer:
         if not isinstance(layout, Selective) or (size <= layout.window_tokens and layout.pairs(size)):
             warnings = [UNPAIRED.format(layout.most_tokens)] if isinstance(layout, Paired) and whole.windows else []
             return [[whole]] * len(questions), warnings
+        if layout.pairs(size) and not isinstance(request.state, dict):
+            return [[whole]] * len(questions), []
         passages = split(request.state, partial(self.texts.ids, limit=len(state.text)))
         if layout.pairs(size):
-            if isinstance(request.state, dict) and (short := short_fields(passages, layout.passage_tokens)):
+            if short := short_fields(passages, layout.passage_tokens):
                 whole = self._inline(beside((passage for passage in passages if passage not in short), short))
             return [[whole]] * len(questions), []
 

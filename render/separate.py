@@ -49,18 +49,19 @@ class SeparateEncoder:
         self._texts = Texts(template, tokenizer)
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
         self._placer = Placer(layout, self._texts, () if causal else self._texts.closing, vectors)
+        # The words around the options are the same in every question, so they say nothing of what to look for.
+        usual = f"{template.options_heading} {template.bullet} {' '.join(template.noul_names)}"
+        self._usual = set(tokenizer.encode(usual).ids)
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         state = self._texts.state(request.state, self.context_length)
         spell = partial(self._texts.spell, what="The request", limit=self._template.max_request_tokens)
-        texts = {key: list(map(spell, wording(q, self._template))) for key, q in request.questions.items()}
+        worded = {key: wording(question, self._template) for key, question in request.questions.items()}
+        texts = {key: list(map(spell, parts)) for key, parts in worded.items()}
         whole = self._placer.shared(state)
         pieces = self._tokenize(request, texts, whole.stop)
-        # The words around the options are the same in every question, so they say nothing of what to look for.
-        usual = f"{self._template.options_heading} {self._template.bullet} {' '.join(self._template.noul_names)}"
-        skipped = set(self._tokenizer.encode(usual).ids)
-        sought = [[set(part) - skipped for part in (ids.heading, *ids.options)] for ids in pieces]
+        sought = [[set(part) - self._usual for part in (ids.heading, *ids.options)] for ids in pieces]
         readings, warnings = self._placer.readings(request, state, whole, sought)
 
         blocks: _Known = {}
@@ -80,8 +81,7 @@ class SeparateEncoder:
             raise too_long("The state with one question", longest, self._max_positions)
 
         warnings += self._texts.warnings("state", request.state)
-        for name, question in request.questions.items():
-            parts = wording(question, self._template)
+        for name, parts in worded.items():
             warnings += [one for part in parts for one in self._texts.warnings(f"questions.{name}", part)][:1]
         return Encoded(tuple(map(tuple, rotations)), tokens, tuple(warnings), readings=tuple(counts))
 

@@ -108,8 +108,11 @@ def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
     head = head_files.load_head(source.head, backbone)
     encoder, _ = source.encoder(backbone, head, isolate=False)
     if old := source.manifest:
-        kept = {"backbone": old.backbone, "template": old.template, "temperature_by_type": old.temperature_by_type}
-    manifest = _manifest(recipe, **kept if old else {"backbone": pin(recipe.start, source.snapshot), "template": None})
+        manifest = _manifest(
+            recipe, backbone=old.backbone, template=old.template, temperature_by_type=old.temperature_by_type
+        )
+    else:
+        manifest = _manifest(recipe, backbone=pin(recipe.start, source.snapshot), template=None)
     adapter = Adapters(backbone.module).attach(source.adapter, "default") if source.adapter else None
     preview = head_files.read_head_config(source.head).preview
     return Learner(backbone, head, encoder, manifest, adapter, preview, read_trained_states(found.root))
