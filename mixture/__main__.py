@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from mixture import constructed, limits
+from mixture import constructed, grounding, limits, long_texts, verdicts
 from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import Json
@@ -22,7 +22,9 @@ from schema_head.data.text_files import read_lines
 from schema_head.model.runtime import tune_process
 from schema_head.training.recipe import read_recipe
 
-FILES = sorted(path.stem for path in WRITTEN.glob("*.toml"))
+UNSEEN = "unseen"  # The file of tasks that is only ever held out.
+FILES = sorted(path.stem for path in WRITTEN.glob("*.toml") if path.stem != UNSEEN)
+HELD_ROWS = 120  # Of each public source that is held out, so that no one of them decides a temperature.
 _ASKING = ("checks", "contrasts", "routing", "rubrics")  # Their questions are also asked of unreadable text.
 
 
@@ -34,10 +36,12 @@ def build(
     files: Sequence[str] = FILES,
     teacher: HeadScorer | None = None,
     pairs: int = 0,
+    long: int = 0,
 ) -> list[Json]:
-    """The held-out sources pass through whole and unchanged, and nothing else draws on them."""
+    """The first rows of the held-out sources pass through unchanged, and no training record draws on them."""
     rng = random.Random(seed)
     usable = {name: rows for name, rows in sources.items() if name not in held_out}
+    pages, articles = usable.pop("wice", []), usable.pop("factcg", [])
     names = [*files, *(name for name in ("facts", *_ASKING) if name not in files)]
     written = [list(expand(f"written_{name}", read_tasks(WRITTEN / f"{name}.toml"), rng)) for name in names]
     by_name = dict(zip(names, written, strict=True))
@@ -52,13 +56,40 @@ def build(
         *constructed.unreadable(asked, public // 30, rng),
         *limits.amounts(pairs, rng),
         *limits.dates(pairs, rng),
-        *(row for name in held_out for row in sources[name]),
+        *(_graded(usable["evouna"], pairs, rng) if pairs else ()),
+        *(_long(usable, pages, articles, long, rng) if long else ()),
+        *(row for name in held_out for row in _held(name, sources, rng)),
     ]
+
+
+def _graded(answers: list[Json], count: int, rng: random.Random) -> list[Json]:
+    return [*verdicts.grades(answers, count, rng), *verdicts.comparisons(answers, count, rng)]
+
+
+def _long(
+    usable: Mapping[str, list[Json]], pages: list[Json], articles: list[Json], count: int, rng: random.Random
+) -> list[Json]:
+    # Not boolq's paragraphs, which the benchmark of long states buries its texts in.
+    filler = [row["state"] for row in usable["dbpedia"]]
+    filler += [passage for row in articles for passage in row["state"].split("\n\n")]
+    return [
+        *long_texts.buried(usable, filler, count, rng),
+        *long_texts.wholes(usable, count * 2 // 3, rng),
+        *grounding.news(articles, count, rng),
+        *grounding.web_pages(pages[:count], rng),
+    ]
+
+
+def _held(name: str, sources: Mapping[str, list[Json]], rng: random.Random) -> list[Json]:
+    if name == f"written_{UNSEEN}":
+        return list(expand(name, read_tasks(WRITTEN / f"{UNSEEN}.toml"), rng))
+    rows = list(verdicts.student_levels(sources["student_answers"])) if name == "student_levels" else sources[name]
+    return rows[:HELD_ROWS]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m mixture", description=__doc__)
-    parser.add_argument("train", type=Path, help="the public sources, as <source>.jsonl.gz")
+    parser.add_argument("train", type=Path, nargs="+", help="folders of public sources, as <source>.jsonl.gz")
     parser.add_argument("--config", required=True, type=Path, help="the recipe, for its seed and held-out sources")
     parser.add_argument("--public", required=True, type=int, help="how many public records to sample")
     parser.add_argument(
@@ -68,18 +99,20 @@ def main() -> None:
         default=FILES,
         help="the files of tasks (default: all); one named twice is drawn twice, under other wordings",
     )
-    parser.add_argument("--pairs", type=int, default=0, help="of numbers against a limit, and as many of dates")
+    parser.add_argument("--pairs", type=int, default=0, help="of numbers against a limit; also of dates and verdicts")
+    parser.add_argument("--long", type=int, default=0, help="buried texts; also whole documents and grounded claims")
     parser.add_argument("--teacher", help="a model whose answers soften the public records' labels")
     parser.add_argument("--dtype", default="auto", help="the teacher's")
     parser.add_argument("--output", required=True, type=Path)
     args = parser.parse_args()
     recipe, sources = read_recipe(args.config), defaultdict(list)
-    for path in sorted(args.train.glob("*.jsonl.gz")):
+    for path in (path for folder in args.train for path in sorted(folder.glob("*.jsonl.gz"))):
         for row in map(json.loads, read_lines(path, "utf-8")):
             sources[row["source"]].append(row)
     tune_process()
     teacher = load_scorer(model=args.teacher, dtype=args.dtype)[0] if args.teacher else None
-    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written, teacher, args.pairs)
+    held_out = recipe.holdout.sources
+    rows = build(dict(sources), held_out, args.public, recipe.seed, args.written, teacher, args.pairs, args.long)
     with replacing(args.output) as partial:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print(f"Wrote {len(rows)} records to {args.output}.")
