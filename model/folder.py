@@ -12,7 +12,7 @@ from schema_head.render.known import Known
 from schema_head.render.layouts import Branched, Fixed, Paired, Selective
 from schema_head.render.template import Template
 
-FORMAT_VERSION = 2  # It adds the template's `version` and `passage_tokens`.
+FORMAT_VERSION = 3  # In the template, 2 adds `version` and `passage_tokens`, and 3 adds `similarity`.
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"

@@ -81,7 +81,7 @@ class SchemaHead(nn.Module):
         x = self.final_norm(x)
         option, question = x[is_option], x[nodes.question[is_option]]
         scores: Tensor = self.scorer(torch.cat([option, question, option * question], dim=1))[:, 0]
-        return scores / self.log_temp.exp()[nodes.type[is_option]]
+        return scores / self.log_temp.exp()[nodes.type[is_option]] + nodes.leaning
 
     def _pool(self, entries: Tensor, nodes: Nodes) -> Tensor:
         """A softmax-weighted sum over each node's tokens, joined with its last token."""

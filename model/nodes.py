@@ -39,6 +39,7 @@ class Nodes:
     level: Tensor  # An option's canonical index.
     count: Tensor  # How many options its question has.
     label: Tensor  # For a fixed-label model, an option's row in the linear term.
+    leaning: Tensor  # For each option alone, what is added to its logit.
     state: Tensor  # Which of the distinct states it reads.
     last: Tensor  # Its last entry in the three `pool` tensors.
     pool_token: Tensor
@@ -55,6 +56,7 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
     stops = accumulate(len(block.ids) for block in blocks)
     tokens_of = {block: np.arange(stop - len(block.ids), stop) for block, stop in zip(blocks, stops, strict=True)}
     nodes: list[tuple[int, ...]] = []
+    leanings: list[float] = []
     pool_token: list[int] = []
     pool_role: list[int] = []
     pool_node: list[int] = []
@@ -74,6 +76,7 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
         first = len(nodes)
         for spans in prompt.questions:
             question, type_index = len(nodes), HEAD_TYPES.index(spans.type)
+            leanings += spans.leanings or [0.0] * len(spans.options)
             members = [(QUESTION_KIND, 0, [(PREVIEW_ROLE, spans.preview), (QUESTION_ROLE, spans.question)])]
             members += [(OPTION_KIND, level, [(OPTION_ROLE, span)]) for level, span in enumerate(spans.options)]
             for kind, level, pooled in members:
@@ -95,6 +98,7 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
         level=levels,
         count=counts,
         label=labels,
+        leaning=torch.tensor(leanings, device=device),
         state=read,
         last=lasts,
         pool_token=torch.tensor(pool_token, device=device),

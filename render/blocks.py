@@ -46,6 +46,7 @@ class QuestionSpans:
     options: tuple[range, ...]  # In canonical order, wherever the rotation showed them.
     preview: range = range(0)
     labels: tuple[int, ...] = ()  # For a fixed-label model, each option's row in the linear term.
+    leanings: tuple[float, ...] = ()  # If given, they are added to the options' logits.
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,6 +25,10 @@ NEIGHBOUR_PULL = 0.5  # A passage rises this far toward a better one beside it, 
 OPENING_SHARE, ENDING_SHARE = 1 / 16, 1 / 8
 
 
+def rarity(token: int) -> float:
+    return math.log1p(token / COMMON_TOKENS)
+
+
 class Selector:
     """One state's passages, for all of a request's questions."""
 
@@ -57,7 +61,7 @@ class Selector:
             yield from (self._text(rest[owners == owner].tolist()) for owner in np.unique(owners))
 
     def _nearness(self, query: Iterable[int]) -> Array:
-        weighted = (self._excess[token] * math.log1p(token / COMMON_TOKENS) for token in sorted(set(query)))
+        weighted = (self._excess[token] * rarity(token) for token in sorted(set(query)))
         return np.asarray(sum(weighted, np.zeros(len(self._long), np.float32)), float)
 
     def _best(self, nearness: Array) -> list[int]:

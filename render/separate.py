@@ -11,6 +11,7 @@ from schema_head.render.layouts import Branched
 from schema_head.render.placing import Placed, Placer
 from schema_head.render.prose import prose, words
 from schema_head.render.selection import Vectors
+from schema_head.render.similarity import leanings
 from schema_head.render.template import Template
 from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
@@ -24,6 +25,7 @@ class _QuestionIds:
     heading: Ids
     options: tuple[Ids, ...]
     alone: bool  # Each option is a block. All start at one position, so rotations cost nothing.
+    leanings: tuple[float, ...]
 
 
 _Known = dict[tuple[Ids, tuple[Block, ...]], Block]  # A request's blocks, by their tokens and parents.
@@ -45,7 +47,7 @@ class SeparateEncoder:
         self.name = template.name
         self.context_length = min(template.max_state_tokens, max_positions)
         self._template, self._layout, self._tokenizer = template, layout, tokenizer
-        self._max_positions = max_positions
+        self._max_positions, self._vectors = max_positions, vectors
         self._texts = Texts(template, tokenizer)
         # For a causal model the question goes on with the state's turn. An encoder's window is a whole text.
         self._placer = Placer(layout, self._texts, () if causal else self._texts.closing, vectors)
@@ -60,7 +62,7 @@ class SeparateEncoder:
         worded = {key: wording(question, self._template) for key, question in request.questions.items()}
         texts = {key: list(map(spell, parts)) for key, parts in worded.items()}
         whole = self._placer.shared(state)
-        pieces = self._tokenize(request, texts, whole.stop)
+        pieces = self._tokenize(request, texts, state.tokens.ids, whole.stop)
         sought = [[set(part) - self._usual for part in (ids.heading, *ids.options)] for ids in pieces]
         readings, warnings = self._placer.readings(request, state, whole, sought)
 
@@ -85,15 +87,17 @@ class SeparateEncoder:
             warnings += [one for part in parts for one in self._texts.warnings(f"questions.{name}", part)][:1]
         return Encoded(tuple(map(tuple, rotations)), tokens, tuple(warnings), readings=tuple(counts))
 
-    def _tokenize(self, request: Request, texts: dict[str, list[str]], state_tokens: int) -> list[_QuestionIds]:
+    def _tokenize(self, request: Request, texts: dict[str, list[str]], state: Ids, before: int) -> list[_QuestionIds]:
         template, tokenizer, gap = self._template, self._tokenizer, self._template.separator
         what, limit = "The request (its state and all its questions)", template.max_request_tokens
         tokenizer.refuse_huge(" ".join(part for parts in texts.values() for part in parts), what, limit)
-        pieces, total = [], state_tokens
+        pieces, total = [], before
         for question, (instructions, *options) in zip(request.questions.values(), texts.values(), strict=True):
             heading = tokenizer.encode(f"{gap}{instructions}{gap}{template.options_heading}").ids
             ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option}").ids for option in options)
-            pieces.append(_QuestionIds(question.type, heading, ids, self._layout.options_alone and question.named))
+            named = [set(option) - self._usual for option in ids] if question.named else []
+            leans = leanings(state, named, self._vectors, template.similarity)
+            pieces.append(_QuestionIds(question.type, heading, ids, self._layout.options_alone and bool(named), leans))
             headings = 1 if pieces[-1].alone else self._group_count(len(ids))
             total += headings * len(heading + self._texts.closing) + sum(map(len, ids))
         if total > limit:
@@ -125,7 +129,8 @@ class SeparateEncoder:
                 children.append(block(ids + self._texts.closing, state.start, state.windows))
                 at += len(children[-1].ids)
         heading = range(state.stop, state.stop + len(question.heading))
-        own = QuestionSpans(question.type, heading, tuple(spans[option] for option in range(len(order))))
+        options = tuple(spans[option] for option in range(len(order)))
+        own = QuestionSpans(question.type, heading, options, leanings=question.leanings)
         return Prompt((*state.windows, *children), (range(state.stop),), (own,))
 
 
