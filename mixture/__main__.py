@@ -50,7 +50,7 @@ def build(
     return [
         *(taught(drawn, teacher) if teacher else drawn),
         *(row for rows in written[: len(files)] for row in rows),
-        *constructed.stacks(by_name["facts"], usable["boolq"], public // 120, rng),
+        *constructed.stacks(by_name["facts"], usable["boolq"], 0 if long else public // 120, rng),
         *constructed.many_options(usable["clinc150"], public // 120, rng),
         *constructed.near_twins(public // 50, rng),
         *constructed.unreadable(asked, public // 30, rng),

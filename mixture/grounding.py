@@ -18,7 +18,7 @@ _SHAPES = (
 
 
 def _claim(ask: Json) -> str:
-    return ask["instructions"].partition("Claim: ")[2]
+    return str(ask["instructions"]).partition("Claim: ")[2]
 
 
 def _asked(source: str, document: str, ask: Json, rng: random.Random) -> Json:
@@ -31,10 +31,11 @@ def _asked(source: str, document: str, ask: Json, rng: random.Random) -> Json:
 
 
 def web_pages(rows: Sequence[Json], rng: random.Random) -> Iterator[Json]:
-    """Each page whole, and then cut down to its evidence and a few other lines, which keeps its label."""
+    """Each page cut down to its evidence and a few other lines, which keeps its label. Half also come whole."""
     for row in rows:
         ((key, ask),) = row["questions"].items()
-        yield _asked("wice", row["state"], ask, rng)
+        if rng.random() < 0.5:
+            yield _asked("wice", row["state"], ask, rng)
         lines, evidence = row["state"].split("\n"), {text for one in row["evidence"].get(key, ()) for text in one}
         kept = set(rng.sample(range(len(lines)), min(len(lines), PAGE_LINES)))
         page = [line for at, line in enumerate(lines) if at in kept or any(text in line for text in evidence)]

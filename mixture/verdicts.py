@@ -40,7 +40,8 @@ def comparisons(rows: Sequence[Json], count: int, rng: random.Random) -> Iterato
     """A response against a few words: a wrong one against the reference, or a right one against a wrong answer."""
     judged = _judged(rows)
     for state, right in rng.choices(judged, k=count):
-        short = (rng.choice(judged)[0] if right else state)["reference"].split("/")[0]
+        other = rng.choice([one for one, _ in judged if one["reference"] != state["reference"]])
+        short = (other if right else state)["reference"].split("/")[0]
         first, second, *names = rng.choice(_SIDES)
         pair = rng.sample([(state["response"], right), (short, not right)], 2)
         fields = {"question": state["question"], "reference": state["reference"], first: pair[0][0], second: pair[1][0]}

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.behaviour_cases import KINDS
-from mixture import limits
-from mixture.__main__ import build
+from mixture import grounding, limits, long_texts, verdicts
+from mixture.__main__ import HELD_ROWS, build
 from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import noul, record
@@ -25,6 +25,16 @@ SOURCES = {
     "boolq": rows("boolq", noul("Does the text mention rain?", True)),
     "clinc150": rows("clinc150", INTENT),
     "snips": rows("snips", INTENT),
+    "evouna": [
+        {
+            "source": "evouna",
+            "state": {"question": f"Q{n}", "reference": f"right {n}/fine {n}", "response": f"It is {word} {n}."},
+            "questions": {"correct": noul(wording, (word == "right") != ("wrong" in wording))},
+        }
+        for n in range(20)
+        for word in ("right", "off")
+        for wording in ("Correct?", "Is it wrong?")
+    ],
 }
 
 
@@ -49,12 +59,12 @@ def test_the_named_files_are_drawn_as_often_as_they_are_named(built):
 
 
 def test_a_held_out_source_is_unchanged_and_used_for_nothing_else(built):
-    assert [row for row in built if "of snips" in prose(row["state"])] == SOURCES["snips"]
+    assert [row for row in built if "of snips" in prose(row["state"])] == SOURCES["snips"][:HELD_ROWS]
 
 
 def test_a_teacher_softens_the_public_labels_alone(scorer, tmp_path):
     levels = {"type": "score", "instructions": "How much?", "criteria": ["little", "some", "much"], "label": 2}
-    sources = SOURCES | {"emobank": rows("emobank", levels)}
+    sources = {name: SOURCES[name] for name in ("boolq", "clinc150", "snips")} | {"emobank": rows("emobank", levels)}
     plain, softened = (build(sources, ["snips"], 30, 0, ["contrasts"], teacher) for teacher in (None, scorer))
     changed = [after for before, after in zip(plain, softened, strict=True) if before != after]
     assert changed == [row for row in softened if row["source"] in ("boolq", "clinc150", "emobank")]
@@ -125,3 +135,54 @@ def test_a_limits_pair_differs_in_its_label_and_the_label_is_right():
             assert ask["label"] == ((value < limit) == bool(re.search("below|less|under|most|no more|within", text)))
             checked["limits"] += 1
     assert min(checked["dates"], checked["limits"]) > 30
+
+
+def test_the_unseen_tasks_are_only_ever_held_out(built):
+    held = build(SOURCES, ["written_unseen"], public=0, seed=0, files=[])
+    assert {row["source"] for row in held} == {"written_unseen"}
+    assert not {prose(row["state"]) for row in held} & {prose(row["state"]) for row in built}
+
+
+def test_a_verdict_keeps_its_meaning_as_a_grade_and_in_a_comparison():
+    for row in verdicts.grades(SOURCES["evouna"], 60, random.Random(0)):
+        shares = row["questions"]["q0"]["soft_label"]
+        assert shares[-1 if "right" in row["state"]["response"] else 0] == verdicts.END_SHARE
+    for row in verdicts.comparisons(SOURCES["evouna"], 60, random.Random(0)):
+        ask, (question, _, *sides) = row["questions"]["q0"], row["state"].values()
+        rights = [side.rstrip(".").endswith(f"right {question[1:]}") for side in sides]
+        assert rights == [name == ask["label"] for name in ask["criteria"]]
+
+
+def test_a_buried_text_is_whole_among_the_others():
+    claims = [record("fool_me_twice", {"evidence": f"Fact {n}.", "claim": f"{n}"}, [noul("So?", True)]) for n in range(9)]
+    filler = [f"Other {n}. " * 30 for n in range(99)]
+    for row in long_texts.buried({"fool_me_twice": claims}, filler, 20, random.Random(0)):
+        assert re.findall(r"Fact (\d)", row["state"]["evidence"]) == [row["state"]["claim"]]
+        assert len(row["state"]["evidence"]) > 500
+
+
+def test_a_whole_has_the_label_of_most_of_its_texts():
+    def review(n, levels):
+        ask = {"type": "score", "instructions": "How was it?", "criteria": levels, "label": levels.index(n)}
+        return {"state": f"It was {n}, all in all, said the guest.", "questions": {"overall": ask}}
+
+    reviews = [review(n, levels) for n in ("bad", "good") for levels in (["bad", "good"], ["good", "bad"])] * 99
+    for row in long_texts.wholes({"cebab": reviews}, 20, random.Random(0)):
+        ask = row["questions"]["q0"]
+        assert Counter(re.findall("bad|good", row["state"])).most_common(1)[0][0] == ask["criteria"][ask["label"]]
+
+
+def test_a_shortened_document_supports_a_claim_exactly_when_it_keeps_the_evidence():
+    def supported(row):
+        ask = row["questions"]["q0"]
+        return ask["label"] != any(ask["instructions"] == shape[-1] for shape in grounding._SHAPES)
+
+    ask, others = noul("Supported? Claim: Otters hold hands.", True), [f"Line {n} here." for n in range(60)]
+    evidence = "Sleeping otters hold hands."
+    page = {"state": "\n".join([*others, evidence]), "questions": {"c": ask}, "evidence": {"c": [[evidence]]}}
+    pages = list(grounding.web_pages([page] * 20, random.Random(0)))
+    assert all(supported(row) and evidence in prose(row["state"]) for row in pages)
+    assert min(len(prose(row["state"])) for row in pages) < len(page["state"]) / 2
+    article = {"state": "\n\n".join([*others[:3], evidence]), "questions": {"c": ask}}
+    news = list(grounding.news([article] * 60, 60, random.Random(0)))
+    assert {(supported(row), evidence in prose(row["state"])) for row in news} == {(True, True), (False, False)}
