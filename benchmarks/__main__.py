@@ -7,7 +7,7 @@ import argparse
 
 import torch
 
-from benchmarks import engine, over_http, rivals
+from benchmarks import engine, language, over_http, rivals
 from schema_head import load_scorer
 from schema_head.model.runtime import tune_process
 
@@ -25,6 +25,7 @@ BENCHMARKS = {
         over_http.idle,
         engine.length,
         engine.cache,
+        language.language,
     )
 }
 

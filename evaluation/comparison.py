@@ -8,8 +8,11 @@ import numpy as np
 
 from schema_head.evaluation.metrics import brier, metrics, nll
 from schema_head.evaluation.results import Graded
+from schema_head.scoring.escalation import blend
 
 RESAMPLES = 2000
+ESCALATE_BELOW = (0.0, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9, 0.95, 1.0)
+KEPT_GAIN = 0.8  # The suggested value is the lowest that keeps this share of the gain from asking both every time.
 _MEASURES = ("acc", "nll", "brier")
 
 
@@ -24,7 +27,25 @@ def compare(by_model: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
             {"model": second, "against": first, **_differences(aligned[second], aligned[first])}
             for first, second in (combinations(aligned, 2) if shared else ())
         ],
+        **({"escalation": _escalation(*aligned.values())} if shared and len(aligned) == 2 else {}),
     }
+
+
+def _escalation(first: Sequence[Graded], second: Sequence[Graded]) -> dict[str, Any]:
+    """What --escalate-below would give at each value, with the second model behind the first."""
+    alone, sure = np.array([item.correct for item in first]), np.array([item.confidence for item in first])
+    both = np.array([blend(one.p, two.p).argmax() == one.label for one, two in zip(first, second, strict=True)])
+    steps = [
+        {
+            "below": below,
+            "share": float((sure < below).mean()),
+            "acc": float(np.where(sure < below, both, alone).mean()),
+        }
+        for below in ESCALATE_BELOW
+    ]
+    wanted = alone.mean() + KEPT_GAIN * (both.mean() - alone.mean())
+    enough = [step["below"] for step in steps if step["acc"] >= wanted - 1e-9 and both.sum() > alone.sum()]
+    return {"steps": steps, "suggested": min(enough, default=None)}
 
 
 def _differences(ours: Sequence[Graded], theirs: Sequence[Graded]) -> dict[str, Any]:

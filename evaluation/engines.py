@@ -22,6 +22,8 @@ class LocalEngine:
         self._trained = read_trained_states(model.root)
         facts = {"fingerprint": info.fingerprint, "temperatures": dict(info.temperatures), "dtype": info.dtype}
         self.identity: dict[str, Any] = {"model": model.name, **facts}
+        if scorer.escalation:
+            self.identity["escalation"] = scorer.escalation.identity
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         for index, outcome in self.scorer.outcomes(bodies := list(bodies)):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from schema_head.evaluation.comparison import KEPT_GAIN
 from schema_head.evaluation.metrics import accuracy_interval
 
 Report = Mapping[str, Any]
@@ -91,3 +92,16 @@ def comparison_summaries(comparison: Report) -> Iterator[Summary]:
     ]
     note = "Where an interval includes 0, these rows do not tell the two models apart."
     yield Summary("Paired differences, with 95% intervals", ("", "Accuracy", "NLL"), rows, (note,))
+    if "escalation" in comparison:
+        yield _escalation(comparison["escalation"], *comparison["models"])
+
+
+def _escalation(found: Report, first: str, second: str) -> Summary:
+    rows = [(f"{step['below']:g}", f"{step['share']:.1%}", f"{step['acc']:.1%}") for step in found["steps"]]
+    note = f"Asking {second} as well gains nothing on these rows."
+    if found["suggested"] is not None:
+        note = (
+            f"Suggested: --escalate-below {found['suggested']:g}, the lowest value that keeps {KEPT_GAIN:.0%} of the "
+            "gain. It was chosen on these rows, so it may do a little worse on others."
+        )
+    return Summary("Escalating from the first model to the second", ("Below", "Escalated", "Accuracy"), rows, (note,))

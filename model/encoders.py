@@ -22,6 +22,7 @@ from schema_head.render.layouts import Fixed
 from schema_head.render.separate import SeparateEncoder
 from schema_head.render.tokens import Tokenizer
 
+TOKENIZER_FILE = "tokenizer.json"
 JOINT_CONTEXT = 32768  # The published checkpoints' limit.
 
 _CONTENT = "SCHEMA-HEAD-CONTENT"
@@ -37,11 +38,11 @@ def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, k
         with reading("The fixed questions"):
             return FixedEncoder(template, layout, tokenizer, known, backbone.max_positions)
     layout.check(backbone.sharing, backbone.config.model_type, template.max_state_tokens)
-    vectors, positions = partial(_unit_vectors, backbone), backbone.max_positions
+    vectors, positions = partial(unit_vectors, backbone), backbone.max_positions
     return SeparateEncoder(template, layout, tokenizer, vectors, causal=backbone.chat, max_positions=positions)
 
 
-def _unit_vectors(backbone: Backbone, tokens: list[int]) -> NDArray[np.float32]:
+def unit_vectors(backbone: Backbone, tokens: list[int]) -> NDArray[np.float32]:
     """In numpy where it can be: requests are encoded on other threads, and torch would start workers for each."""
     table = backbone.text_model.get_input_embeddings().get_parameter("weight").detach()
     shared = table.is_cpu and table.dtype == torch.float32
@@ -63,22 +64,22 @@ def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: b
 
 
 def load_tokenizer(files: Path, backbone: Backbone) -> Tokenizer:
-    path = files / "tokenizer.json"
+    path = files / TOKENIZER_FILE
     with reading(path):
         definition = path.read_text(encoding="utf-8")
-        tokenizer = Tokenizer(definition, _chat_wrapper(files, backbone) if backbone.chat else None)
+        if not (chat := chat_wrapper(files) if backbone.chat else None) and backbone.vision:
+            raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")
+        tokenizer = Tokenizer(definition, chat)
     if tokenizer.size > (rows := backbone.config.vocab_size):
         raise SetupError(f"{path} has {tokenizer.size} tokens, but the backbone's vocabulary has only {rows}.")
     return tokenizer
 
 
-def _chat_wrapper(files: Path, backbone: Backbone) -> tuple[str, str] | None:
+def chat_wrapper(files: Path) -> tuple[str, str] | None:
     """The text before and after one user turn, up to where the answer would begin."""
     with reading(files):
         tokenizer = AutoTokenizer.from_pretrained(files, trust_remote_code=False)
         if not tokenizer.chat_template:
-            if backbone.vision:
-                raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")
             return None
         text = tokenizer.apply_chat_template(
             [{"role": "user", "content": _CONTENT}],

@@ -10,7 +10,7 @@ from schema_head.model.folder import BackboneSource
 from schema_head.protocol import SetupError, reading
 
 # Weights in any other format would be unpickled, and code is never run.
-_WANTED = ["*.json", "*.safetensors", "*.jinja"]
+_SMALL, _WEIGHTS = ["*.json", "*.jinja"], ["*.safetensors"]
 # Some repositories hold their weights a second time, for other runtimes.
 _UNWANTED = ["onnx/*", "openvino/*", "consolidated*", "original/*"]
 
@@ -27,14 +27,22 @@ class _DownloadBar(tqdm):
             super().refresh(*args, **given)
 
 
-def locate(name: str, revision: str | None = None) -> Path:
+def locate(name: str, revision: str | None = None, *, weights: bool = True) -> Path:
+    """`name` may end in @REVISION. A `revision` that is given apart goes before that one."""
     if Path(name).is_dir():
         return Path(name)
-    if name.count("/") != 1 or name.startswith((".", "/", "~")):
+    repository, pinned, named = name.partition("@")
+    if repository.count("/") != 1 or name.startswith((".", "/", "~")):
         raise SetupError(f"{name} is not a folder.")
+    if pinned and not named:
+        raise SetupError(f"{name} names no revision. Give a commit, tag or branch after the @.")
     with reading(f"{name} is not a folder, and could not be downloaded from huggingface.co"):
         found = snapshot_download(
-            name, revision=revision, allow_patterns=_WANTED, ignore_patterns=_UNWANTED, tqdm_class=_DownloadBar
+            repository,
+            revision=revision or named or None,
+            allow_patterns=_SMALL + _WEIGHTS * weights,
+            ignore_patterns=_UNWANTED,
+            tqdm_class=_DownloadBar,
         )
     return Path(found)
 
@@ -43,4 +51,4 @@ def pin(name: str, snapshot: Path) -> BackboneSource:
     """What finds the same files again from anywhere. The cache names a snapshot after its commit."""
     if Path(name).is_dir():
         return BackboneSource(name=str(snapshot.resolve()))
-    return BackboneSource(name=name, revision=snapshot.name)
+    return BackboneSource(name=name.partition("@")[0], revision=snapshot.name)

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from schema_head.model import folder, head_source
+from schema_head.model import folder, head_source, pretrained
+from schema_head.model.backbones.loading import CONFIG_FILE
 from schema_head.model.backbones.shared import Backbones
+from schema_head.model.fingerprint import fingerprint
 from schema_head.model.hub import locate
 from schema_head.model.predictor import Predictor
 from schema_head.model.releases import BUNDLED, DEFAULT_MODEL, RELEASES, release_of
@@ -29,7 +31,11 @@ class Files(Protocol):
 
 
 # Each kind of model is asked in turn, and gives None for a folder that is not its own.
-KINDS: list[Callable[[Path, ModelSettings], Files | None]] = [head_source.model_folder, head_source.checkpoint]
+KINDS: list[Callable[[Path, ModelSettings], Files | None]] = [
+    head_source.model_folder,
+    head_source.checkpoint,
+    pretrained.find,
+]
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,16 @@ class Source:
     path: str  # As the user gave it.
     root: Path
     files: Files
+    revision: str | None = None  # The commit of a model from huggingface.co, whose weights wait for `fetch`.
+
+    def fetch(self) -> None:
+        if self.revision:
+            locate(self.path, self.revision)
+
+    def fingerprint(self, own: str) -> str:
+        """Users' files hold the fingerprints of models with a head, so those get a revision only if it is named."""
+        counts = "@" in self.path or isinstance(self.files, pretrained.Pretrained)
+        return fingerprint(f"{own}@{self.revision}", [], []) if self.revision and counts else own
 
     @property
     def takes_adapter(self) -> bool:
@@ -84,18 +100,29 @@ def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
     if "/" not in given and not Path(given).is_dir():
         names = dict.fromkeys(one for key in RELEASES for one in (key.partition("@")[0], key))
         raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(names)}).")
-    root = locate(given)
-    name = name or (Path(os.path.abspath(given)).name if Path(given).is_dir() else given)
+    root, local = locate(given, weights=False), Path(given).is_dir()
+    name = name or (Path(os.path.abspath(given)).name if local else given)
     for kind in KINDS:
-        if files := kind(root, settings):
-            return Source(name, given, root, files)
-    raise SetupError(f"{given} is not a model: it has neither {folder.MANIFEST_FILE} nor {folder.HEAD_FOLDER}/.")
+        try:
+            files = kind(root, settings)
+        except pretrained.Unservable as cause:
+            raise SetupError(f"{given} cannot be served: {cause}") from None
+        if files:
+            return Source(name, given, root, files, None if local else root.name)
+    raise SetupError(
+        f"{given} is not a model: it has no {folder.MANIFEST_FILE}, {folder.HEAD_FOLDER}/ or {CONFIG_FILE}."
+    )
 
 
 def load_predictors(settings: ModelSettings) -> Sequence[tuple[Source, Predictor]]:
     backbones, sources = Backbones(settings), find_sources(settings)
+    loaded = []
     with quietly():
-        loaded = [(source, source.files.load(backbones)) for source in sources]
+        for source in sources:
+            if source.revision and (source.root / CONFIG_FILE).is_file():
+                backbones.dtype_for(source.root, getattr(source.files, "auto_class", None))
+            source.fetch()
+            loaded.append((source, source.files.load(backbones)))
     with backbones.preparing():
         for source, predictor in loaded:
             trial = {"state": "a", "questions": predictor.info.trial_questions, "options": {"permutations": 2}}

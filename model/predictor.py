@@ -29,6 +29,7 @@ class Info:
     reads_images: bool = False
     temperatures: Mapping[QuestionType, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # They go with every response.
+    uncalibrated: str = ""  # So does this warning, until a temperature file is given.
     questions: dict[str, Any] = field(default_factory=dict)  # All that it answers, if it does not answer any.
     sizes: Mapping[str, Any] = field(default_factory=dict)  # Of its network.
 

@@ -12,6 +12,10 @@ Confidence = Annotated[
     Probability, Field(description="How peaked the probabilities are; not the chance of being right.")
 ]
 Logprobs = Annotated[list[dict[str, float]] | None, Field(description="For each rotation, before any temperature.")]
+Answerer = Annotated[
+    str | None,
+    Field(description="The model that gave this answer, on a server that escalates.", exclude_if=lambda name: not name),
+]
 Fingerprint = Annotated[str, Field(description="A hash of the model. When it changes, find your thresholds again.")]
 
 
@@ -21,12 +25,14 @@ class ChoiceAnswer(BaseModel, frozen=True):
     probabilities: dict[str, Probability]
     confidence: Confidence
     logprobs: Logprobs = None
+    x_model: Answerer = None
 
 
 class NoulAnswer(BaseModel, frozen=True):
     type: Literal["noul"]
     noul: Probability = Field(description="The probability of true.")
     logprobs: Logprobs = None
+    x_model: Answerer = None
 
 
 class ScoreAnswer(BaseModel, frozen=True):
@@ -36,6 +42,7 @@ class ScoreAnswer(BaseModel, frozen=True):
     probabilities: dict[str, Probability]
     confidence: Confidence
     logprobs: Logprobs = None
+    x_model: Answerer = None
 
 
 Answer = Annotated[ChoiceAnswer | NoulAnswer | ScoreAnswer, Field(discriminator="type")]

@@ -69,13 +69,14 @@ class Placer:
         if layout.pairs(size) and not isinstance(request.state, dict):
             return [[whole]] * len(questions), []
         passages = split(request.state, partial(self.texts.ids, limit=len(state.text)))
+        short = short_fields(passages, layout.passage_tokens)
         if layout.pairs(size):
-            if short := short_fields(passages, layout.passage_tokens):
+            if short:
                 whole = self._inline(beside((passage for passage in passages if passage not in short), short))
             return [[whole]] * len(questions), []
 
         asked = (token for question in questions for part in question for token in part)
-        selector = Selector(passages, layout.passage_tokens, self.vectors, asked)
+        selector = Selector(passages, short, layout.passage_tokens, self.vectors, asked)
         most = None if request.options.read_all else 1
         # Lazily, so that a request past the work limit is refused early.
         chosen = ([self._inline(ids) for ids in islice(selector.windows(*one), most)] for one in questions)

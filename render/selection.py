@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from schema_head.protocol import Array
 from schema_head.render.blocks import Ids
-from schema_head.render.passages import Passage, beside, joined, short_fields
+from schema_head.render.passages import Passage, beside, joined
 
 Vectors = Callable[[list[int]], NDArray[np.float32]]  # The embeddings of tokens, at unit length.
 
@@ -32,9 +32,11 @@ def rarity(token: int) -> float:
 class Selector:
     """One state's passages, for all of a request's questions."""
 
-    def __init__(self, passages: Sequence[Passage], room: int, vectors: Vectors, asked: Iterable[int]) -> None:
-        """`room` is the tokens of a window, beside the short fields. `asked` are those of all the questions."""
-        self._room, self._short = room, short_fields(passages, room)
+    def __init__(
+        self, passages: Sequence[Passage], short: Sequence[Passage], room: int, vectors: Vectors, asked: Iterable[int]
+    ) -> None:
+        """`room` is the tokens of a window, beside the `short` fields. `asked` are those of all the questions."""
+        self._room, self._short = room, short
         self._long = [passage for passage in passages if passage not in self._short]
         own = [passage.heading + passage.ids or (0,) for passage in self._long]
         self._sizes = np.array([len(tokens) for tokens in own])

@@ -32,6 +32,7 @@ class Frame:
     closing: Ids
     lead: str = ""
     trail: str = ""
+    between: Ids = ()  # The two texts of a pair.
 
 
 class Tokenizer:
@@ -48,13 +49,14 @@ class Tokenizer:
         self._control = {index for index, token in added if token.special or _MARKUP.fullmatch(token.content)}
         self._control.discard(self.unknown_id)
 
-        framed = self._backend.encode("a")
+        framed, pair = self._backend.encode("a"), self._backend.encode("a", "a")
         self._backend.post_processor = None  # It would trim the offsets.
         if chat:
             self.frame = self._chat_frame(*chat)
         else:
             inside = [index for index, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-            self.frame = Frame(tuple(framed.ids[: inside[0]]), tuple(framed.ids[inside[-1] + 1 :]))
+            between = tuple(pair.ids[inside[-1] + 1 : pair.sequence_ids.index(1)])
+            self.frame = Frame(tuple(framed.ids[: inside[0]]), tuple(framed.ids[inside[-1] + 1 :]), between=between)
         self._backend.encode_special_tokens = True
         self.lacks = lru_cache(maxsize=65536)(self._lacks)
 
@@ -72,6 +74,15 @@ class Tokenizer:
             return False
         ids = self.encode(character).ids
         return self.unknown_id in ids or ids in ((), self.encode(" ").ids)
+
+    def next_token(self, text: str) -> int | None:
+        """The token that spells `text` where an answer begins, if one token does."""
+        before = self._backend.decode(list(self.frame.closing), skip_special_tokens=False)
+        # Alone, a word may be given the token that has a space before it.
+        for token in filter(None, [*self.encode(text).ids[-1:], self._backend.token_to_id(text)]):
+            if self._backend.decode([*self.frame.closing, token], skip_special_tokens=False) == before + text:
+                return token
+        return None
 
     def encode(self, text: str) -> Tokens:
         text = _SURROGATE.sub("\ufffd", text)  # Half an emoji has no UTF-8 form.

@@ -29,12 +29,11 @@ def answer(
     if options.return_logprobs:
         names, rows = list(question.options), centred - np.log(np.exp(centred).sum(1, keepdims=True))
         logprobs = [dict(zip(names, row, strict=True)) for row in rows.tolist()]
-    return question.answer(p, min(1.0, max(0.0, _confidence(p, question, method))), logprobs)
+    return question.answer(p, confidence(p, question, method), logprobs)
 
 
-def _confidence(p: Array, question: Question, method: ConfidenceMethod) -> float:
+def confidence(p: Array, question: Question, method: ConfidenceMethod) -> float:
     if len(p) == 1:
         return 1.0
-    if method == "hosted":
-        return question.hosted_confidence(p)
-    return 1 + float(p[p > 0] @ np.log(p[p > 0])) / math.log(len(p))
+    entropy = -float(p[p > 0] @ np.log(p[p > 0])) / math.log(len(p))
+    return min(1.0, max(0.0, question.hosted_confidence(p) if method == "hosted" else 1 - entropy))

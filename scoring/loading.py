@@ -11,12 +11,17 @@ from pydantic import BaseModel
 
 from schema_head.model.files import read_settings
 from schema_head.model.folder import Temperatures
-from schema_head.model.loading import load_predictors
+from schema_head.model.loading import find_sources, load_predictors
 from schema_head.model.predictor import Info
 from schema_head.model.settings import Location
+from schema_head.protocol import SetupError
+from schema_head.scoring.escalation import Escalation
+from schema_head.scoring.remote import RemoteScorer, is_url
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
-from schema_head.scoring.settings import Settings
+from schema_head.scoring.settings import ESCALATION_KEY_VARIABLE, Settings
+
+ESCALATION_CONNECTIONS = 64
 
 
 def load_scorer(
@@ -59,14 +64,39 @@ def load_scorer(
 
 
 def load(settings: Settings) -> HeadScorer:
+    to, below = settings.escalate_to, settings.escalate_below
+    if to is None and below is None:
+        return HeadScorer(_served(settings), settings)
+    if to is None or below is None:
+        raise SetupError("--escalate-to and --escalate-below go together. eval-head with both models suggests a value.")
+    if is_url(to):
+        key = os.environ.get(ESCALATION_KEY_VARIABLE)
+        server = RemoteScorer(to, "jev-latest", key, concurrency=ESCALATION_CONNECTIONS, retries=2)
+        return HeadScorer(_served(settings), settings, Escalation(server, below))
+    own = Settings(model=[to], device=settings.device, dtype=settings.dtype, stored=settings.stored)
+    (source,) = find_sources(own)  # So that a wrong name is refused before the first model loads.
+    models = _served(settings)
+    second = next((model for model in models if model.path == to), None)
+    if second is None and any(model.name == source.name for model in models):
+        raise SetupError(f"2 models are called {source.name}. Give the first another --served-model-name.")
+    if models == [second]:
+        raise SetupError(f"--escalate-to {to} is the model that answers first. Name another.")
+    return HeadScorer(models, settings, Escalation(second or _served(own)[0], below))
+
+
+def _served(settings: Settings) -> list[ServedModel]:
     file = read_settings(Path(path), _TemperatureFile) if (path := settings.temperature_file) is not None else None
     if file and file.fingerprint:
         settings = replace(settings, stored={file.fingerprint: None, **settings.stored})
     models = []
     for source, predictor in load_predictors(settings):
-        info = _with_temperatures(predictor.info, file) if file else predictor.info
-        models.append(ServedModel(source.name, source.path, source.root, predictor, info))
-    return HeadScorer(models, settings)
+        info = replace(predictor.info, fingerprint=source.fingerprint(predictor.info.fingerprint))
+        if file:
+            info = _with_temperatures(info, file)
+        elif info.uncalibrated:
+            info = replace(info, warnings=(*info.warnings, info.uncalibrated))
+        models.append(ServedModel(source.name, source.path, source.root, predictor, info, source.revision))
+    return models
 
 
 class _TemperatureFile(BaseModel):

@@ -62,12 +62,22 @@ class RemoteScorer:
             stopped.set()
             pool.shutdown(cancel_futures=True)
 
-    def _post(self, stopped: threading.Event, body: Body) -> Outcome:
+    def ask(self, body: Body, seconds: float | None = None) -> Outcome:
+        """Any failure is this request's own, and does not name the address. With `seconds`, it is tried once."""
+        stopped = threading.Event()
+        if seconds is not None:
+            stopped.set()
+        try:
+            return self._post(stopped, body, seconds)
+        except SetupError as error:
+            return RequestError("no_answer", str(error).replace(self.url, "its server"), status=502)
+
+    def _post(self, stopped: threading.Event, body: Body, seconds: float | None = None) -> Outcome:
         content = json.dumps({**body, "model": self.model})
         for attempt in range(self.retries + 1):
             started, wait = time.perf_counter(), min(FIRST_WAIT_SECONDS * 2.0 ** min(attempt, 16), LONGEST_WAIT_SECONDS)
             try:
-                response = self.client.post(ROUTE, content=content)
+                response = self.client.post(ROUTE, content=content, timeout=seconds or self.timeout)
             except httpx2.RequestError as error:
                 problem = f"{type(error).__name__}: {error}"
             else:

@@ -2,21 +2,25 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from schema_head.model.predictor import Logits, Pause, no_pause
-from schema_head.protocol import FORMAT_LIMITS, Limits, Metadata, RequestError, Response, Usage, parse_request
+from schema_head.protocol import FORMAT_LIMITS, Limits, Metadata, Request, RequestError, Response, Usage, parse_request
 from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
 from schema_head.scoring.answers import CONFIDENCE_NAMES, answer
+from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
-from schema_head.scoring.strategy import Plan, Strategy, advance, effort
+from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance, effort
 
 CPU_BATCH_TOKENS = 2048  # A CPU gains nothing from more, and short requests would wait for it.
 GPU_BATCH_TOKENS = 32768
+CALLS_AT_ONCE = 4
 
 
 class HeadScorer:
@@ -25,8 +29,10 @@ class HeadScorer:
     `score` and `score_many` are public. The constructor and the other members are internal.
     """
 
-    def __init__(self, models: Sequence[ServedModel], settings: Settings) -> None:
-        self.models = tuple(models)
+    def __init__(self, models: Sequence[ServedModel], settings: Settings, escalation: Escalation | None = None) -> None:
+        self.models, self.escalation = tuple(models), escalation
+        second = [escalation.to] if escalation and isinstance(escalation.to, ServedModel) else []
+        self.loaded = tuple(dict.fromkeys([*models, *second]))  # A request may name only those in `models`.
         self.settings = settings
         self.on_cpu = models[0].info.device.startswith("cpu")
         self.max_batch_tokens = settings.max_batch_tokens or (CPU_BATCH_TOKENS if self.on_cpu else GPU_BATCH_TOKENS)
@@ -46,37 +52,58 @@ class HeadScorer:
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         """Each with its body's index, as they become known. All are planned before any runs, so bad ones come first."""
-        waiting: dict[Plan, tuple[int, Strategy, float]] = {}
+        waiting: dict[Step, tuple[int, Strategy, float]] = {}
 
-        def step(index: int, strategy: Strategy, ms: float, logits: Logits | None) -> Iterator[tuple[int, Outcome]]:
+        def step(index: int, strategy: Strategy, ms: float, last: Result | None) -> Iterator[tuple[int, Outcome]]:
             try:
-                result = advance(strategy, logits)
+                result = advance(strategy, last)
             except RequestError as error:
                 yield index, error
             else:
-                ms += logits.prefill_ms + logits.head_ms if logits else 0
-                if isinstance(result, Plan):
-                    waiting[result] = index, strategy, ms
-                else:
+                ms += last.prefill_ms + last.head_ms if isinstance(last, Logits) else getattr(last, "latency_ms", 0)
+                if isinstance(result, Response):
                     yield index, Reply(result.wire(), ms)
+                else:
+                    waiting[result] = index, strategy, ms
 
         for index, body in enumerate(bodies):
             yield from step(index, self.strategy(body), 0, None)
         while waiting:
-            for batch in self.batches(waiting):
-                logits = self.run(batch)
-                for plan in batch:
-                    yield from step(*waiting.pop(plan), logits)
+            for done, result in self._results(list(waiting)):
+                yield from step(*waiting.pop(done), result)
 
-    def strategy(self, body: object, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
+    def _results(self, steps: Sequence[Step]) -> Iterator[tuple[Step, Result]]:
+        for batch in self.batches(step for step in steps if isinstance(step, Plan)):
+            try:
+                result: Result = self.run(batch)
+            except Exception as error:
+                if not all(plan.spare for plan in batch):
+                    raise
+                result = RequestError("scoring_failed", f"It failed with {type(error).__name__}: {error}", status=500)
+            yield from ((plan, result) for plan in batch)
+        if calls := [step for step in steps if isinstance(step, Call)]:
+            with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
+                yield from zip(calls, pool.map(lambda call: call.server.ask(call.body), calls), strict=True)
+
+    def strategy(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
         """How every request is answered, in the library, the server and eval-head."""
         plan = self.plan(body, started, limits)
-        return self.respond(plan, (yield plan))
+        first = self.respond(plan, (yield plan))
+        if not self.escalation:
+            return first
+        again = partial(self.plan_on, started=plan.started, limits=limits)
+        last = yield from self.escalation.follow(
+            body, plan.request, first, again, self.respond, self.settings.confidence
+        )
+        metadata = last.metadata.model_copy(update={"adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started)})
+        return last.model_copy(update={"metadata": metadata})
 
     def plan(self, body: object, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Plan:
         started = time.perf_counter() if started is None else started
         request = parse_request(body, limits)
-        model = self._model_named(request.model)
+        return self.plan_on(request, self._model_named(request.model), started, limits)
+
+    def plan_on(self, request: Request, model: ServedModel, started: float, limits: Limits = FORMAT_LIMITS) -> Plan:
         encoded = model.predictor.encode(request, limits.work)
         return Plan(request, model, encoded, computed_tokens(encoded.prompts), effort(encoded), started)
 

@@ -14,6 +14,7 @@ class ServedModel:
     root: Path
     predictor: Predictor
     info: Info  # The predictor's, with any temperature file applied.
+    revision: str | None = None  # The commit of a model from huggingface.co.
 
     def facts(self) -> dict[str, Any]:
         shown = {name: getattr(self.info, name) for name in ("context_length", "device", "dtype", "fingerprint")}

@@ -9,6 +9,7 @@ from typing import Literal
 from schema_head.model.settings import ModelSettings
 
 KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
+ESCALATION_KEY_VARIABLE = "SCHEMA_HEAD_ESCALATE_KEY"  # Apart, so that the key above is never sent elsewhere.
 _DTYPES = ("auto", "float32", "bfloat16", "float16")
 
 ConfidenceMethod = Literal["entropy", "hosted"]
@@ -20,6 +21,8 @@ class Settings(ModelSettings):
     any_model_name: bool = False
     max_batch_requests: int = 8
     max_batch_tokens: int | None = None
+    escalate_to: str | None = None
+    escalate_below: float | None = None
 
 
 def number(lowest: float, highest: float = math.inf, kind: Callable[[str], float] = int) -> Callable[[str], float]:
@@ -37,7 +40,7 @@ def number(lowest: float, highest: float = math.inf, kind: Callable[[str], float
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models").add_argument
     for flag, metavar, text in (
-        ("--model", "NAME|DIR", "base (default), large, large@1, a folder, or its name on huggingface.co"),
+        ("--model", "NAME|DIR", "base (default), large, a folder, or NAME[@REVISION] on huggingface.co"),
         ("--served-model-name", "NAME", "the name to answer to, in the order of --model"),
     ):
         add(flag, action="append", metavar=metavar, help=f"{text}; repeats")
@@ -51,6 +54,11 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     ):
         add(flag, metavar=metavar, help=text)
     add("--isolate-questions", action="store_true", help="give each question its own schema-v1 prompt")
+    add = parser.add_argument_group("a second model, for the questions of which the first is unsure").add_argument
+    add(
+        "--escalate-to", metavar="MODEL|URL", help=f"as --model, or a server with its key in ${ESCALATION_KEY_VARIABLE}"
+    )
+    add("--escalate-below", type=number(0, 1, float), metavar="P", help="ask it when the top probability is under P")
     add = parser.add_argument_group("computing").add_argument
     add("--device", help="auto (default), cpu, cuda, cuda:N or mps")
     add("--dtype", choices=_DTYPES, help="of the backbone (auto: bfloat16 on CUDA, else float32)")

@@ -2,15 +2,20 @@
 
 A strategy yields a plan for each pass that it needs, on any of the models, is sent that pass's logits, and returns
 the response. It never waits, so the library can run many in batches and the server can queue each pass.
+
+A strategy that already has an answer may yield a spare plan, or a call to another server. If that fails or is late,
+the error is raised inside the strategy.
 """
 
 from collections.abc import Collection, Generator
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from schema_head.model.predictor import Logits
-from schema_head.protocol import Request, Response
+from schema_head.protocol import Request, RequestError, Response
 from schema_head.render.blocks import Block, Encoded, distinct_blocks, token_count
+from schema_head.scoring.outcomes import Body, Reply
+from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.served import ServedModel
 
 # Effort is in tokens of a short text. A token that attends to this many others costs about two.
@@ -28,15 +33,26 @@ class Plan:
     tokens: int  # To be computed, before any padding.
     effort: float  # From which the server estimates its time.
     started: float
+    spare: bool = False
 
 
-Strategy = Generator[Plan, Logits, Response]
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A request for another server. Its result is a Reply."""
+
+    server: RemoteScorer
+    body: Body
 
 
-def advance(strategy: Strategy, logits: Logits | None) -> Plan | Response:
-    """Its next step, given the logits of its last plan. It raises RequestError for a request that gets no answer."""
+Step = Plan | Call
+Result = Logits | Reply | RequestError
+Strategy = Generator[Step, Any, Response]
+
+
+def advance(strategy: Strategy, result: Result | None) -> Step | Response:
+    """Its next step, given the result of its last. It raises RequestError for a request that gets no answer."""
     try:
-        return next(strategy) if logits is None else strategy.send(logits)
+        return strategy.throw(result) if isinstance(result, RequestError) else strategy.send(result)
     except StopIteration as finished:
         return cast(Response, finished.value)
 

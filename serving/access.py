@@ -25,6 +25,7 @@ class Entry:
     model: str | None = None
     questions: int | None = None
     input_tokens: int | None = None
+    escalated: int | None = None  # The questions that a second model answered, if one was asked. 0 if it failed.
 
 
 class AccessLog:

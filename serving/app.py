@@ -48,7 +48,7 @@ def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:
 
 
 def create_app(scorer: HeadScorer, policy: Policy) -> App:
-    metrics = Metrics([model.name for model in scorer.models])
+    metrics = Metrics([model.name for model in scorer.loaded])
     log = AccessLog(metrics.lost_lines.inc)
     batcher = Batcher(ModelRunner(scorer, metrics), policy)
     service = Service(scorer, batcher, policy)
@@ -68,7 +68,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with log.running(), service.threads, batcher.running():
+        with log.running(), service.threads, service.callers, batcher.running():
             yield
 
     first = scorer.models[0]

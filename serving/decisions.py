@@ -140,7 +140,7 @@ def _option_name(value: str | bool, values: list[str | bool]) -> str:
 
 
 def _answer(question: Question, answer: Any) -> Any:
-    known = {"type": question.type, "name": question.name}
+    known = {"type": question.type, "name": question.name, "x_model": answer.x_model}
     if question.type == "predicate":
         return known | {"probability": answer.noul}
     shares = list(answer.probabilities.values())

@@ -35,6 +35,7 @@ def model_info(model: ServedModel) -> dict[str, Any]:
         "has_image_understanding": model.info.reads_images,
         "model_type": "schema-head",
         "architectures": model.info.architectures,
+        **({"x_revision": model.revision} if model.revision else {}),
     }
 
 

@@ -22,6 +22,8 @@ class Metrics:
         self._batches = Histogram("batch_requests", "Requests in a batch.", ["model"], buckets=_SIZES, **own)
         self._waiting = Gauge("queue_requests", "Requests accepted and not yet answered.", ["model"], **own)
         self._backlog = Gauge("queue_seconds", "The time that they are estimated to need.", ["model"], **own)
+        self._escalated = Counter("escalated_questions", "Questions that the second model answered.", ["model"], **own)
+        self._unescalated = Counter("escalation_failures", "Requests that it failed or was late for.", ["model"], **own)
         self.lost_lines = Counter("log_lines_lost", "Log lines dropped because nothing read them.", **own)
         for model in models:
             for metric in (self._latency, self._tokens, self._batches):
@@ -32,6 +34,9 @@ class Metrics:
         if entry.input_tokens is not None:
             self._latency.labels(entry.model).observe(entry.ms / 1000)
             self._tokens.labels(entry.model).inc(entry.input_tokens)
+        if entry.escalated is not None:
+            self._escalated.labels(entry.model).inc(entry.escalated)
+            self._unescalated.labels(entry.model).inc(not entry.escalated)
 
     def batch(self, model: str, requests: int) -> None:
         self._batches.labels(model).observe(requests)

@@ -1,11 +1,13 @@
 """The scorer as the batcher needs it: with an estimate of each request's time, learned from the batches that ran."""
 
+import time
 from collections.abc import Sequence
 
 import numpy as np
 
 from schema_head.model.predictor import Logits, Pause
 from schema_head.model.runtime import free_memory, trim_heap
+from schema_head.protocol import parse_request
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.strategy import Plan, effort
@@ -21,13 +23,13 @@ class ModelRunner:
         """Times a trial of each model, so that the first burst of requests is judged by something."""
         self._scorer, self._metrics, self.fits = scorer, metrics, scorer.fits
         self._measured: dict[ServedModel, tuple[float, float]] = {}  # Seconds, and the effort done in them.
-        for model in scorer.models:
+        for model in scorer.loaded:
             plan = self._trial(model, min(TRIAL_WORDS, model.info.context_length // 16))
             self._learn([plan], model.predictor.logits([plan.encoded]))
 
     def _trial(self, model: ServedModel, words: int) -> Plan:
-        body = {"model": model.name, "state": "the " * words, "questions": model.info.trial_questions}
-        return self._scorer.plan(body)
+        request = parse_request({"state": "the " * words, "questions": model.info.trial_questions})
+        return self._scorer.plan_on(request, model, time.perf_counter())
 
     def _learn(self, plans: Sequence[Plan], logits: Logits) -> None:
         seconds, before = self._measured.get(plans[0].model, (0.0, 0.0))
@@ -56,7 +58,7 @@ class ModelRunner:
         """Frees what a failed batch held, and says whether the models still answer."""
         free_memory()
         try:
-            for model in self._scorer.models:
+            for model in self._scorer.loaded:
                 self._scorer.run([self._trial(model, 1)])
         except Exception:
             return False

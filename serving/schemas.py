@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from schema_head.protocol import Fingerprint, Probability
+from schema_head.protocol.answers import Answerer
 
 
 class PredicateDecision(BaseModel):
     type: Literal["predicate"]
     name: str | None
     probability: Probability
+    x_model: Answerer = None
 
 
 class ValueProbability(BaseModel):
@@ -24,6 +26,7 @@ class ChoiceDecision(BaseModel):
     choice: str | bool
     confidence: Probability
     probabilities: list[ValueProbability]
+    x_model: Answerer = None
 
 
 class LevelProbability(BaseModel):
@@ -38,6 +41,7 @@ class ScoreDecision(BaseModel):
     score: NonNegativeFloat
     confidence: Probability
     probabilities: list[LevelProbability]
+    x_model: Answerer = None
 
 
 class DecisionUsage(BaseModel):

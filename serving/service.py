@@ -5,16 +5,16 @@ import dataclasses
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from schema_head.model.predictor import Logits
 from schema_head.protocol import RequestError, answers
 from schema_head.scoring.scorer import HeadScorer
-from schema_head.scoring.strategy import Plan, Strategy, advance
+from schema_head.scoring.strategy import Call, Result, Step, Strategy, advance
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.body import decode_body, is_short_json, read_bytes
@@ -24,6 +24,7 @@ from schema_head.serving.responses import JsonResponse
 
 # Two, so that one large body does not hold up the rest. More would only take turns with the event loop.
 PARSING_THREADS = 2
+REPLY_SECONDS = 1.0  # Kept before a deadline, to send the first answer if the second is late.
 INLINE_PROBABILITIES = 256  # A smaller response takes less time to build than to hand to a thread.
 
 
@@ -51,6 +52,7 @@ class Service:
         # A few bytes can hold a large image.
         self._text_only = not any(model.info.reads_images for model in scorer.models)
         self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
+        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They only wait for another server.
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
         timeout, started = self._policy.request_timeout, time.perf_counter()
@@ -69,32 +71,53 @@ class Service:
     ) -> Response:
         entry: Entry = request.scope[SCOPE_KEY]
 
-        def step(dialect: Dialect, strategy: Strategy, logits: Logits | None) -> Plan | Response:
+        def step(dialect: Dialect, strategy: Strategy, last: Result | None) -> Step | Response:
             try:
-                result = advance(strategy, logits)
+                result = advance(strategy, last)
             except RequestError as error:
                 raise dialect.error(error) from None
-            if isinstance(result, Plan):
+            if not isinstance(result, answers.Response):
                 return result
+            if entry.escalated is not None:
+                entry.escalated = sum(answer.x_model != result.model for answer in result.answers.values())
             entry.input_tokens = result.usage.input_tokens
             return JsonResponse(dialect.response(result))
 
-        def begin() -> tuple[Callable[[Logits], Plan | Response], Plan | Response]:
+        def begin() -> tuple[Callable[[Result], Step | Response], Step | Response]:
             dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
             go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, self._limits))
             return go_on, go_on(None)
 
         short = self._text_only and is_short_json(data, request.headers)
         go_on, result = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
-        while isinstance(result, Plan):
-            asked = result.request
-            entry.model, entry.questions = entry.model or result.model.name, entry.questions or len(asked.questions)
-            logits = await asyncio.wrap_future(self._batcher.submit(result, deadline))
-            count = asked.options.permutations * sum(len(question.options) for question in asked.questions.values())
-            inline = short and count <= INLINE_PROBABILITIES
+        inline = False
+        while not isinstance(result, Response):
+            if isinstance(result, Call) or result.spare:
+                entry.escalated = 0
+                last = await self._if_in_time(result, deadline)
+            else:
+                asked = result.request
+                entry.model, entry.questions = entry.model or result.model.name, entry.questions or len(asked.questions)
+                count = asked.options.permutations * sum(len(question.options) for question in asked.questions.values())
+                inline = short and count <= INLINE_PROBABILITIES
+                last = await asyncio.wrap_future(self._batcher.submit(result, deadline))
             # Not on the parsing threads, where finished work would wait behind new bodies.
-            result = go_on(logits) if inline else await asyncio.to_thread(go_on, logits)
+            result = go_on(last) if inline else await asyncio.to_thread(go_on, last)
         return result
+
+    async def _if_in_time(self, step: Step, deadline: float) -> Result:
+        """For a request that has an answer already, which must still be sent before its deadline."""
+        deadline -= min(REPLY_SECONDS, self._policy.request_timeout / 4)
+        with suppress(TimeoutError):
+            if (seconds := deadline - time.monotonic()) > 0:
+                async with asyncio.timeout(seconds):
+                    if isinstance(step, Call):
+                        return await asyncio.wrap_future(self.callers.submit(step.server.ask, step.body, seconds))
+                    try:
+                        return await asyncio.wrap_future(self._batcher.submit(step, deadline, spare=True))
+                    except RequestError as error:
+                        return error
+        return RequestError("engine_timeout", "The request's time ran out.", status=504)
 
 
 async def _unless_caller_leaves(request: Request, scoring: "asyncio.Task[Response]") -> Response:

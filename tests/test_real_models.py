@@ -51,3 +51,27 @@ def test_the_large_model():
     assert [response["answers"]["team"]["choice"] for response in responses] == ["billing", "shipping"]
     for body, response in zip((short, long), responses, strict=True):
         assert_same(response, score_plain(scorer, body))
+
+
+@pytest.mark.full
+def test_smollm2_untrained():
+    scorer, _ = load_scorer(model="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+    bodies = [request(permutations=3), request(LONG, {"q": choice(30)})]
+    for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
+        assert_same(response, score_plain(scorer, body))
+    assert len(scorer.plan(request("Hi.", {"q": choice(255)})).encoded.prompts[0].questions[0].labels) == 255
+
+    stock = transformers.AutoTokenizer.from_pretrained(scorer.models[0].root)
+    turn = {"role": "user", "content": "Hello.\n\nQuestion: Is it?\nAnswer Yes or No only."}
+    (prompt,) = scorer.plan(request("Hello.", {"q": {"type": "noul", "instructions": "Is it?"}})).encoded.prompts
+    assert list(prompt.ids) == stock.apply_chat_template([turn], add_generation_prompt=True)["input_ids"]
+
+
+@pytest.mark.full
+def test_an_nli_model():
+    scorer, _ = load_scorer(model="facebook/bart-large-mnli", device="cpu")
+    claims = {key: {"type": "noul", "instructions": f"The key is in the {key}."} for key in ("shed", "kitchen")}
+    fact = "The key is in the shed."
+    for state in (fact, f"{LONG} {fact} {LONG}"):
+        answers = scorer.score(request(state, claims))["answers"]
+        assert answers["shed"]["noul"] > 0.5 > answers["kitchen"]["noul"]

@@ -101,9 +101,10 @@ def _new(recipe: NewHead | FixedLabels, load: Callable[[Path], Backbone], questi
 def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
     (found,) = find_sources(ModelSettings(model=[recipe.start], adapter=recipe.adapter))
     if not isinstance(source := found.files, HeadFiles) or source.head is None:
-        raise SetupError(f"{recipe.start} has no schema head to continue.")
+        raise SetupError(f"{recipe.start} has no schema head to continue. To train a model on it, use --backbone.")
     if source.manifest and source.manifest.questions:
         raise SetupError(f"{recipe.start} is a fixed-label model. Train anew on its rows and yours, without --from.")
+    found.fetch()
     backbone = load(source.snapshot)
     head = head_files.load_head(source.head, backbone)
     encoder, _ = source.encoder(backbone, head, isolate=False)

@@ -18,7 +18,7 @@ from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, Sharing
 
 # Architectures known to take their positions from `position_ids` and to obey a given mask. Each has a test.
-SHARING_TYPES = frozenset({"gemma", "gpt2", "llama", "ministral3", "mistral", "qwen2", "qwen3"})
+SHARING_TYPES = frozenset({"gemma", "gpt2", "granite", "llama", "ministral3", "mistral", "qwen2", "qwen3"})
 # Children fill a row up to this many tokens. Beyond it, attention to masked siblings costs more than another pass.
 ROW_TOKENS = 1024
 

@@ -16,29 +16,63 @@ from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.protocol import SetupError, reading
 
+CONFIG_FILE = "config.json"
+
 _NUMBER = re.compile(r"\d+")
 
 
-def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
-    if not (snapshot / "config.json").is_file():
-        raise SetupError(f"{snapshot} is not a transformers snapshot: it has no config.json.")
+def read_config(snapshot: Path) -> PreTrainedConfig:
+    if not (snapshot / CONFIG_FILE).is_file():
+        raise SetupError(f"{snapshot} is not a transformers snapshot: it has no {CONFIG_FILE}.")
     with reading(snapshot):
-        config = AutoConfig.from_pretrained(snapshot, trust_remote_code=False)
-        if getattr(config, "dense_act_fn", None) == "gelu_new":
-            config.dense_act_fn = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
-        whole, report = _auto_class(config).from_pretrained(
+        config: PreTrainedConfig = AutoConfig.from_pretrained(snapshot, trust_remote_code=False)
+    if getattr(config, "dense_act_fn", None) == "gelu_new":
+        config.dense_act_fn = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
+    return config
+
+
+def count_weights(snapshot: Path, config: PreTrainedConfig, auto_class: Any = None) -> int:
+    """From the configuration alone."""
+    with reading(snapshot), torch.device("meta"):
+        whole = (auto_class or _auto_class(config)).from_config(config)
+    return sum(parameter.numel() for parameter in whole.parameters())
+
+
+def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
+    whole, report = _read(snapshot, None, device, dtype)
+    with reading(snapshot):
+        backbone = _wrap(whole, snapshot)
+    _check(snapshot, whole, backbone.module, report)
+    return backbone
+
+
+def load_whole(snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
+    """With its own output layer."""
+    whole, report = _read(snapshot, auto_class, device, dtype)
+    _check(snapshot, whole, whole, report)
+    whole.eval().requires_grad_(False)
+    return whole
+
+
+def _read(snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dtype) -> tuple[PreTrainedModel, Any]:
+    config = read_config(snapshot)
+    with reading(snapshot):
+        whole, report = (auto_class or _auto_class(config)).from_pretrained(
             snapshot,
             config=config,
             dtype=dtype,
             device_map=device,
             use_safetensors=True,
             trust_remote_code=False,
-            ignore_mismatched_sizes=True,  # Reported below, by name.
+            ignore_mismatched_sizes=True,  # Reported by `_check`, by name.
             output_loading_info=True,
         )
-        backbone = _wrap(whole, snapshot)
+    return whole, report
+
+
+def _check(snapshot: Path, whole: PreTrainedModel, part: PreTrainedModel, report: Any) -> None:
     # transformers fills a missing or misshapen tensor with random numbers.
-    kept = {id(tensor) for tensor in backbone.module.state_dict(keep_vars=True).values()}
+    kept = {id(tensor) for tensor in part.state_dict(keep_vars=True).values()}
     used = {name for name, t in whole.state_dict(keep_vars=True).items() if id(t) in kept and "pooler." not in name}
     if missing := sorted(used.intersection(report["missing_keys"])):
         raise SetupError(f"{snapshot} lacks the tensor {missing[0]}.")
@@ -49,7 +83,6 @@ def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> B
     shapes = {_NUMBER.sub("", name) for name in used}
     if extra := sorted(name for name in report["unexpected_keys"] if _NUMBER.sub("", name) in shapes):
         raise SetupError(f"{snapshot} has the tensor {extra[0]}, which config.json has no place for.")
-    return backbone
 
 
 def random_backbone(settings: Mapping[str, Any], files: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
@@ -77,11 +110,17 @@ def _wrap(whole: PreTrainedModel, files: Path) -> Backbone:
         return T5Backbone(whole)
     if config.is_encoder_decoder:
         return StockBackbone(whole.get_encoder(), chat=False)
-    # BERT and its kin are listed as causal too, for the rare checkpoint that is configured as a decoder.
-    kinds = {config.model_type, config.get_text_config().model_type}
-    chat = not kinds.isdisjoint(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES) and kinds.isdisjoint(
-        modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    )
+    chat = is_causal(config)
     reader = PixtralReader(whole, files) if config.model_type == "mistral3" else None
     stock = StockBackbone(whole, chat=chat, reader=reader)
     return CausalBackbone(whole, chat=chat, reader=reader) if can_share(stock) else stock
+
+
+def is_causal(config: PreTrainedConfig) -> bool:
+    """BERT and its kin are listed as causal too, for the rare checkpoint that is configured as a decoder."""
+    kinds = {config.model_type, config.get_text_config().model_type}
+    return (
+        not config.is_encoder_decoder
+        and not kinds.isdisjoint(modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
+        and kinds.isdisjoint(modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES)
+    )

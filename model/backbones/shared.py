@@ -4,17 +4,21 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import torch
 
 from schema_head.model.adapters import Adapters
 from schema_head.model.backbones.base import Backbone
-from schema_head.model.backbones.loading import load_backbone, random_backbone
+from schema_head.model.backbones.causal import CausalBackbone
+from schema_head.model.backbones.loading import count_weights, load_backbone, random_backbone, read_config
 from schema_head.model.backbones.state_cache import StateCache
 from schema_head.model.backbones.t5 import T5Backbone
+from schema_head.model.memory import fitting_dtype
 from schema_head.model.packing import pack_linears
 from schema_head.model.runtime import cap_memory, pick_device, pick_dtype
 from schema_head.model.settings import ModelSettings
 from schema_head.protocol import SetupError
-from schema_head.render.blocks import Sharing
 
 
 class Shared:
@@ -28,17 +32,32 @@ class Backbones:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings, self.device = settings, pick_device(settings.device)
         self.dtype = pick_dtype(settings.dtype, self.device)
-        self._loaded: dict[tuple[Path, ...], Shared] = {}
+        self._loaded: dict[object, Shared] = {}
+        self._dtypes: dict[Path, torch.dtype] = {}
         if settings.memory_cap_bytes:
             cap_memory(self.device, settings.memory_cap_bytes)
 
     def get(self, snapshot: Path) -> Shared:
         key = tuple(path.resolve() for path in (snapshot / "config.json", *shards(snapshot)))
         if key not in self._loaded:
-            tiny, where = self.settings.tiny_config(), (snapshot, self.device, self.dtype)
-            self._loaded[key] = Shared(load_backbone(*where) if tiny is None else random_backbone(tiny, *where))
+            if (tiny := self.settings.tiny_config()) is None:
+                self._loaded[key] = Shared(load_backbone(snapshot, self.device, self.dtype_for(snapshot)))
+            else:
+                self._loaded[key] = Shared(random_backbone(tiny, snapshot, self.device, self.dtype))
         self._loaded[key].users += 1
         return self._loaded[key]
+
+    def add(self, backbone: Backbone) -> None:
+        """One that a single model loaded for itself."""
+        self._loaded[backbone] = Shared(backbone)
+
+    def dtype_for(self, snapshot: Path, auto_class: Any = None) -> torch.dtype:
+        """Refuses a model that fits in no type. It needs only the snapshot's configuration."""
+        if snapshot not in self._dtypes:
+            weights = count_weights(snapshot, config := read_config(snapshot), auto_class)
+            stored = config.dtype or config.get_text_config().dtype
+            self._dtypes[snapshot] = fitting_dtype("The model", weights, stored, self.settings.dtype, self.device)
+        return self._dtypes[snapshot]
 
     @contextmanager
     def preparing(self) -> Iterator[None]:
@@ -51,7 +70,8 @@ class Backbones:
         if 0 < (cap := settings.memory_cap_bytes) < weights:
             raise SetupError(f"The weights take {weights} bytes, over the memory cap of {cap:.0f}.")
         for shared in everyone:
-            if shared.backbone.sharing is not Sharing.NONE:  # Others may read a layer's weight without calling it.
+            # Others may read a layer's weight without calling it.
+            if isinstance(shared.backbone, T5Backbone | CausalBackbone):
                 pack_linears(shared.backbone.text_model)
         yield
         for shared in everyone:

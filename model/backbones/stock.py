@@ -45,7 +45,7 @@ class StockBackbone(Backbone):
         return any(kind in str(getattr(self.config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
 
     @cached_property
-    def _pads(self) -> bool:
+    def pads(self) -> bool:
         """Whether rows may share a batch. Some architectures, convolutional ones for instance, read masked tokens."""
         mask = torch.tensor([[1, 1, 1, 1, 0, 0, 0, 0]], device=self.device)
         with torch.no_grad():
@@ -80,7 +80,7 @@ class StockBackbone(Backbone):
 
     def _read(self, rows: Sequence[Row], taps: Sequence[Tap]) -> list[Tensor]:
         features = []
-        for batch in [rows] if self._pads else [[row] for row in rows]:
+        for batch in [rows] if self.pads else [[row] for row in rows]:
             inputs = self.inputs(batch)
             lengths = inputs["attention_mask"].sum(1).tolist()
             features += [padded[:length] for padded, length in zip(self.run(taps, **inputs), lengths, strict=True)]

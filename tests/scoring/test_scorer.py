@@ -8,7 +8,7 @@ import torch
 
 import scoring
 from schema_head import RequestError, load_scorer
-from schema_head.model import head_predictor
+from schema_head.model import passes
 from schema_head.model.backbones import t5, tiles
 from schema_head.protocol.request import Options, parse_request
 from schema_head.scoring.answers import answer
@@ -67,7 +67,7 @@ def test_the_order_of_options_apart_moves_nothing(apart, scorer):
 
 def test_memory_bounds_change_no_answer(scorer, monkeypatch):
     whole = scorer.score(BODIES["groups"])
-    monkeypatch.setattr(head_predictor, "PASS_TOKENS", 50)
+    monkeypatch.setattr(passes, "PASS_TOKENS", 50)
     monkeypatch.setattr(tiles, "KEPT_BIAS_PAIRS", 0)
     monkeypatch.setattr(tiles, "TILE_PAIRS", 2000)
     monkeypatch.setattr(tiles, "WHOLE_TOKENS", 20)

@@ -1,0 +1,123 @@
+"""Finds and loads the models that are served untrained: instruction-tuned language models, and NLI classifiers."""
+
+import json
+import logging
+from dataclasses import dataclass
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from pydantic import BaseModel
+from transformers import (
+    CONFIG_MAPPING,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSequenceClassification,
+    PreTrainedModel,
+)
+from transformers.models.auto import modeling_auto
+
+from schema_head.model.backbones.loading import CONFIG_FILE, is_causal, load_whole, read_config
+from schema_head.model.backbones.shared import Backbones, shards
+from schema_head.model.backbones.stock import StockBackbone
+from schema_head.model.encoders import TOKENIZER_FILE, chat_wrapper, load_tokenizer, unit_vectors
+from schema_head.model.entailment import EntailmentReadout, entailment_label
+from schema_head.model.files import read_settings
+from schema_head.model.fingerprint import fingerprint
+from schema_head.model.language_model import LOW_MASS, LOW_MASS_WARNING, LabelReadout, text_backbone
+from schema_head.model.predictor import Info
+from schema_head.model.settings import ModelSettings
+from schema_head.model.stock_predictor import Readout, StockPredictor
+from schema_head.protocol import SetupError
+from schema_head.render.blocks import Encoder, Sharing
+from schema_head.render.chat import ChatEncoder
+from schema_head.render.entailment import EntailmentEncoder
+
+UNCALIBRATED = (
+    "This model is uncalibrated, so its probabilities may be far too sure. Fit temperatures with eval-head "
+    "--calibrate, and serve them with --temperature-file."
+)
+_GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+_TRAIN_IT = "To train a model on it, use train-head --backbone."
+
+_log = logging.getLogger("schema_head")
+
+
+class _Typed(BaseModel):
+    model_type: str
+
+
+class Unservable(SetupError):
+    """Why a model cannot be served, and what to do instead, in words that follow its name."""
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    root: Path
+    auto_class: Any
+
+    def load(self, backbones: Backbones) -> StockPredictor:
+        dtype = backbones.dtype_for(self.root, self.auto_class)
+        whole, warnings = load_whole(self.root, self.auto_class, backbones.device, dtype), []
+        entails = self.auto_class is AutoModelForSequenceClassification
+        backbone = (
+            StockBackbone(cast(PreTrainedModel, whole.base_model), chat=False) if entails else text_backbone(whole)
+        )
+        tokenizer, positions = load_tokenizer(self.root, backbone), backbone.max_positions
+        encoder: Encoder
+        readout: Readout
+        if entails:
+            encoder = EntailmentEncoder(tokenizer, partial(unit_vectors, backbone), positions)
+            readout = EntailmentReadout(whole, backbone)
+        else:
+            encoder = ChatEncoder(tokenizer, positions, share=backbone.sharing is Sharing.PREFIX)
+            readout = LabelReadout(whole, backbone, encoder, self.root)
+            if readout.mass < LOW_MASS:
+                warnings.append(LOW_MASS_WARNING.format(readout.mass))
+                _log.warning(warnings[-1])
+        backbones.add(backbone)
+        wording = json.dumps([encoder.name, vars(tokenizer.frame), entailment_label(whole.config)])
+        info = Info(
+            description=f"The {'NLI' if entails else 'language'} model {type(whole).__name__}, as it was published.",
+            release_date=date.fromtimestamp((self.root / CONFIG_FILE).stat().st_mtime),
+            fingerprint=fingerprint(wording, [self.root / TOKENIZER_FILE], shards(self.root)),
+            label_scheme=encoder.name,
+            context_length=encoder.context_length,
+            device=str(backbone.device),
+            dtype=str(dtype).removeprefix("torch."),
+            architectures=[type(whole).__name__],
+            attention=backbone.config._attn_implementation,
+            warnings=tuple(warnings),
+            uncalibrated=UNCALIBRATED,
+            sizes={"layers": backbone.layers, "hidden_size": backbone.hidden_size},
+        )
+        return StockPredictor(info, encoder, backbone, readout)
+
+
+def find(root: Path, settings: ModelSettings) -> Pretrained | None:
+    """Refuses what cannot be served from the small files alone, so that no weights are downloaded in vain."""
+    if not (root / CONFIG_FILE).is_file():
+        return None
+    if flags := [flag for flag in ("snapshot", "tokenizer") if getattr(settings, flag)]:
+        raise Unservable(f"it has no schema head, so --{flags[0]} does not apply.")
+    if (kind := read_settings(root / CONFIG_FILE, _Typed).model_type) not in CONFIG_MAPPING:
+        raise Unservable(
+            f"transformers does not know its type, {kind}, and remote code is never run. Try upgrading it."
+        )
+    config = read_config(root)
+    (architecture, *_) = config.architectures or [config.model_type]
+    if getattr(config, "quantization_config", None):
+        raise Unservable("its weights are quantised. Use the model that they were made from.")
+    if not (root / TOKENIZER_FILE).is_file():
+        raise Unservable(f"it has no {TOKENIZER_FILE}. Save its tokenizer with a recent transformers.")
+    if architecture.endswith("ForSequenceClassification"):
+        if entailment_label(config) is None:
+            raise Unservable(f"it is a classifier with no label named entailment, so not an NLI model. {_TRAIN_IT}")
+        return Pretrained(root, AutoModelForSequenceClassification)
+    if not (is_causal(config) and architecture.endswith(_GENERATORS)):
+        raise Unservable(f"it is a {architecture}: neither a causal language model nor an NLI model. {_TRAIN_IT}")
+    if not chat_wrapper(root):
+        raise Unservable("it has no chat template, so it was not tuned on instructions. Use its instruct version.")
+    text_only = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return Pretrained(root, AutoModelForCausalLM if text_only else AutoModelForImageTextToText)

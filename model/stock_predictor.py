@@ -1,0 +1,53 @@
+"""The predictor for a model that is served as it was published, with no head of ours."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+from schema_head.model.backbones.stock import StockBackbone
+from schema_head.model.passes import ByPrompt, all_prompts, by_question, passes
+from schema_head.model.predictor import Info, Logits, Pause, no_pause
+from schema_head.model.runtime import now
+from schema_head.protocol import Array, Request
+from schema_head.render.blocks import Encoded, Encoder, Prompt, distinct_blocks
+
+# The logits of prompts that each hold one question. The flag asks for the plain path.
+Readout = Callable[[Sequence[Prompt], bool], list[Array]]
+
+
+class StockPredictor:
+    def __init__(self, info: Info, encoder: Encoder, backbone: StockBackbone, readout: Readout) -> None:
+        self.info, self.encoder, self.backbone, self._readout = info, encoder, backbone, readout
+        self._lock = threading.RLock()
+        self._pause: Pause = no_pause  # That of the innermost pass, since a pause may run another.
+        for layer in backbone.stack:
+            layer.register_forward_pre_hook(lambda *_: self._pause())
+
+    def encode(self, request: Request, max_work: int | None = None) -> Encoded:
+        return self.encoder.encode(request, max_work)
+
+    def cost(self, batch: Sequence[Encoded]) -> int:
+        return self.backbone.cost(distinct_blocks(all_prompts(batch)))
+
+    @torch.inference_mode()
+    def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
+        by_prompt: ByPrompt = {}
+        away = 0.0
+
+        def step_aside() -> None:
+            nonlocal away
+            paused = time.perf_counter()
+            pause()
+            away += time.perf_counter() - paused
+
+        with self._lock:
+            started, outer, self._pause = now(self.backbone.device), self._pause, step_aside
+            try:
+                for part in passes(all_prompts(batch), shared=not plain):
+                    by_prompt |= {prompt: [row] for prompt, row in zip(part, self._readout(part, plain), strict=True)}
+            finally:
+                self._pause = outer
+            seconds = now(self.backbone.device) - started - away
+        return Logits({encoded: by_question(encoded, by_prompt) for encoded in batch}, 1000 * seconds, 0.0)
