@@ -9,7 +9,7 @@ from schema_head.protocol import SetupError
 
 def add_data_flags(parser: argparse.ArgumentParser, *, questions: str, label_column: str) -> None:
     """The arguments are the help of the two flags whose meaning differs between the commands."""
-    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="JSON Lines, CSV, TSV, xlsx, or folders")
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="CSV, TSV, xlsx, JSON, Parquet, or folders")
     add = parser.add_argument_group("tables").add_argument
     add("--questions", type=Path, metavar="FILE", help=questions)
     add("--text-column", metavar="NAME", help="the state (default: the whole row, less its gold columns)")

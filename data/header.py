@@ -2,22 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from schema_head.data.grids import Grid, Line, cell_text, grids
-from schema_head.data.text_files import check_decoded
-from schema_head.protocol import RequestError, SetupError, fold
+from schema_head.data.cells import Grid, Line, cell_text
+from schema_head.data.grids import grids
+from schema_head.protocol import SetupError, fold
 
 SAMPLE_ROWS = 50
+SENTENCE_WORDS = 4
 
 
 @dataclass(frozen=True)
 class Table:
     grid: Grid
     header: Line
+    unread: tuple[str, ...] = ()  # A workbook's other sheets that are not empty.
 
     @cached_property
     def names(self) -> list[str]:
@@ -46,7 +48,7 @@ def find_table(path: Path, encoding: str, sheet: str | None, needed: Sequence[st
     candidates = []
     for grid in grids(path, encoding, sheet):
         if sample := [line for line in islice(grid.lines(), SAMPLE_ROWS) if line.cells]:
-            header = _header(sample, wanted, required=bool(needed))
+            header = sample[0] if grid.named else _header(sample, wanted, required=bool(needed))
             # A wrong delimiter gives one column, or rows of uneven width.
             even = sum(len(line.cells) == len(header.cells) for line in sample)
             candidates.append(((_hits(header, wanted), even * (len(header.cells) > 1), even), Table(grid, header)))
@@ -54,21 +56,34 @@ def find_table(path: Path, encoding: str, sheet: str | None, needed: Sequence[st
         raise SetupError(f"{path} has no rows.")
     (hits, _, _), table = max(candidates, key=lambda candidate: candidate[0])
     place = table.header.place
-    try:
-        check_decoded("".join(table.names))
-    except RequestError as error:
-        raise SetupError(f"{place}: {error}") from None
     for name in needed:
         if table.column(name) is None:
             raise SetupError(f"{place}: there is no column {name!r}. The header has {table.names}.")
-    if len(rivals := [other.grid.sheet for fit, other in candidates if other.grid.sheet and fit[0] == hits]) > 1:
-        raise SetupError(f"{path} has a table in each of the sheets {rivals}. Choose one with --sheet.")
+    others = [(fit[0], other) for fit, other in candidates if other.grid.sheet and other is not table]
+    names = set(map(fold, table.names)) - {""}
+    if any(own == hits or own or names.intersection(map(fold, other.names)) for own, other in others):
+        sheets = [other.grid.sheet for _, other in candidates]
+        raise SetupError(f"{path} has more than one table, in the sheets {sheets}. Choose one with --sheet.")
+    if not (hits or table.grid.named or table.titled) and (sentence := _data_as_header(table)):
+        raise SetupError(
+            f"{place} seems to be a row of data, since a column's name would be {sentence!r}. Add a header above it, "
+            "or if it is the header, name a column with --text-column."
+        )
     if table.titled and not hits:
         raise SetupError(
             f"{place} may be the header, under a title, or a row of data. Name a column with --text-column, "
             "or remove what is above the header."
         )
-    return table
+    return replace(table, unread=tuple(str(other.grid.sheet) for _, other in others))
+
+
+def _data_as_header(table: Table) -> str | None:
+    """A name that is a sentence, unless the header is a survey's: there no name is a number or a value from below."""
+    rows = [[cell_text(cell).strip() for cell in line.cells] for line in islice(table.lines(), SAMPLE_ROWS)]
+    recurs = any(name and name == text for row in rows for name, text in zip(table.names, row, strict=False))
+    if len(table.names) > 1 and not recurs and not any(name.isdigit() for name in table.names):
+        return None
+    return next((n for n in table.names if len(n.split()) >= SENTENCE_WORDS or n.endswith((".", "!"))), None)
 
 
 def _hits(line: Line, wanted: set[str]) -> int:

@@ -4,19 +4,23 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from schema_head.data import grids
 from schema_head.data.json_lines import json_rows
 from schema_head.data.labels import without_labels
+from schema_head.data.objects import is_flat
+from schema_head.data.outputs import RUN_FILE
 from schema_head.data.records import BadRow, Record, Row
-from schema_head.data.tables import Reading, TableRows
-from schema_head.data.text_files import kind_of, read_lines, stem_of
+from schema_head.data.tables import Reading, TableRows, unread_parts
+from schema_head.data.text_files import kind_of, stem_of
 from schema_head.protocol import RequestError, SetupError, parse_json, parse_request
 
-_JSON_KINDS = (".jsonl", ".ndjson")
-_KINDS = (*_JSON_KINDS, *grids.KINDS)
+# A folder's .json and .txt files are seldom data, and its Parquet files are often copies of its other tables.
+_FOLDER_KINDS = ((".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx"), (".parquet",))
 
 
 @dataclass(frozen=True)
@@ -25,14 +29,19 @@ class DataFile:
     suite: str  # The name of the file or folder that the user gave.
     reading: Reading
 
-    @property
+    @cached_property
     def is_table(self) -> bool:
-        return kind_of(self.path) in grids.KINDS
+        reading = self.reading
+        if kind_of(self.path) not in grids.JSON_KINDS:
+            return True
+        columns = [*filter(None, [reading.text_column]), *reading.questions, *reading.label_columns.values()]
+        return bool(reading.questions or reading.label_columns) and is_flat(self.path, reading.encoding, columns)
 
     def rows(self) -> Iterable[Row]:
-        if self.is_table:
-            return TableRows(self.path, self.reading, self.suite)
-        return json_rows(self.path, self.reading.encoding, self.suite, self.reading.questions)
+        return (TableRows if self.is_table else json_rows)(self.path, self.reading, self.suite)
+
+    def notices(self) -> Iterable[str]:
+        return unread_parts(self.path, self.reading) if self.is_table else ()
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
@@ -40,25 +49,27 @@ class DataFile:
 
 
 def find_files(paths: Iterable[Path], reading: Reading, ignored: Path | None = None) -> list[DataFile]:
-    """A folder gives its data files in name order, except hidden ones and those under `ignored`."""
+    """A folder gives its data files in name order, except hidden ones, earlier runs and those under `ignored`."""
     files = []
     for path in paths:
         if path.is_dir():
-            found = [
+            runs = [run.parent for run in path.glob(f"*/**/{RUN_FILE}") if b'"format_version"' in run.read_bytes()]
+            outputs = [folder.resolve() for folder in (*runs, *filter(None, [ignored]))]
+            visible = [
                 file
                 for file in sorted(path.rglob("*"))
-                if kind_of(file) in _KINDS
-                and file.is_file()
+                if file.is_file()
                 and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-                and not (ignored and file.resolve().is_relative_to(ignored.resolve()))
+                and not any(map(file.resolve().is_relative_to, outputs))
             ]
-            if not found:
-                raise SetupError(f"{path} holds no data file ({', '.join(_KINDS)}).")
+            by_rank = ([file for file in visible if kind_of(file) in kinds] for kinds in _FOLDER_KINDS)
+            if not (found := next(filter(None, by_rank), [])):
+                raise SetupError(f"{path} holds no data file ({', '.join(chain(*_FOLDER_KINDS))}). Name any other.")
             files += [DataFile(file, Path(os.path.abspath(path)).name, reading) for file in found]
         elif not path.is_file():
             raise SetupError(f"{path} is not a file or folder.")
-        elif kind_of(path) not in (*_KINDS, ".json"):
-            raise SetupError(f"{path} is of no known kind. Save it as one of {', '.join(_KINDS)}.")
+        elif kind_of(path) not in grids.KINDS:
+            raise SetupError(f"{path} is of no known kind. Save it as one of {', '.join(grids.KINDS)}.")
         else:
             files.append(DataFile(path, stem_of(path), reading))
     return files
@@ -80,12 +91,14 @@ def read_records(paths: Iterable[Path]) -> Iterator[Record]:
 def read_questions(path: Path) -> dict[str, Any]:
     """A request's `questions`, alone or inside a request."""
     try:
-        content = parse_json("".join(read_lines(path, "utf-8")).encode("utf-8", "surrogateescape").decode())
+        content = parse_json(path.read_text(encoding="utf-8-sig"))
         inner = content.get("questions") if isinstance(content, dict) else None
         questions = inner if isinstance(inner, dict) and not isinstance(inner.get("type"), str) else content
         parse_request({"state": "", "questions": questions})
     except UnicodeError:
         raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise SetupError(f"{path} cannot be read: {error.strerror}.") from None
     except RequestError as error:
         raise SetupError(f"{path}: {error}") from None
     return without_labels(questions)

@@ -1,4 +1,4 @@
-"""Records from JSON Lines: bare requests, requests whose questions carry labels, or jev_adapter records."""
+"""Records from JSON Lines or an array: bare requests, requests whose questions carry labels, or jev_adapter records."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,11 +7,14 @@ from typing import Any
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from schema_head.data.labels import read_gold, read_soft_label, without_labels
+from schema_head.data.objects import json_items
 from schema_head.data.records import BadRow, Gold, Record, Row
-from schema_head.data.text_files import check_decoded, read_lines, stem_of
-from schema_head.protocol import Request, RequestError, SetupError, parse_json, parse_request
+from schema_head.data.tables import Reading
+from schema_head.data.text_files import stem_of
+from schema_head.protocol import Request, RequestError, parse_request
 
 _REQUEST_FIELDS = ("state", "questions", "images", "assets", "options")
+_OWN_FIELDS = (*_REQUEST_FIELDS, "id", "suite", "source", "split", "variant", "record", "expected")
 
 
 class _Expected(BaseModel):
@@ -24,25 +27,17 @@ class _RunnerRecord(BaseModel):
     expected: dict[str, _Expected] = {}
 
 
-def json_rows(path: Path, encoding: str, suite: str, questions: Mapping[str, Any] | None) -> Iterator[Row]:
-    """`questions` serve the rows that have none of their own."""
-    first = True
-    for number, line in enumerate(read_lines(path, encoding), 1):
-        if not line.strip():
-            continue
-        if first and (line.lstrip().startswith("[") or line.strip() == "{"):
-            raise SetupError(f"{path} is one JSON document. JSON Lines is needed: a whole object on each line.")
-        first = False
-        place, row_id = f"{path}, line {number}", f"{stem_of(path)}:{number}"
+def json_rows(path: Path, reading: Reading, suite: str) -> Iterator[Row]:
+    """The questions of `reading` serve the rows that have none of their own."""
+    for item in json_items(path, reading.encoding):
+        place, row_id, row = item.place, f"{stem_of(path)}:{item.number}", item.value
         try:
-            check_decoded(line)
-            row = parse_json(line.strip())
-            if not isinstance(row, dict):
-                raise RequestError("invalid_request", "The line is not a JSON object.")
+            if isinstance(row, RequestError):
+                raise row
             row_id = _text(row, "id") or row_id
-            body, request, gold, soft = _contents(row, questions)
+            body, request, gold, soft = _contents(row, reading)
         except RequestError as error:
-            yield BadRow(place, row_id, error.code, error.message.replace(": line 1 column", " at column"))
+            yield BadRow(place, row_id, error.code, error.message)
         else:
             groups = {"suite": suite, "source": stem_of(path), "split": "all", "variant": "clean"}
             groups = {key: _text(row, key) or default for key, default in groups.items()}
@@ -54,17 +49,19 @@ def _text(row: Mapping[str, Any], key: str) -> str:
 
 
 def _contents(
-    row: dict[str, Any], questions: Mapping[str, Any] | None
+    row: dict[str, Any], reading: Reading
 ) -> tuple[dict[str, Any], Request, dict[str, Gold], dict[str, dict[str, float]]]:
     from_runner = "state" not in row and isinstance(row.get("record"), dict)
     given = row["record"] if from_runner else row
-    body: dict[str, Any] = {"questions": questions} if questions else {}
+    body: dict[str, Any] = {"questions": reading.questions} if reading.questions else {}
     body |= {key: given[key] for key in _REQUEST_FIELDS if key in given}
     request = parse_request(body)
     prefix = f"{row['source']}/" if _text(row, "source") else ""
     gold, soft = {}, {}
     for key, question in request.questions.items():
-        if label := read_gold(key, question, body["questions"][key].get("label"), prefix + key):
+        # A row that takes the shared questions may have its labels beside its state.
+        beside = None if "questions" in given or key in _OWN_FIELDS else row.get(reading.label_columns.get(key, key))
+        if label := read_gold(key, question, body["questions"][key].get("label", beside), prefix + key):
             gold[key] = label
         if (shares := body["questions"][key].get("soft_label")) is not None:
             soft[key] = read_soft_label(key, question, shares)

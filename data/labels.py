@@ -1,17 +1,33 @@
 """Reads a gold label as people write it."""
 
+import difflib
 from collections.abc import Mapping
 from typing import Any
 
 from schema_head.data.records import Gold
-from schema_head.protocol import Question, RequestError
+from schema_head.protocol import Question, RequestError, fold
 
 _SUM_TOLERANCE = 0.02  # For rounded shares, such as three times 0.33.
+_MISSING = (
+    "n/a",
+    "#n/a",
+    "na",
+    "nan",
+    "null",
+    "<na>",
+    "\\n",
+)  # As people, spreadsheets, R, pandas and databases write it.
+
+
+def is_missing(label: str) -> bool:
+    return fold(label) in _MISSING
 
 
 def read_gold(key: str, question: Question, label: object, task: str) -> Gold | None:
-    """None for a label that is absent or blank."""
+    """None for a label that is absent or blank, or that says it is missing and is no option."""
     if label is None or (isinstance(label, str) and not label.strip() and label not in question.options):
+        return None
+    if isinstance(label, str) and is_missing(label) and not question.meant_by(label)[0]:
         return None
     return Gold(task, question.metric_keys, question.metric_keys.index(_option_named(key, question, label)))
 
@@ -53,5 +69,14 @@ def _option_named(key: str, question: Question, label: object) -> str:
     matches, complaint = question.meant_by(label)
     if len(matches) != 1:
         problem = f"could be any of the options {matches}" if matches else complaint
-        raise RequestError("bad_label", f"The label {label!r} of the question {key!r} {problem}.")
+        hint = "" if matches else _nearest(question, fold(str(label)))
+        raise RequestError("bad_label", f"The label {label!r} of the question {key!r} {problem}.{hint}")
     return matches[0]
+
+
+def _nearest(question: Question, label: str) -> str:
+    texts = [text for text in question.options.values() if isinstance(text, str)]
+    written = {
+        fold(one): one for one in [*texts, *(("yes", "no") if question.type == "noul" else ()), *question.options]
+    }
+    return "".join(f" Is it {written[one]!r}?" for one in difflib.get_close_matches(label[:200], written, 1))

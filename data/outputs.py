@@ -10,16 +10,26 @@ from filelock import FileLock, Timeout
 
 from schema_head.protocol import SetupError
 
+RUN_FILE = "run.json"  # It marks a folder that eval-head wrote.
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A full disk's error names no file."""
+    try:
+        yield
+    except OSError as error:
+        raise SetupError(f"{path} cannot be written: {error.strerror or error}.") from None
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields the path to write, which takes the place of `path` on success."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        yield partial
-        partial.replace(path)
-    except OSError as error:
-        raise SetupError(f"{path} cannot be written: {error.strerror or error}.") from None
+        with writing(path):
+            yield partial
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,18 +1,19 @@
 """Records from a table: a state from each row, the same questions for all, and gold labels from columns."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from schema_head.data.grids import Cell, Line, Unknown, cell_text
+from schema_head.data.cells import Cell, Line, Unknown, cell_text
+from schema_head.data.grids import JSON_KINDS
 from schema_head.data.header import Table, find_table
 from schema_head.data.labels import read_gold
+from schema_head.data.objects import STATE
 from schema_head.data.records import BadRow, Gold, Record, Row
-from schema_head.data.text_files import check_decoded, stem_of
-from schema_head.protocol import RequestError, SetupError, fold, parse_request
+from schema_head.data.text_files import kind_of, stem_of
+from schema_head.protocol import RequestError, SetupError, Text, fold, normalised, parse_request
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,30 @@ class Reading:
 def open_table(path: Path, reading: Reading) -> Table:
     if not reading.questions and not reading.label_columns:
         raise SetupError(f"{path} is a table, which holds no questions. Give them as --questions FILE.")
-    needed = [name for name in (reading.text_column, *reading.label_columns.values()) if name is not None]
+    text = None if kind_of(path) in JSON_KINDS else reading.text_column  # There, `state` may stand in for it.
+    needed = [name for name in (text, *reading.label_columns.values()) if name is not None]
     hoped = [key for key in reading.questions if key not in reading.label_columns]
     return find_table(path, reading.encoding, reading.sheet, needed, hoped)
 
 
-def title_warning(path: Path, reading: Reading) -> str | None:
+def _text_column(path: Path, table: Table, name: str | None) -> int | None:
+    """In JSON, a field called `state` is the text unless another is named."""
+    if name is not None and (index := table.column(name)) is not None:
+        return index
+    if kind_of(path) in JSON_KINDS and STATE in table.names:
+        return table.names.index(STATE)
+    if name is not None:
+        raise SetupError(f"{table.header.place}: there is no field {name!r}. Its objects have {table.names}.")
+    return None
+
+
+def unread_parts(path: Path, reading: Reading) -> Iterator[str]:
+    """What the user should know of the parts of a file that are not rows."""
     table = open_table(path, reading)
-    return f"{table.header.place} is taken as the header, and what is above it as a title." if table.titled else None
+    if table.titled:
+        yield f"{table.header.place} is taken as the header, and what is above it as a title."
+    if table.unread:
+        yield f"{path}: only the sheet {table.grid.sheet!r} is read, and not {list(table.unread)}. --sheet chooses."
 
 
 def column_values(path: Path, reading: Reading, name: str) -> Iterator[tuple[str, str]]:
@@ -51,7 +68,7 @@ def column_values(path: Path, reading: Reading, name: str) -> Iterator[tuple[str
 
 def _plain(cell: Cell) -> str:
     """Without what differs only by the program that saved it: line ends, kinds of space, decomposed accents."""
-    return re.sub(r"\r\n?", "\n", unicodedata.normalize("NFC", cell_text(cell))).replace("\xa0", " ").strip()
+    return re.sub(r"\r\n?", "\n", normalised("NFC", cell_text(cell))).replace("\xa0", " ").strip()
 
 
 class TableRows:
@@ -60,7 +77,7 @@ class TableRows:
         self._stem, self._suite = stem_of(path), suite
         self._body = {"state": "", "questions": dict(reading.questions)}
         self._request = parse_request(self._body)
-        self._text = None if reading.text_column is None else table.column(reading.text_column)
+        self._text = _text_column(path, table, reading.text_column)
         columns = {key: table.column(reading.label_columns.get(key, key)) for key in reading.questions}
         self._labels = {key: index for key, index in columns.items() if index is not None}
         self._id = next((index for index, name in enumerate(table.names) if fold(name) == "id"), None)
@@ -79,11 +96,11 @@ class TableRows:
             texts += [""] * (len(self._table.header.cells) - len(texts))
             row_id = (texts[self._id] if self._id is not None else "") or f"{self._stem}:{line.number}"
             for key, index in self._labels.items():
-                if fold(texts[index]) in ("0", str(len(self._request.questions[key].options))):
-                    seen[key].add(fold(texts[index]))
+                if (label := fold(texts[index])).isdigit() and len(label) <= 2:
+                    seen[key].add(label)
             try:
                 self._check(line, texts)
-                state, gold = self._state(texts), self._gold(texts)
+                state, gold = self._state(line, texts), self._gold(texts)
             except RequestError as error:
                 yield BadRow(line.place, row_id, error.code, error.message)
             else:
@@ -95,7 +112,6 @@ class TableRows:
         names = self._table.names
         if line.fault:
             raise RequestError("bad_row", line.fault)
-        check_decoded("".join(texts))
         if len(texts) > len(names):
             quote = ", and quote a text that holds the delimiter" if self._table.grid.delimiter else ""
             advice = f"Name every column{quote}."
@@ -107,28 +123,32 @@ class TableRows:
                 fault = f"The column {names[index]!r} holds {cell.text!r}, an error or a formula with no saved result."
                 raise RequestError("bad_row", f"{fault} Mend it in a spreadsheet program, and save.")
 
-    def _state(self, texts: list[str]) -> str | dict[str, str]:
+    def _state(self, line: Line, texts: list[str]) -> Text:
+        nested = {at: cell for at, cell in enumerate(line.cells) if isinstance(cell, dict | list)}
         if self._text is not None:
             if not texts[self._text]:
                 raise RequestError("bad_row", f"The column {self._table.names[self._text]!r} is empty.")
-            return texts[self._text]
-        state = {name or f"column {at + 1}": texts[at] for at, name in self._fields.items() if name or texts[at]}
+            return self._checked(nested[self._text]) if self._text in nested else texts[self._text]
+        fields = ((at, name or f"column {at + 1}") for at, name in self._fields.items() if name or texts[at])
+        state = {name: nested.get(at, texts[at]) for at, name in fields}
         if not any(state.values()):
             raise RequestError("bad_row", "The row has a label but no text.")
-        return state
+        return self._checked(state) if nested else state
+
+    def _checked(self, state: Text) -> Text:
+        return parse_request(self._body | {"state": state}).state
 
     def _gold(self, texts: list[str]) -> dict[str, Gold]:
         found = {key: read_gold(key, self._request.questions[key], texts[at], key) for key, at in self._labels.items()}
         return {key: gold for key, gold in found.items() if gold}
 
     def _check_counting(self, seen: Mapping[str, set[str]]) -> None:
-        """Levels counted from 1 would be read one too high in every row but the top level's."""
-        for key, ends in seen.items():
+        """Levels counted from 1 would each be read one too high."""
+        for key, numbers in seen.items():
             question = self._request.questions[key]
-            count = len(question.options)
-            if question.type == "score" and ends == {str(count)} and not question.numbers:
+            if question.type == "score" and numbers and "0" not in numbers and not question.numbers:
                 raise SetupError(
-                    f"{self._table.header.place}: the labels of {key!r} seem to count from 1 to {count}, but "
-                    "levels count from 0. Write the levels' texts, or begin each level in the questions with its "
-                    "number, as in '1 poor'."
+                    f"{self._table.header.place}: no row has level 0 of {key!r}, so its labels may count from 1 to "
+                    f"{len(question.options)}, but levels count from 0. Write the levels' texts, or begin each level "
+                    "in the questions with its number, as in '1 poor'."
                 )

@@ -2,26 +2,34 @@
 
 import csv
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from openpyxl.cell.rich_text import CellRichText
 
-from schema_head.data.grids import Cell, Grid, Unknown, cell_text
+from schema_head.data.cells import Cell, Grid, Unknown, cell_text
 from schema_head.data.outputs import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_LIKE_AN_ESCAPE = re.compile(r"(?<=_)(?=x[0-9A-Fa-f]{4}_)")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*([eE][+-]?\d+)?%?")
 
 
-def write_table(path: Path, like: Grid, rows: Iterable[list[Cell]]) -> None:
+Row = tuple[list[Cell], Sequence[str | None]]  # With the number formats of its first cells.
+
+
+def write_table(path: Path, like: Grid, rows: Iterable[Row]) -> None:
+    """A table that was read from JSON or Parquet is written as CSV."""
     with replacing(path) as partial:
-        (_write_text if like.delimiter else _write_sheet)(partial, like, rows)
+        (_write_sheet if like.sheet else _write_text)(partial, like, rows)
 
 
-def _write_text(path: Path, like: Grid, rows: Iterable[list[Cell]]) -> None:
+def _write_text(path: Path, like: Grid, rows: Iterable[Row]) -> None:
     def inert(cell: Cell) -> str:
         text = cell_text(cell)
         return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
@@ -29,21 +37,28 @@ def _write_text(path: Path, like: Grid, rows: Iterable[list[Cell]]) -> None:
     # Excel reads UTF-8 only after a byte order mark. Quotes keep a cell whole where it splits on another delimiter.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=like.delimiter or ",", quoting=csv.QUOTE_ALL)
-        writer.writerows(map(inert, row) for row in rows)
+        writer.writerows(map(inert, row) for row, _ in rows)
 
 
-def _write_sheet(path: Path, like: Grid, rows: Iterable[list[Cell]]) -> None:
+def _write_sheet(path: Path, like: Grid, rows: Iterable[Row]) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet(like.sheet)
 
-    def inert(value: Cell) -> object:
-        if not isinstance(value, str | Unknown):
-            return value
-        text = cell_text(value).encode("utf-8", "backslashreplace").decode()
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", text))
-        cell.data_type = "s"
+    def inert(value: Cell, number_format: str | None) -> object:
+        cell = WriteOnlyCell(sheet, _escaped(cell_text(value)) if isinstance(value, str | Unknown) else value)
+        if isinstance(value, str | Unknown):
+            cell.data_type = "s"
+        if number_format:
+            cell.number_format = number_format
         return cell
 
-    for row in rows:
-        sheet.append([inert(value) for value in row])
+    for row, formats in rows:
+        sheet.append([inert(*pair) for pair in zip_longest(row, formats[: len(row)])])
     book.save(path)
+
+
+def _escaped(text: str) -> Any:
+    """Text that only looks like an escape is cut into two runs, which every program reads as it was written."""
+    parts = _LIKE_AN_ESCAPE.split(text.encode("utf-8", "backslashreplace").decode())
+    runs = [ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", part) for part in parts]
+    return CellRichText(runs) if len(runs) > 1 else runs[0]

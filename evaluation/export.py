@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from schema_head.data.grids import Cell
+from schema_head.data.cells import Cell
 from schema_head.data.header import Table
 from schema_head.data.inputs import DataFile
 from schema_head.data.outputs import unused_name
 from schema_head.data.tables import open_table
 from schema_head.data.text_files import kind_of, stem_of
-from schema_head.data.writers import write_table
+from schema_head.data.writers import Row, write_table
 from schema_head.evaluation.predictions import Prediction
 from schema_head.protocol import Question, parse_request
 from schema_head.scoring.outcomes import warnings_of
@@ -31,28 +31,30 @@ def export_tables(
             table = open_table(file.path, file.reading)
             questions = parse_request({"state": "", "questions": dict(file.reading.questions)}).questions
             written.append(unused_name(stem_of(file.path), written))
-            path = folder / f"{written[-1]}.scored{kind_of(file.path)}"
+            kind = ".csv" if table.grid.named else kind_of(file.path)
+            path = folder / f"{written[-1]}.scored{kind}"
             write_table(path, table.grid, _rows(table, questions, own))
         for _ in own:
             pass
 
 
-def _rows(table: Table, questions: dict[str, Question], predictions: Iterable[Prediction]) -> Iterator[list[Cell]]:
+def _rows(table: Table, questions: dict[str, Question], predictions: Iterable[Prediction]) -> Iterator[Row]:
     names = list(table.names)
     width = len(names)
     added = [f"{key}_{part}" for key, question in questions.items() for part in question.columns]
     for name in (*added, "warnings", "error"):
         names.append(unused_name(name, names))
-    yield [*names]
+    yield [*names], ()
     for line, prediction in zip(table.lines(), predictions, strict=True):
-        own = [*line.cells[:width], *[None] * (width - len(line.cells))]
+        cells = line.cells or (line.raw,)
+        own, formats = [*cells[:width], *[None] * (width - len(cells))], line.formats[:width]
         if "error" in prediction:
             # Cells past the header's end follow the error, so that none is lost.
             error = f"{prediction['place']}: {prediction['error']['message']}"
-            yield [*own, *[None] * (len(added) + 1), error, *line.cells[width:]]
+            yield [*own, *[None] * (len(added) + 1), error, *cells[width:]], formats
         else:
             answers = [cell for row in prediction["rows"] for cell in _answer(row, questions[row["question"]])]
-            yield [*own, *answers, " ".join(warnings_of(prediction["response"])), None]
+            yield [*own, *answers, " ".join(warnings_of(prediction["response"])), None], formats
 
 
 def _answer(row: Prediction, question: Question) -> list[Cell]:

@@ -12,7 +12,6 @@ from typing import Any
 from schema_head.data.inputs import DataFile, all_rows
 from schema_head.data.outputs import unused_name, write_json, write_text
 from schema_head.data.records import Record
-from schema_head.data.tables import title_warning
 from schema_head.evaluation import page, terminal
 from schema_head.evaluation.calibration import calibrate
 from schema_head.evaluation.comparison import compare
@@ -84,8 +83,8 @@ def _survey(job: Job) -> list[int]:
         for row in file.rows():
             sizes[-1] += 1
             labelled = labelled or (isinstance(row, Record) and bool(row.gold))
-        if file.is_table and (warning := title_warning(file.path, file.reading)):
-            terminal.warn(warning)
+        for notice in file.notices():
+            terminal.warn(notice)
     if not sum(sizes):
         raise SetupError("The data has no rows.")
     if not labelled and (job.calibrate, job.max_error, job.min_accuracy) != (None, None, None):

@@ -1,17 +1,18 @@
 """Scores every row into predictions.jsonl, and goes on from where a killed run stopped."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
 
 from schema_head.data.inputs import DataFile, all_rows
-from schema_head.data.outputs import locked, write_json
-from schema_head.data.records import BadRow, Record
+from schema_head.data.outputs import RUN_FILE, locked, write_json, writing
+from schema_head.data.records import BadRow, Record, Row
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.predictions import failure, prediction, read_predictions
 from schema_head.model.releases import RELEASES
@@ -19,7 +20,6 @@ from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body
 
 FORMAT_VERSION = 1
-RUN_FILE = "run.json"
 PREDICTIONS_FILE = "predictions.jsonl"
 # Rows are sorted by length within a chunk, and saved chunk by chunk: a kill loses the work of one at most.
 CHUNK_ROWS = 128
@@ -29,7 +29,7 @@ _LOCK_FILE = ".lock"
 
 @contextmanager
 def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
-    """Hold a folder that is new, or that holds a run with the same `identity`."""
+    """Hold a folder that is new, or that holds a run with the same `identity` or one that scored nothing."""
     if not (folder / RUN_FILE).exists() and any(folder.glob("[!.]*")):
         raise SetupError(f"{folder} holds other files. Choose a new or empty --output.")
     with locked(folder / _LOCK_FILE):
@@ -41,17 +41,27 @@ def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
         except (ValueError, TypeError):
             raise SetupError(f"{folder / RUN_FILE} is damaged. Choose another --output.") from None
         if changed := " and ".join(key for key in current | stored if current.get(key) != stored.get(key)):
-            raise SetupError(f"{folder} holds a run that differs in its {changed}. Choose another --output.")
+            if any(map(_has_answers, folder.rglob(PREDICTIONS_FILE))):
+                raise SetupError(f"{folder} holds a run that differs in its {changed}. Choose another --output.")
+            for name in (PREDICTIONS_FILE, "report.json", "report.html", "*.scored.*"):
+                for path in folder.glob(name):
+                    path.unlink()
+            write_json(folder / RUN_FILE, current)
         yield
+
+
+def _has_answers(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"response": ' in line for line in file)
 
 
 def score_rows(
     files: Sequence[DataFile], total: int, engine: Engine, options: Body, path: Path, progress: Progress
 ) -> None:
-    done = _finished_rows(path)
+    done = _finished_rows(path, all_rows(files))
     task = progress.add_task(str(engine.identity["model"]), total=total, completed=done)
     remaining = islice(enumerate(all_rows(files)), done, None)
-    with path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+    with writing(path), path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         while chunk := list(islice(remaining, CHUNK_ROWS)):
             bodies = [_body(row, options) for _, row in chunk if isinstance(row, Record)]
             by_place = {}
@@ -73,15 +83,21 @@ def _body(record: Record, given: Body) -> Body:
     return record.body | {"options": options} if options else record.body
 
 
-def _finished_rows(path: Path) -> int:
-    """Count the whole lines, and remove the half line that a kill may have left."""
+def _finished_rows(path: Path, rows: Iterable[Row]) -> int:
+    """Count the lines that can stay, and remove the rest, such as the half line that a kill may have left."""
     with path.open("a+b") as file:
         file.seek(0)
-        file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+        ends = [0, *accumulate(len(line) for line in file if line.endswith(b"\n"))]
+        file.truncate(ends[-1])
     count = 0
-    for count, line in enumerate(read_predictions(path), 1):
-        if line.get("index") != count - 1:
-            raise SetupError(f"{path}, line {count} is out of order. Delete it and the lines after it, to resume.")
+    for line, row in zip(read_predictions(path), rows, strict=False):
+        if line.get("index") != count:
+            raise SetupError(f"{path}, line {count + 1} is out of order. Delete it and the lines after it, to resume.")
+        if line["place"].rpartition(", ")[2] != row.place.rpartition(", ")[2]:
+            count = max(0, count - 1)  # A run of an earlier release, which let a stray quote in the last row hide rows.
+            break
+        count += 1
+    os.truncate(path, ends[count])
     return count
 
 

@@ -10,6 +10,11 @@ from schema_head.model.runtime import discard
 
 SMALLEST_WEIGHT = 2**17  # Below this many elements, the call costs more than it saves.
 TYPICAL_ROWS = 256
+_OPERATORS = (
+    "_reorder_linear_weight",
+    "_linear_pointwise",
+    "_is_mkldnn_bf16_supported",
+)  # Private, so torch may drop them.
 
 
 class PackedLinear(nn.Module):
@@ -36,6 +41,8 @@ class PackedLinear(nn.Module):
 def pack_linears(module: nn.Module) -> None:
     """For good: packed layers cannot be trained, saved or moved, and the layers that they replace are spoiled."""
     if not torch.backends.mkldnn.is_available() or platform.machine() not in ("x86_64", "AMD64"):
+        return
+    if not all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
         return
     types = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
     names = [

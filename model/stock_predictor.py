@@ -21,9 +21,6 @@ class StockPredictor:
     def __init__(self, info: Info, encoder: Encoder, backbone: StockBackbone, readout: Readout) -> None:
         self.info, self.encoder, self.backbone, self._readout = info, encoder, backbone, readout
         self._lock = threading.RLock()
-        self._pause: Pause = no_pause  # That of the innermost pass, since a pause may run another.
-        for layer in backbone.stack:
-            layer.register_forward_pre_hook(lambda *_: self._pause())
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         return self.encoder.encode(request, max_work)
@@ -42,12 +39,9 @@ class StockPredictor:
             pause()
             away += time.perf_counter() - paused
 
-        with self._lock:
-            started, outer, self._pause = now(self.backbone.device), self._pause, step_aside
-            try:
-                for part in passes(all_prompts(batch), shared=not plain):
-                    by_prompt |= {prompt: [row] for prompt, row in zip(part, self._readout(part, plain), strict=True)}
-            finally:
-                self._pause = outer
+        with self._lock, self.backbone.pausing(step_aside):
+            started = now(self.backbone.device)
+            for part in passes(all_prompts(batch), shared=not plain):
+                by_prompt |= {prompt: [row] for prompt, row in zip(part, self._readout(part, plain), strict=True)}
             seconds = now(self.backbone.device) - started - away
         return Logits({encoded: by_question(encoded, by_prompt) for encoded in batch}, 1000 * seconds, 0.0)

@@ -1,11 +1,10 @@
 """Hashes of the states that a model was trained on, so that an evaluation can tell when it meets one again."""
 
 import hashlib
-import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
-from schema_head.protocol import Text
+from schema_head.protocol import Text, normalised
 from schema_head.render.prose import prose
 
 FILE = "trained_states.txt"
@@ -13,7 +12,7 @@ FILE = "trained_states.txt"
 
 def state_hash(state: Text) -> str:
     """Equal for states that differ only in case or spacing."""
-    text = " ".join(unicodedata.normalize("NFKC", prose(state)).casefold().split())
+    text = " ".join(normalised("NFKC", prose(state)).casefold().split())
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+# The TypeSafe SDK gives up once its waits would reach 30 seconds, and it waits twice.
+LONGEST_RETRY_AFTER = 12
+
 _Field = str | tuple[str, ...] | None
 
 
@@ -66,5 +69,5 @@ def too_long(what: str, count: int, limit: int, *, at_least: bool = False) -> Re
 
 def overloaded(cause: str, seconds: float) -> RequestError:
     error = RequestError("engine_overloaded", f"{cause} Try again shortly.", status=429)
-    error.retry_after = max(1, math.ceil(seconds))
+    error.retry_after = min(max(1, math.ceil(seconds)), LONGEST_RETRY_AFTER)
     return error

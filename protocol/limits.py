@@ -14,6 +14,7 @@ MAX_QUESTIONS = 256
 MAX_OPTIONS = 255
 MAX_LEVELS = 10
 MAX_PERMUTATIONS = 16
+MAX_QUESTION_TOKENS = 8192  # Of what a model reads of one question at once. Its time grows with their square.
 MAX_IMAGES = 32
 MAX_NESTING = 64  # Far below Python's recursion limit, which the templates and the JSON writer depend on.
 MAX_VALUES = 300_000  # Each takes a token at least, so no model could read more. Counting them is the quick refusal.
@@ -108,6 +109,15 @@ def check_bytes(data: bytes) -> None:
         _check_values(max(outside.count(b","), outside.count(b"[") + outside.count(b"{")), 2 * MAX_VALUES)
         if (digits := len(outside.translate(None, b'",[{'))) > MAX_DIGITS:
             raise too_large(f"The request's numbers have {digits} digits and the limit is {MAX_DIGITS}.")
+
+
+def check_question(key: str, tokens: int) -> None:
+    if tokens > MAX_QUESTION_TOKENS:
+        message = (
+            f"The question {key!r} has {tokens} tokens that are read together, and the limit is {MAX_QUESTION_TOKENS}. "
+            "Put a long text in the state."
+        )
+        raise RequestError("too_long", message, ("questions", key), kind="state_too_long")
 
 
 def check_work(tokens: int, limit: int | None) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import product
 
 from schema_head.protocol import Question, Request, RequestError, SetupError, Text, check_work, too_long
+from schema_head.protocol.limits import check_question
 from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans
 from schema_head.render.images import refuse_images
 from schema_head.render.prose import is_turn, ordered_keys, prose
@@ -68,6 +69,7 @@ class ChatEncoder:
     def _prompt(self, state: Block, key: str, question: Question, order: Sequence[int]) -> Prompt:
         labels, frame = self._labels(key, question, order), self._tokenizer.frame
         ids = self._ids(f" {wording(question, order, labels)}{frame.trail}", "A question") + frame.closing
+        check_question(key, len(ids))
         if (stop := state.stop + len(ids)) > self.context_length:
             raise too_long("The state with one question", stop, self.context_length)
         blocks = (state, Block(ids, state.stop, (state,))) if self._share else (Block(state.ids + ids),)

@@ -1,10 +1,11 @@
 """Finds the text that a model cannot read, so that the response can say so."""
 
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
 
-from schema_head.protocol import Text
+from schema_head.protocol import Text, normalised
 from schema_head.render.spelling import is_numbered
 from schema_head.render.template import Template
 from schema_head.render.tokens import Tokenizer
@@ -14,21 +15,24 @@ WIDE_LETTERS = 3  # A Chinese or Japanese character says about as much as this m
 # A vocabulary may hold a script's letters and none of its words, as English ones do for Russian.
 SPELLED_SHARE, SPELLED_LETTERS, SAMPLE_WORDS = 0.75, 4, 200
 
+_LINE = re.compile(r"\S[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*")  # What `splitlines` gives, less the blank ones.
 _CAUSE = "because its vocabulary lacks the characters or the words"
 
 
 def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer) -> list[str]:
     """A warning if the model cannot read most of the value, or most of one of its fields or lines."""
-    lines = [(path, line.split()) for path, text in _strings(value, ()) for line in text.splitlines()]
+    lines = [(path, line.split()) for path, text in _strings(value, ()) for line in _LINE.findall(text)]
     foreign = dict.fromkeys(word for _, words in lines for word in words if not word.isascii())
     if not foreign:
         return []
-    lacking = {one for one in set("".join(foreign)) - template.spellings.keys() if is_numbered(one, tokenizer)}
+    characters = set("".join(foreign))
+    other = set(filter(_is_other_alphabet, characters))
+    lacking = {one for one in characters - template.spellings.keys() if is_numbered(one, tokenizer)}
     lost = {word for word in foreign if not lacking.isdisjoint(word)}
-    sample = [letters for word in foreign if (letters := "".join(filter(_is_other_alphabet, word)))][:SAMPLE_WORDS]
+    sample = [letters for word in foreign if (letters := "".join(filter(other.__contains__, word)))][:SAMPLE_WORDS]
     if (count := sum(map(len, sample))) >= SPELLED_LETTERS:
         tokens = len(tokenizer.encode(" ".join(sample)).ids)
-        lost.update(word for word in foreign if tokens >= SPELLED_SHARE * count and any(map(_is_other_alphabet, word)))
+        lost.update(word for word in foreign if tokens >= SPELLED_SHARE * count and not other.isdisjoint(word))
     sizes = [(path, sum(_size(w) for w in words if w in lost), sum(map(_size, words))) for path, words in lines]
     if 2 * sum(part for _, part, _ in sizes) > sum(whole for _, _, whole in sizes):
         return [f"{field}: the model cannot read most of this text, {_CAUSE}. Do not trust the probabilities."]
@@ -43,7 +47,7 @@ def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer
 def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Keys in English are left out: they say little, and would outweigh a short message."""
     if isinstance(value, str):
-        yield keys, unicodedata.normalize("NFC", value)
+        yield keys, normalised("NFC", value)
     elif isinstance(value, dict):
         for key in sorted(value):
             yield from [] if key.isascii() else [(keys, key)]
@@ -54,13 +58,14 @@ def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
 
 
 def _size(word: str) -> int:
-    return len(word) if word.isascii() else sum(WIDE_LETTERS if _is_wide(one) else 1 for one in word)
+    if word.isascii():
+        return len(word)
+    return sum(count * (WIDE_LETTERS if _is_wide(one) else 1) for one, count in Counter(word).items())
 
 
 def _is_wide(character: str) -> bool:
     return character.isalpha() and unicodedata.east_asian_width(character) == "W"
 
 
-@lru_cache(maxsize=4096)
 def _is_other_alphabet(character: str) -> bool:
     return character.isalpha() and not _is_wide(character) and "LATIN" not in unicodedata.name(character, "")

@@ -51,8 +51,8 @@ def _passages(value: Text, path: Path, name: str, field: Path | None, read: Read
             label = _LINE_LABEL.match(value, value.rfind("\n", 0, span.start) + 1, span.start)
             span = range(min(span.start, len(value)), min(span.stop, len(value)))
             yield Passage(path, span, ids, heading + read(label[1]) if label else heading, own)
-    elif len(ids := read(closed(prose(value, _VERSION)))) <= MOST_TOKENS or not isinstance(value, dict | list):
-        yield Passage(path, None, read("null.") if value is None else ids, heading, own)
+    elif not isinstance(value, dict | list) or _is_small(value, read):
+        yield Passage(path, None, read("null." if value is None else closed(prose(value, _VERSION))), heading, own)
     elif isinstance(value, list):
         # The turns of a conversation are fields. Other lists, such as retrieved chunks, are one field.
         turns = not path and all(is_turn(item, _VERSION) for item in value)
@@ -64,6 +64,12 @@ def _passages(value: Text, path: Path, name: str, field: Path | None, read: Read
                 continue
             inner = f"{speaker(value) if turn else name} {'' if turn and key in SAID else words(key)}".strip()
             yield from _passages(value[key], (*path, key), inner, own if turn else field, read)
+
+
+def _is_small(value: Text, read: Reader) -> bool:
+    """Each word takes a token at least, which spares tokenizing a long value at every level of its nesting."""
+    text = closed(prose(value, _VERSION))
+    return len(text.split(maxsplit=2 * MOST_TOKENS)) <= 2 * MOST_TOKENS and len(read(text)) <= MOST_TOKENS
 
 
 def _sentences(text: str, read: Reader) -> Iterator[tuple[range, Ids]]:

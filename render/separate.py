@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from schema_head.protocol import Question, QuestionType, Request, check_work, too_long
+from schema_head.protocol.limits import check_question
 from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, distinct_blocks, token_count
 from schema_head.render.images import refuse_images
 from schema_head.render.layouts import Branched
@@ -92,13 +93,15 @@ class SeparateEncoder:
         what, limit = "The request (its state and all its questions)", template.max_request_tokens
         tokenizer.refuse_huge(" ".join(part for parts in texts.values() for part in parts), what, limit)
         pieces, total = [], before
-        for question, (instructions, *options) in zip(request.questions.values(), texts.values(), strict=True):
+        for (key, question), (instructions, *options) in zip(request.questions.items(), texts.values(), strict=True):
             heading = tokenizer.encode(f"{gap}{instructions}{gap}{template.options_heading}").ids
             ids = tuple(tokenizer.encode(f"{gap}{template.bullet} {option}").ids for option in options)
             named = [set(option) - self._usual for option in ids] if question.named else []
             leans = leanings(state, named, self._vectors, template.similarity)
             pieces.append(_QuestionIds(question.type, heading, ids, self._layout.options_alone and bool(named), leans))
             headings = 1 if pieces[-1].alone else self._group_count(len(ids))
+            together = sorted(map(len, ids))[-math.ceil(1 if pieces[-1].alone else len(ids) / headings) :]
+            check_question(key, len(heading) + sum(together))
             total += headings * len(heading + self._texts.closing) + sum(map(len, ids))
         if total > limit:
             raise too_long(what, total, limit)

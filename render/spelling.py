@@ -4,18 +4,19 @@ import re
 import unicodedata
 from collections import Counter
 
-from schema_head.protocol import too_long
+from schema_head.protocol import normalised, too_long
 from schema_head.render.template import Template
-from schema_head.render.tokens import Tokenizer
+from schema_head.render.tokens import BRIEF_CHARACTERS, Tokenizer
 
 ACCENT_MARK = "\u2032"  # A prime follows a letter whose accent the tokenizer lacks.
 
+_SPACES = re.compile(r"[^\S\x1c-\x1f\x85]{2,}")  # Less the control characters that only Python counts as space.
 _BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
 
 
 def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit: int) -> str:
     """Each character that is rewritten takes a token at least, so too many of them are refused before any is."""
-    text = unicodedata.normalize("NFC", text)
+    text = normalised("NFC", text)
     if template.line_break:
         text = _BARE_LINE_END.sub(lambda _: f"{template.line_break} ", text)
     table = dict(template.spellings)
@@ -25,7 +26,9 @@ def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit:
             if (rewritten := rewritten + count) > limit:
                 raise too_long(what, rewritten, limit, at_least=True)
             table[character] = _stand_in(character, tokenizer) or f"u{ord(character):04x}"
-    return text.translate(str.maketrans(table))
+    text = text.translate(str.maketrans(table))
+    # The tokens stay the same, but a tokenizer takes seconds over a flood of spaces.
+    return _SPACES.sub(" ", text) if tokenizer.merges_spaces and len(text) > BRIEF_CHARACTERS else text
 
 
 def is_numbered(character: str, tokenizer: Tokenizer) -> bool:

@@ -12,6 +12,7 @@ from schema_head.render.blocks import Ids
 
 # About a quarter of a second of tokenizing. Longer text is first judged by this much of it, so that a refusal is quick.
 PROBE_CHARACTERS = 250_000
+BRIEF_CHARACTERS = 5_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Some added tokens steer the model without being flagged as special, such as Qwen's <think>.
@@ -58,6 +59,7 @@ class Tokenizer:
             between = tuple(pair.ids[inside[-1] + 1 : pair.sequence_ids.index(1)])
             self.frame = Frame(tuple(framed.ids[: inside[0]]), tuple(framed.ids[inside[-1] + 1 :]), between=between)
         self._backend.encode_special_tokens = True
+        self.merges_spaces = self.encode("a \n\t  b").ids == self.encode("a b").ids
         self.lacks = lru_cache(maxsize=65536)(self._lacks)
 
     def _chat_frame(self, before: str, after: str) -> Frame:
@@ -86,7 +88,8 @@ class Tokenizer:
 
     def encode(self, text: str) -> Tokens:
         text = _SURROGATE.sub("\ufffd", text)  # Half an emoji has no UTF-8 form.
-        encoding = self._backend.encode(text)
+        # Only the second form lets other threads run meanwhile.
+        encoding = self._backend.encode(text) if len(text) < BRIEF_CHARACTERS else self._backend.encode_batch([text])[0]
         if self._control.isdisjoint(encoding.ids):
             return Tokens(tuple(encoding.ids), tuple(encoding.offsets))
         # A vocabulary may match control tokens in plain text too: spell those a character at a time.

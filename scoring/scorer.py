@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 
 from schema_head.model.predictor import Logits, Pause, no_pause
 from schema_head.protocol import FORMAT_LIMITS, Limits, Metadata, Request, RequestError, Response, Usage, parse_request
+from schema_head.protocol.doubts import doubts
+from schema_head.render import schema_v1
 from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
 from schema_head.scoring.answers import CONFIDENCE_NAMES, answer
 from schema_head.scoring.escalation import Escalation
@@ -98,10 +101,12 @@ class HeadScorer:
         metadata = last.metadata.model_copy(update={"adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started)})
         return last.model_copy(update={"metadata": metadata})
 
-    def plan(self, body: object, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Plan:
+    def plan(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Plan:
         started = time.perf_counter() if started is None else started
         request = parse_request(body, limits)
-        return self.plan_on(request, self._model_named(request.model), started, limits)
+        plan = self.plan_on(request, model := self._model_named(request.model), started, limits)
+        reads_ids = bool(model.info.questions) or model.info.label_scheme == schema_v1.NAME
+        return replace(plan, doubts=tuple(doubts(body, request, reads_ids=reads_ids)))
 
     def plan_on(self, request: Request, model: ServedModel, started: float, limits: Limits = FORMAT_LIMITS) -> Plan:
         encoded = model.predictor.encode(request, limits.work)
@@ -164,7 +169,7 @@ class HeadScorer:
             head_ms=logits.head_ms,
             adapter_elapsed_ms=1000 * (time.perf_counter() - plan.started),
             x_fingerprint=info.fingerprint,
-            x_warnings=[*info.warnings, *encoded.warnings],
+            x_warnings=[*info.warnings, *encoded.warnings, *plan.doubts],
             batch_requests=len(logits.by_request),
         )
         return Response(model=plan.model.name, answers=answers, usage=usage, metadata=metadata)

@@ -34,6 +34,7 @@ class Plan:
     effort: float  # From which the server estimates its time.
     started: float
     spare: bool = False
+    doubts: tuple[str, ...] = ()  # Warnings about the request itself.
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -24,7 +25,7 @@ from schema_head.serving import info, openapi, playground
 from schema_head.serving.access import SCOPE_KEY, AccessLog, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.decisions import Decision
-from schema_head.serving.gate import Gate
+from schema_head.serving.gate import OWNER_KEY, Gate
 from schema_head.serving.metrics import Metrics
 from schema_head.serving.policy import Policy, policy_from
 from schema_head.serving.responses import JsonResponse, error_response
@@ -36,6 +37,7 @@ from schema_head.serving.service import Service, SystemOne
 class App:
     asgi: ASGIApp
     fault: Callable[[], str | None]  # Why it can no longer answer, if so.
+    stopping: Callable[[], None]  # Call it on the event loop, when the server is told to stop.
 
 
 def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:
@@ -75,6 +77,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
     routes = [
         Route("/v1/systemone", partial(service.answer, SystemOne), methods=["POST"]),
         Route("/v1/decisions", partial(service.answer, Decision), methods=["POST"]),
+        Route("/", partial(service.answer, _from_inputs), methods=["POST"]),
         Route("/health", health),
         Route("/metrics", metrics_page),
         *_constant(info.model_list(scorer.models), "/v1/models"),
@@ -86,12 +89,20 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
     handlers: dict[Any, Any] = dict.fromkeys((RequestError, HTTPException, ClientDisconnect, Exception), _on_error)
     app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
     app.router.redirect_slashes = False
-    return App(Gate(app, {route.path for route in routes}, policy.api_key, record), lambda: batcher.fault)
+    return App(Gate(app, {route.path for route in routes}, policy, record), lambda: batcher.fault, service.stopping)
+
+
+def _from_inputs(body: object) -> SystemOne:
+    """As Hugging Face Inference Endpoints wraps a request."""
+    return SystemOne(body.get("inputs", body) if isinstance(body, dict) else body)
 
 
 def _constant(body: dict[str, Any], *paths: str) -> list[Route]:
-    async def endpoint(_: Request) -> Response:
-        return JsonResponse(body)
+    local = "model_path" in body and Path(body["model_path"]).exists()
+    for_others = body | {"model_path": body["served_model_name"]} if local else body
+
+    async def endpoint(request: Request) -> Response:
+        return JsonResponse(body if request.scope[OWNER_KEY] else for_others)
 
     return [Route(path, endpoint) for path in paths]
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import base64
-import io
 import sys
-from collections.abc import AsyncGenerator
+import zlib
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
+from typing import Any
 
 from starlette.datastructures import Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
@@ -20,6 +22,12 @@ else:
 __all__ = ["decode_body", "is_short_json", "read_bytes", "zstd"]
 
 SHORT_BYTES = 1024  # Handing such a body to a thread takes as long as encoding it.
+MOST_FRAMES = 16  # Each costs a copy of the rest of the body.
+
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "zstd": zstd.ZstdDecompressor,
+    **dict.fromkeys(("gzip", "x-gzip"), partial(zlib.decompressobj, 16 + zlib.MAX_WBITS)),
+}
 
 
 async def read_bytes(request: Request, limit: int) -> bytes:
@@ -42,10 +50,11 @@ def _is_multipart(headers: Headers) -> bool:
 def decode_body(data: bytes, headers: Headers, limit: int) -> object:
     """Only short JSON may be decoded on the event loop's thread."""
     given = headers.get("content-encoding", "").strip().lower()
-    if given == "zstd":
-        data = _decompress(data, limit)
+    if given in _DECOMPRESSORS:
+        data = _decompress(data, given, limit)
     elif given not in ("", "identity"):
-        raise RequestError("unsupported_encoding", f"Content-Encoding {given!r} is not supported; zstd is.", status=415)
+        message = f"Content-Encoding {given!r} is not supported; gzip and zstd are."
+        raise RequestError("unsupported_encoding", message, status=415)
     if _is_multipart(headers):
         return _inline_assets(asyncio.run(_parts(data, headers)))
     return _parse(data)
@@ -56,14 +65,20 @@ def _check_size(size: int, limit: int) -> None:
         raise RequestError("body_too_large", f"The body is over the limit of {limit} bytes.", status=413)
 
 
-def _decompress(data: bytes, limit: int) -> bytes:
+def _decompress(data: bytes, encoding: str, limit: int) -> bytes:
+    plain = bytearray()
     try:
-        with zstd.ZstdFile(io.BytesIO(data)) as file:
-            plain = file.read(limit + 1)
-    except (zstd.ZstdError, EOFError) as error:
-        raise RequestError("invalid_json", f"The body is not valid zstd: {error}") from None
-    _check_size(len(plain), limit)
-    return plain
+        for _ in range(MOST_FRAMES):
+            frame = _DECOMPRESSORS[encoding]()
+            plain += frame.decompress(data, limit + 1 - len(plain))
+            _check_size(len(plain), limit)
+            if not frame.eof:
+                raise EOFError("it ends too soon.")
+            if not (data := frame.unused_data):
+                return bytes(plain)
+    except (zstd.ZstdError, zlib.error, EOFError) as error:
+        raise RequestError("invalid_json", f"The body is not valid {encoding}: {error}") from None
+    raise RequestError("invalid_json", f"The body has over {MOST_FRAMES} {encoding} frames. Compress it as one.")
 
 
 def _parse(data: bytes) -> object:

@@ -40,4 +40,4 @@ def _serve(args: argparse.Namespace) -> None:
 
         scorer, app = start(args)
         info = scorer.models[0].facts()
-        serve(app.asgi, listener, {key: info.get(key) for key in ("model", "head_params", "device")})
+        serve(app.asgi, listener, {key: info.get(key) for key in ("model", "head_params", "device")}, app.stopping)

@@ -12,16 +12,17 @@ from schema_head.serving.decisions import DecisionRequest
 
 _ERRORS = {
     401: "The API key is missing or wrong.",
+    403: "A page of another site may not use a server that has no key.",
     404: "No such model.",
     413: "The body is too large.",
-    415: "The Content-Encoding is not zstd.",
+    415: "The Content-Encoding is neither gzip nor zstd.",
     422: "The request is invalid, or past a limit.",
     429: "The server is overloaded. Retry-After gives the seconds to wait.",
     500: "The model failed.",
-    503: "The model can no longer answer.",
+    503: "The model can no longer answer, or the server is stopping.",
     504: "No answer within the server's timeout.",
 }
-_SCORING = (401, 404, 413, 415, 422, 429, 500, 504)
+_SCORING = (401, 403, 404, 413, 415, 422, 429, 500, 503, 504)
 # By path: its operation's id, summary, request, response and errors.
 _JSON_ROUTES: dict[str, tuple[str, str, type[BaseModel] | None, type[BaseModel], tuple[int, ...]]] = {
     "/v1/systemone": ("systemOne", "Answer typed questions about a state", Request, Response, _SCORING),

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from dataclasses import dataclass, field, fields
 
 from schema_head.protocol import Limits
@@ -18,6 +19,7 @@ class Policy:
     request_timeout: float = 120.0
     max_body_bytes: int = 32 * 2**20  # Room for a few photographs in base64.
     limits: Limits = field(default_factory=Limits)
+    allowed_origins: tuple[str, ...] = ()
 
 
 def _key(text: str) -> str:
@@ -26,11 +28,20 @@ def _key(text: str) -> str:
     return text.strip()
 
 
+def _origin(text: str) -> str:
+    """As a browser writes it."""
+    if not (match := re.fullmatch(r"\*|([a-z][a-z0-9+.-]*://[^/\s*]+)/?", text.lower())):
+        raise argparse.ArgumentTypeError(f"{text} is not an origin, such as https://example.com")
+    return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", match[1] or "*")
+
+
 def add_policy_flags(parser: argparse.ArgumentParser) -> None:
     usual, limits = Policy(), Limits()
     add = parser.add_argument_group("serving").add_argument
     key_help = f"required on /v1/* (default ${KEY_VARIABLE})"
     add("--api-key", type=_key, default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=key_help)
+    pages = "a site whose pages may call this server, or *; turns CORS on for it; repeats"
+    add("--allow-origin", type=_origin, action="append", default=[], metavar="ORIGIN", help=pages)
     wait = "the longest wait for other requests on their way; a lone one never waits (default %(default)s)"
     add("--batch-wait-ms", type=number(0, kind=float), default=usual.batch_wait_ms, metavar="MS", help=wait)
     late = "seconds before 504; once half as much work is queued, new requests get 429 (default %(default)s)"
@@ -55,4 +66,5 @@ def add_policy_flags(parser: argparse.ArgumentParser) -> None:
 
 def policy_from(args: argparse.Namespace) -> Policy:
     limits = Limits(**{part.name: getattr(args, f"max_{part.name}") for part in fields(Limits)})
-    return Policy(args.api_key, args.batch_wait_ms, args.max_queue, args.request_timeout, args.max_body_bytes, limits)
+    sizes = args.batch_wait_ms, args.max_queue, args.request_timeout, args.max_body_bytes
+    return Policy(args.api_key, *sizes, limits, tuple(args.allow_origin))

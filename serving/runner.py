@@ -56,8 +56,8 @@ class ModelRunner:
 
     def recover(self) -> bool:
         """Frees what a failed batch held, and says whether the models still answer."""
-        free_memory()
         try:
+            free_memory()
             for model in self._scorer.loaded:
                 self._scorer.run([self._trial(model, 1)])
         except Exception:

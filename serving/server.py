@@ -4,6 +4,7 @@ import ipaddress
 import json
 import socket
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import uvicorn
@@ -18,7 +19,8 @@ KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep theirs, s
 def bind(host: str, port: int, *, keyed: bool) -> socket.socket:
     """Claim the port before the model loads, so that a taken one is reported at once."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # On Windows, which alone has the first, the second would let two servers share the port.
+    listener.setsockopt(socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1)
     try:
         listener.bind((host, port))
     except (OSError, OverflowError) as error:
@@ -30,7 +32,7 @@ def bind(host: str, port: int, *, keyed: bool) -> socket.socket:
     return listener
 
 
-def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any]) -> None:
+def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any], stopping: Callable[[], None]) -> None:
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
@@ -38,6 +40,10 @@ def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any]) -> None:
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             print(json.dumps({"serving": url, **facts}), flush=True)
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            stopping()
+            await super().shutdown(sockets)
 
     config = uvicorn.Config(
         app,

@@ -24,6 +24,7 @@ from schema_head.serving.responses import JsonResponse
 
 # Two, so that one large body does not hold up the rest. More would only take turns with the event loop.
 PARSING_THREADS = 2
+UPLOAD_GRACE_SECONDS = 3.0
 REPLY_SECONDS = 1.0  # Kept before a deadline, to send the first answer if the second is late.
 INLINE_PROBABILITIES = 256  # A smaller response takes less time to build than to hand to a thread.
 
@@ -52,6 +53,8 @@ class Service:
         # A few bytes can hold a large image.
         self._text_only = not any(model.info.reads_images for model in scorer.models)
         self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
+        self._uploads: set[asyncio.Timeout] = set()
+        self._last_upload: float | None = None  # On the loop's clock.
         self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They only wait for another server.
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
@@ -60,11 +63,27 @@ class Service:
         try:
             async with asyncio.timeout(timeout):
                 with self._batcher.place():
-                    data = await read_bytes(request, self._policy.max_body_bytes)
+                    data = await self._upload(request)
                     scoring = asyncio.create_task(self._score(read, request, data, started, deadline))
                     return await _unless_caller_leaves(request, scoring)
         except TimeoutError:
             raise RequestError("engine_timeout", f"No answer within {timeout:g} seconds.", status=504) from None
+
+    def stopping(self) -> None:
+        """Accepted requests are finished, but a body that is still on its way gets only a little longer."""
+        self._last_upload = asyncio.get_running_loop().time() + UPLOAD_GRACE_SECONDS
+        for upload in self._uploads:
+            upload.reschedule(self._last_upload)
+
+    async def _upload(self, request: Request) -> bytes:
+        self._uploads.add(upload := asyncio.timeout_at(self._last_upload))
+        try:
+            async with upload:
+                return await read_bytes(request, self._policy.max_body_bytes)
+        except TimeoutError:
+            raise RequestError("stopping", "The server stopped before the body had arrived.", status=503) from None
+        finally:
+            self._uploads.discard(upload)
 
     async def _score(
         self, read: Callable[[object], Dialect], request: Request, data: bytes, started: float, deadline: float

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from starlette.testclient import TestClient
 
+import eval_head
 from schema_head import load_scorer
 from schema_head.serving.app import create_app
 from schema_head.serving.policy import Policy
@@ -92,3 +93,19 @@ def theirs():
         threading.Thread(target=listening.serve_forever, args=[0.01]).start()
         yield listening
         listening.shutdown()
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def evaluate(out, tiny_folder, monkeypatch):
+    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)
+
+    def call(*arguments, models=(tiny_folder,), output=out):
+        flags = [flag for model in models for flag in ("--model", model)]
+        return eval_head.main([*map(str, (*arguments, *flags)), "--output", str(output), "--device", "cpu"])
+
+    return call

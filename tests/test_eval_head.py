@@ -8,7 +8,6 @@ from html.parser import HTMLParser
 import openpyxl
 import pytest
 
-import eval_head
 from schema_head import load_scorer
 from schema_head.evaluation import engines, run
 from schema_head.evaluation.predictions import read_predictions
@@ -34,22 +33,6 @@ EXAMPLE = [
     "text",
 ]
 HOSTILE = '=HYPERLINK("x")</pre><script>document.title="run"</script><img src="a.png">'
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-@pytest.fixture
-def evaluate(out, tiny_folder, monkeypatch):
-    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)
-
-    def call(*arguments, models=(tiny_folder,), output=out):
-        flags = [flag for model in models for flag in ("--model", model)]
-        return eval_head.main([*map(str, (*arguments, *flags)), "--output", str(output), "--device", "cpu"])
-
-    return call
 
 
 @pytest.fixture

@@ -154,7 +154,9 @@ def test_a_verdict_keeps_its_meaning_as_a_grade_and_in_a_comparison():
 
 
 def test_a_buried_text_is_whole_among_the_others():
-    claims = [record("fool_me_twice", {"evidence": f"Fact {n}.", "claim": f"{n}"}, [noul("So?", True)]) for n in range(9)]
+    claims = [
+        record("fool_me_twice", {"evidence": f"Fact {n}.", "claim": f"{n}"}, [noul("So?", True)]) for n in range(9)
+    ]
     filler = [f"Other {n}. " * 30 for n in range(99)]
     for row in long_texts.buried({"fool_me_twice": claims}, filler, 20, random.Random(0)):
         assert re.findall(r"Fact (\d)", row["state"]["evidence"]) == [row["state"]["claim"]]

@@ -1,12 +1,15 @@
 """The committed project, installed in a new environment and used in a project with our folders' names."""
 
+import json
 import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import httpx2
+import pandas as pd
 import pytest
 
 from tests.support import CHECKPOINT, FIXTURES, ROOT, request, running_server
@@ -96,3 +99,24 @@ def test_an_installed_package_serves(source, project, tmp_path):
     assert response.json()["answers"]["team"]["choice"] == "shipping"
     run(scripts / "train-head", *EXAMPLE, "--output", "trained", cwd=project)
     run(scripts / "eval-head", *EXAMPLE, "--output", "out", "--min-accuracy", "0.6", cwd=project)
+
+
+@pytest.mark.full
+def test_the_lowest_versions_that_are_allowed_work(project, tmp_path):
+    content = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    required = [*content["dependencies"], *content["optional-dependencies"]["parquet"]]
+    lowest = [re.sub(r">=([\d.]+)(,<[\d.]+)?", r"==\1", line) for line in required]
+    assert all("==" in line for line in lowest)
+    run(sys.executable, "-m", "venv", tmp_path / "env")
+    scripts = tmp_path / "env" / "bin"
+    run(scripts / "pip", "install", "--quiet", "--no-compile", f"git+{ROOT.as_uri()}", *lowest)
+
+    run(scripts / "python", "program.py", CHECKPOINT, cwd=project)
+    with running_server("--allow-origin", "*", command=scripts / "serve-head", cwd=project) as announced:
+        body = {"request": (None, json.dumps(request("My parcel was due on Monday and it still has not arrived.")))}
+        response = httpx2.post(f"{announced['serving']}/v1/systemone", files=body, timeout=60, trust_env=False)
+    assert response.json()["answers"]["team"]["choice"] == "shipping"
+    run(scripts / "train-head", *EXAMPLE, "--output", "trained", cwd=project)
+    pd.read_csv(EXAMPLE[0]).to_parquet(project / "tickets.parquet")
+    files = ["tickets.parquet", FIXTURES / "files" / "two-sheets.xlsx", "--sheet", "Labelled"]
+    run(scripts / "eval-head", *files, *EXAMPLE[1:], "--model", "trained", "--output", "out", cwd=project)

@@ -9,7 +9,7 @@ from pathlib import Path
 from schema_head.data.flags import label_columns
 from schema_head.data.inputs import all_rows, find_files
 from schema_head.data.records import BadRow, Record
-from schema_head.data.tables import Reading, title_warning
+from schema_head.data.tables import Reading
 from schema_head.protocol import SetupError
 from schema_head.render.known import Known
 from schema_head.training.columns import derive_question
@@ -42,22 +42,26 @@ def read_data(
             reading = dataclasses.replace(reading, questions={name: derive_question(tables, name) for name in columns})
     files = find_files(paths, reading, output)
     for file in files:
-        if file.is_table and (warning := title_warning(file.path, reading)):
-            say(warning)
+        for notice in file.notices():
+            say(notice)
 
-    records, faults = [], []
+    records, faults, unlabelled = [], [], []
     for row in all_rows(files):
         if isinstance(row, BadRow):
             faults.append(str(row))
         elif not targets(row):
-            faults.append(f"{row.place}: no question has a label. Give the row one, or remove it.")
+            unlabelled.append(row.place)
         else:
             records.append(row)
     if faults:
         more = [f"{len(faults) - LISTED_ROWS} more rows cannot be used."] * (len(faults) > LISTED_ROWS)
         raise SetupError("\n".join(faults[:LISTED_ROWS] + more))
     if not records:
-        raise SetupError("The data has no rows.")
+        raise SetupError("No row has a label." if unlabelled else "The data has no rows.")
+    if unlabelled:
+        total, places = len(records) + len(unlabelled), "; ".join(unlabelled[:LISTED_ROWS])
+        more = "; ..." * (len(unlabelled) > LISTED_ROWS)
+        say(f"{len(unlabelled)} of the {total} rows have no label (blank, or N/A), and are left out: {places}{more}")
 
     questions = _shared_questions(records)
     for key in reading.questions:

@@ -26,7 +26,7 @@ from schema_head.training.report import held_out_page, model_card
 from schema_head.training.sampling import split
 from schema_head.training.stages import Trainer
 from schema_head.training.validation import summarise, verdict
-from schema_head.training.workspace import workspace
+from schema_head.training.workspace import SCHEDULE_FILE, workspace
 
 REPORT_FILE = "report.html"
 
@@ -48,7 +48,7 @@ def train(recipe: Recipe, data: Data, output: Path, device_name: str, progress: 
             speed = pace.measure(learner, second or first, recipe)
             return pace.plan(recipe, course, speed, time.monotonic() - started)
 
-        schedule, resumed = pace.remembered(work / "schedule.json", plan)
+        schedule, resumed = pace.remembered(work / SCHEDULE_FILE, plan)
         progress.console.print(f"Resuming from {work}." if resumed else pace.describe(schedule, recipe.minutes))
         held = course.out[: schedule.held_records]
         trainer = Trainer(learner, out[: len(held)], rng, work, progress)
@@ -65,6 +65,8 @@ def train(recipe: Recipe, data: Data, output: Path, device_name: str, progress: 
         notes.append(course.note)
         write_text(staged / folder.CARD_FILE, model_card(output.name, recipe, manifest, trained, held, notes))
         write_text(staged / REPORT_FILE, held_out_page(output.name, held, last, manifest.temperature_by_type))
+        if output.is_dir():
+            output.rmdir()  # It is empty, and Windows would not replace it.
         staged.replace(output)
 
     lines = verdict(trainer.results)

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from torch import Tensor
 
-from schema_head.data.outputs import locked, replacing
+from schema_head.data.outputs import locked, replacing, writing
 from schema_head.model.files import write_tensors
 from schema_head.protocol import SetupError
+
+SCHEDULE_FILE = "schedule.json"
 
 
 @contextmanager
@@ -20,10 +22,17 @@ def workspace(output: Path, identity: str) -> Iterator[Path]:
     folder = output.with_name(output.name + ".training")
     stamp = folder / f"run-{identity}"
     with locked(folder / "lock"):
-        if not stamp.exists() and any(path.name != "lock" for path in folder.iterdir()):
-            raise SetupError(f"{folder} holds a run with another recipe, time limit or data. Remove it to start anew.")
-        stamp.touch()
-        yield folder
+        if not stamp.exists():
+            others = [path for path in folder.iterdir() if path.name != "lock"]
+            if any(not (path.name.startswith("run-") or path.name == SCHEDULE_FILE) for path in others):
+                raise SetupError(
+                    f"{folder} holds a run with another recipe, time limit or data. Remove it to start anew."
+                )
+            for path in others:  # That run failed before it had trained.
+                path.unlink()
+        with writing(folder):
+            stamp.touch()
+            yield folder
     shutil.rmtree(folder)
 
 

@@ -45,7 +45,7 @@ class Backbone(ABC):
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         """The features of the blocks laid end to end, each computed once. Parents come before their children.
 
-        A backbone that keeps no state on its modules during a pass calls `pause` between its layers.
+        `pause` is called at least once in each layer, and may run another pass.
         """
 
     @abstractmethod

@@ -51,7 +51,9 @@ class CausalBackbone(StockBackbone):
         found: dict[Block, Tensor] = {}
 
         def read(rows: Sequence[Row], inputs: dict[str, Tensor]) -> None:
-            for row, features in zip(rows, self.run(taps, **caching, **inputs), strict=True):
+            with self.pausing(pause):
+                padded = self.run(taps, **caching, **inputs)
+            for row, features in zip(rows, padded, strict=True):
                 lengths = [len(block.ids) for block in row]
                 found.update(zip(row, features[: sum(lengths)].split(lengths), strict=True))
 

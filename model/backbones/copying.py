@@ -31,7 +31,8 @@ class CopyingBackbone(StockBackbone):
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         def read(block: Block, cache: DynamicCache) -> Tensor:
             ids = torch.tensor([block.ids], device=self.device)
-            return self.run(taps, input_ids=ids, cache=cache, use_cache=True)[0]
+            with self.pausing(pause):
+                return self.run(taps, input_ids=ids, cache=cache, use_cache=True)[0]
 
         found: dict[Block, Tensor] = {}
         for parent in (block for block in blocks if not block.parents):

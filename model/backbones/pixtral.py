@@ -12,21 +12,31 @@ from schema_head.model.files import read_settings
 from schema_head.render.blocks import Picture
 from schema_head.render.images import Vision
 
-SETTINGS_FILE = "processor_config.json"
-_IMAGES = "image_processor"
 _BREAK_ID, _END_ID = 12, 13  # [IMG_BREAK] and [IMG_END] in every Mistral3 vocabulary.
 
 
+class _Images(BaseModel):
+    mean: tuple[float, float, float] = Field(validation_alias="image_mean")
+    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = Field(validation_alias="image_std")
+    longest_edge: PositiveInt = Field(validation_alias=AliasPath("size", "longest_edge"))
+
+
 class _Processor(BaseModel):
-    mean: tuple[float, float, float] = Field(validation_alias=AliasPath(_IMAGES, "image_mean"))
-    std: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = Field(validation_alias=AliasPath(_IMAGES, "image_std"))
-    longest_edge: PositiveInt = Field(validation_alias=AliasPath(_IMAGES, "size", "longest_edge"))
+    image_processor: _Images | None = None
+
+
+def _image_settings(snapshot: Path) -> _Images:
+    """As in transformers, the processor's own go before those of the older, separate file."""
+    newer, older = snapshot / "processor_config.json", snapshot / "preprocessor_config.json"
+    if newer.is_file() or not older.is_file():
+        return read_settings(newer, _Processor).image_processor or read_settings(older, _Images)
+    return read_settings(older, _Images)
 
 
 class PixtralReader:
     def __init__(self, module: Any, snapshot: Path) -> None:
         self._module = module
-        self._settings = read_settings(snapshot / SETTINGS_FILE, _Processor)
+        self._settings = _image_settings(snapshot)
         cell = module.config.vision_config.patch_size * module.config.spatial_merge_size
         self.vision = Vision(self._settings.longest_edge, cell, module.config.image_token_id, _BREAK_ID, _END_ID)
 

@@ -1,7 +1,8 @@
 """Any transformers model, through its own forward pass over padded rows."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -28,6 +29,7 @@ class StockBackbone(Backbone):
         self.vision = reader.vision if reader else None
         self.max_positions = self._usable_positions()
         self._reader = reader
+        self._depth = 0  # The passes that are paused. A pass's hooks act only at its own depth.
         self._pad_id: int = getattr(self.config, "pad_token_id", None) or 0
         takes_cache = "use_cache" in inspect.signature(self.text_model.forward).parameters
         self._defaults = {"use_cache": False} if takes_cache else {}
@@ -60,9 +62,28 @@ class StockBackbone(Backbone):
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
         found: dict[Block, Tensor] = {}
-        for batch in like_lengths(blocks):
-            found.update(zip(batch, self._read([[block] for block in batch], taps), strict=True))
+        with self.pausing(pause):
+            for batch in like_lengths(blocks):
+                found.update(zip(batch, self._read([[block] for block in batch], taps), strict=True))
         return torch.cat([found[block] for block in blocks])
+
+    @contextmanager
+    def pausing(self, pause: Pause) -> Iterator[None]:
+        """Calls `pause` before each layer of the forward passes that are made inside."""
+        depth = self._depth
+
+        def step_aside(*_: object) -> None:
+            if self._depth == depth:
+                self._depth += 1
+                try:
+                    pause()
+                finally:
+                    self._depth = depth
+
+        with ExitStack() as hooks:
+            for layer in self.stack if pause is not no_pause else ():
+                hooks.enter_context(layer.register_forward_pre_hook(step_aside))
+            yield
 
     def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
         """A prompt whose options are in groups takes a row for each group."""
@@ -99,9 +120,11 @@ class StockBackbone(Backbone):
     def run(self, taps: Sequence[Tap], **inputs: Any) -> Tensor:
         """[rows, tokens, taps, hidden]. Hooks keep only the tapped layers, and give the last one before its norm."""
         tapped: dict[Tap, Tensor] = {}
+        depth = self._depth
 
         def keep(tap: int, _layer: nn.Module, _arguments: object, output: Any) -> None:
-            tapped[tap] = (output if isinstance(output, Tensor) else output[0]).clone()
+            if self._depth == depth:
+                tapped[tap] = (output if isinstance(output, Tensor) else output[0]).clone()
 
         hooks = [self.stack[tap].register_forward_hook(partial(keep, tap)) for tap in taps if tap != "final"]
         try:

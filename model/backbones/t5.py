@@ -53,7 +53,7 @@ class T5Backbone(Backbone):
             blocks = [*blocks, Block((0,) * filler)]
         ids = torch.tensor([token for block in blocks for token in block.ids], device=self.device)
         dtype = self._first.q.weight.dtype
-        mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype))
+        mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype), pause)
 
         def attend(index: int, layer: Any, hidden: Tensor) -> Tensor:
             attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
@@ -80,9 +80,11 @@ class T5Backbone(Backbone):
         self, index: int, hidden: Tensor, attend: Callable[..., Tensor], dtype: torch.dtype, pause: Pause
     ) -> Tensor:
         first, second = self._encoder.block[index].layer
-        parts = attend(index, first, hidden).split(FEED_FORWARD_ROWS)
-        pause()
-        return join([self._feed_forward(second, rows, dtype) for rows in parts])
+        parts = []
+        for rows in attend(index, first, hidden).split(FEED_FORWARD_ROWS):
+            pause()
+            parts.append(self._feed_forward(second, rows, dtype))
+        return join(parts)
 
     def _feed_forward(self, layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
         dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, hidden, dtype)

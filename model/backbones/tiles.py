@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, token_count
 
 # A block without parents is one tile up to this length. The bias of such a block's tiles is a view of one strip.
@@ -21,6 +22,7 @@ CPU_CALL_PAIRS = 2048
 REREAD_QUERIES = 16
 # With fewer queries, torch's CPU kernel works in strips too thin for its products.
 FLASH_QUERIES = 192
+_FLASH = "_scaled_dot_product_flash_attention_for_cpu"  # Private, so torch may drop it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,9 +41,9 @@ class _Tile:
 
 
 class TiledAttention:
-    def __init__(self, blocks: Sequence[Block], by_distance: Tensor) -> None:
+    def __init__(self, blocks: Sequence[Block], by_distance: Tensor, pause: Pause = no_pause) -> None:
         """`by_distance` is [heads, 2 * reach + 1]: the bias from -reach to reach, past which it is constant."""
-        self._reach = by_distance.shape[1] // 2
+        self._reach, self._pause = by_distance.shape[1] // 2, pause
         if by_distance.is_cpu:  # There, each new shape of a bfloat16 product compiles a kernel, and tiles vary.
             by_distance = by_distance.float()
         self._table = functional.pad(by_distance, (0, 1), value=-torch.inf)  # The last column masks.
@@ -70,8 +72,10 @@ class TiledAttention:
         lean = queries.is_cpu and not torch.is_grad_enabled()
         with torch.autocast("cpu", enabled=False):
             for tile, own in zip(self._tiles, queries.split(self._heights), strict=True):
+                if tile.height * token_count(tile.keys) > TILE_PAIRS // 2:
+                    self._pause()
                 q = _by_head(own, self._table)
-                if lean and (far := self._far.get(tile)):
+                if lean and (far := self._far.get(tile)) and hasattr(torch.ops.aten, _FLASH):
                     output = self._in_two(q, joined_far(tile.keys[:far]), joined(tile.keys[far:]), self._near(tile))
                 else:
                     attend = _by_products if lean and tile.height < FLASH_QUERIES else _fused
@@ -84,7 +88,7 @@ class TiledAttention:
 
     def _in_two(self, q: Tensor, far: Sequence[Tensor], near: Sequence[Tensor], bias: Tensor) -> Tensor:
         """Far keys share one bias, so they need no tensor of it. The two softmaxes are joined by their sums."""
-        attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        attend = getattr(torch.ops.aten, _FLASH)
         from_far, far_log_sum = attend(q, *far, scale=1.0)
         from_near, near_log_sum = attend(q, *near, attn_mask=bias[None], scale=1.0)
         share = torch.sigmoid(far_log_sum + self._table[:, :1] - near_log_sum)

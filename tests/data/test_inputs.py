@@ -94,8 +94,8 @@ def test_a_label_is_never_guessed(question, label):
 )
 def test_a_table_as_people_save_it(tmp_path, content):
     assert read(tmp_path / "t.csv", content) == EXPECTED
-    assert [row[1] for row in read(tmp_path / "t.csv", text_column=None, label_columns={"mood": "id"})] in (
-        [{name: text} for _, text, _ in EXPECTED] for name in ("text", "Text")
+    assert [row[1] for row in read(tmp_path / "t.csv", text_column=None)] in (
+        [{"id": key, name: text} for key, text, _ in EXPECTED] for name in ("text", "Text")
     )
 
 
@@ -107,10 +107,8 @@ def test_one_column_is_never_split(tmp_path):
 
 
 def test_other_encodings_are_named_not_guessed(tmp_path):
-    good, bad = read(tmp_path / "t.csv", CLEAN.encode("cp1252"))
-    assert good == EXPECTED[0]
-    assert "line 3" in bad
-    assert "--encoding" in bad
+    with pytest.raises(SetupError, match=r"line 3 .*--encoding"):
+        read(tmp_path / "t.csv", CLEAN.encode("cp1252"))
     assert read(tmp_path / "t.csv", encoding="cp1252") == EXPECTED
     with pytest.raises(SetupError, match="--encoding"):
         read(tmp_path / "t.csv", CLEAN.encode("utf-16"))
@@ -201,7 +199,8 @@ def test_json_lines_of_every_shape(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("t.json", "[{}]", "JSON Lines"),
+        ("t.json", "{\n}", "An array of objects"),
+        ("t.json", "[{},", "Invalid JSON"),
         ("t.jsonl.gz", gzip.compress(b"{}\n" * 9)[:-9], "cannot be read"),
         ("t.xls", "", "no known kind"),
     ],

@@ -7,7 +7,7 @@ from torch import nn
 from schema_head import load_scorer
 from schema_head.model import packing
 from tests.model.test_backbones import BODIES
-from tests.support import CHECKPOINT, assert_same
+from tests.support import CHECKPOINT, assert_same, request
 
 pytestmark = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="weights are packed on x86 only")
 
@@ -34,3 +34,20 @@ def test_a_weight_that_two_layers_share_survives_packing():
     packing.pack_linears(model)
     torch.testing.assert_close(model[:2](x), expected)
     assert torch.equal(model[2].weight, table)
+
+
+def test_a_torch_without_the_private_operators_gives_the_same_answers(tiny_folder, scorer, monkeypatch):
+    class Lacking:
+        def __init__(self, operators, *names):
+            self._operators, self._names = operators, names
+
+        def __getattr__(self, name):
+            if name in self._names:
+                raise AttributeError(name)
+            return getattr(self._operators, name)
+
+    expected = scorer.score(body := request("The box is late. " * 40))
+    monkeypatch.setattr(packing, "SMALLEST_WEIGHT", 1)
+    monkeypatch.setattr(torch.ops, "mkldnn", Lacking(torch.ops.mkldnn, "_linear_pointwise"))
+    monkeypatch.setattr(torch.ops, "aten", Lacking(torch.ops.aten, "_scaled_dot_product_flash_attention_for_cpu"))
+    assert_same(load_scorer(model=tiny_folder, device="cpu")[0].score(body), expected)

@@ -209,3 +209,16 @@ def test_among_several_models_the_adapter_is_the_checkpoints(tiny_folder):
 def test_the_endpoint_handler(published):
     handler = runpy.run_path(ROOT / "configs" / "handler.py")["EndpointHandler"](str(CHECKPOINT))
     assert_same(handler({"inputs": request()}), published.score(request()))
+
+
+@pytest.mark.parametrize("keeps_processor", [True, False])
+def test_a_checkpoint_with_the_older_separate_image_settings(keeps_processor, tmp_path, published):
+    newer = shutil.copytree(CHECKPOINT, tmp_path / "old") / "processor_config.json"
+    content = json.loads(newer.read_text())
+    newer.with_name("preprocessor_config.json").write_text(json.dumps(content.pop("image_processor")))
+    newer.write_text(json.dumps(content))
+    if not keeps_processor:
+        newer.unlink()
+    cases = map(json.loads, (FIXTURES / "cases.jsonl").read_text().splitlines())
+    body = next(case["request"] for case in cases if case["request"].get("images"))
+    assert_same(load_scorer(model=newer.parent, device="cpu")[0].score(body), published.score(body))

@@ -198,11 +198,6 @@ def test_a_killed_run_goes_on_to_the_same_weights(place, tmp_path, monkeypatch, 
     ("rows", "cause"),
     [
         ([["a", "billing", "no"], ["b", "billing", "yes"]], "Every label of 'team' is 'billing'"),
-        ([row(0), row(1), ["c", "", ""]], "line 4: no question has a label"),
-        (
-            [row(0), row(1), ["c", "Billing", "no"]],
-            "line 4: the label 'Billing' differs only in case .* 'billing' .*line 2",
-        ),
         ([["a", "", "no"], ["b", "", "yes"]], "No row has a label in the column 'team'"),
         ([[f"t{n}", f"l{n}", "no"] for n in range(300)], "line 257: .* more than 255"),
         ([row(0), row(1), *[["", "sales", "no"]] * 8], "3 more rows cannot be used"),

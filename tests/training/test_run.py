@@ -208,7 +208,6 @@ def test_an_output_is_never_overwritten_or_shared(config, data, tmp_path):
     ("line", "cause"),
     [
         ("{", "line 161: Invalid JSON"),
-        ('{"state": "a", "questions": {"q": {"type": "noul"}}}', "line 161: no question has a label"),
         ('{"state": "a", "questions": {"q": {"type": "noul", "label": "maybe"}}}', "line 161: .*'maybe'"),
     ],
 )
