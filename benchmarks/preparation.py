@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import reduce
 
 from starlette.datastructures import Headers
 
@@ -53,7 +52,7 @@ def bodies() -> Iterator[tuple[str, Json]]:
     for name, text in (("sentences", sentences), ("sentences and spaces", sentences.replace(". ", "." + " " * 3000))):
         yield (
             f"{name}, 60 levels deep",
-            {"state": reduce(lambda v, _: {"a": v}, range(59), {"a": text}), "questions": NOUL},
+            {"state": json.loads('{"a": ' * 60 + json.dumps(text) + "}" * 60), "questions": NOUL},
         )
     yield "2,000 fields", {"state": {f"k{n}": "" for n in range(2000)}, "questions": NOUL}
     yield "250,000 values", {"state": [[]] * 250_000, "questions": NOUL}

@@ -1,4 +1,4 @@
-"""For Hugging Face Inference Endpoints: copy this file into the model's repository. See docs/deployment.md."""
+"""For a host that calls a handler class as Hugging Face's inference toolkit does. See docs/deployment.md."""
 
 from typing import Any
 

@@ -44,7 +44,7 @@ def _write_sheet(path: Path, like: Grid, rows: Iterable[Row]) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet(like.sheet)
 
-    def inert(value: Cell, number_format: str | None) -> object:
+    def inert(value: Any, number_format: str | None) -> object:
         cell = WriteOnlyCell(sheet, _escaped(cell_text(value)) if isinstance(value, str | Unknown) else value)
         if isinstance(value, str | Unknown):
             cell.data_type = "s"

@@ -60,8 +60,8 @@ def read_data(
         raise SetupError("No row has a label." if unlabelled else "The data has no rows.")
     if unlabelled:
         total, places = len(records) + len(unlabelled), "; ".join(unlabelled[:LISTED_ROWS])
-        more = "; ..." * (len(unlabelled) > LISTED_ROWS)
-        say(f"{len(unlabelled)} of the {total} rows have no label (blank, or N/A), and are left out: {places}{more}")
+        places += "; ..." * (len(unlabelled) > LISTED_ROWS)
+        say(f"{len(unlabelled)} of the {total} rows have no label (blank, or N/A), and are left out: {places}")
 
     questions = _shared_questions(records)
     for key in reading.questions:

@@ -35,7 +35,12 @@ def test_a_plain_name_is_the_latest_unless_a_stored_file_names_another():
 def test_a_temperature_file_finds_its_version(caplog):
     scorer, info = load_scorer(temperature_file=STORED / "temperatures.json", device="cpu")
     assert (info["model"], info["fingerprint"]) == ("base", RELEASES["base@1"].fingerprint)
-    assert scorer.score({"state": "Hi.", "questions": {"q": {"type": "noul"}}})["metadata"]["x_warnings"] == []
+    assert (
+        scorer.score({"state": "Hi.", "questions": {"q": {"type": "noul", "instructions": "Hi?"}}})["metadata"][
+            "x_warnings"
+        ]
+        == []
+    )
     assert "Using base@1" in caplog.text
 
 

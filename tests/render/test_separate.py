@@ -116,7 +116,7 @@ def test_the_state_limit_is_exact():
     [
         (request("the " * 2_000_000), {}, "at least 6250[01] tokens and the limit is 8192"),
         (
-            request("a", {"q": {"type": "noul", "instructions": "the " * 40_000}}),
+            request("a", {f"{n}": {"type": "noul", "instructions": "the " * 8000} for n in range(5)}),
             {},
             r"has 400\d\d tokens and the limit is 32768",
         ),

@@ -49,7 +49,7 @@ def assert_stops(cause, **arguments):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda folder: shutil.rmtree(folder / "head"), "neither model.json nor head/"),
+        (lambda folder: shutil.rmtree(folder / "head"), "--adapter belongs to one schema-v1 checkpoint"),
         *((remove(name), name) for name in ("config.json", "tokenizer.json", "chat_template.jinja", SHARD)),
         *((remove(name), name) for name in (HEAD_CONFIG, HEAD_WEIGHTS, ADAPTER_WEIGHTS, "adapter/adapter_config.json")),
         (lambda folder: (folder / HEAD_WEIGHTS).write_bytes(b"version https://git-lfs"), HEAD_WEIGHTS),

@@ -38,7 +38,7 @@ def test_batch_mates_and_other_questions_change_nothing(folder, read_all):
 
 def test_lists_and_files_can_read_all(folder, tmp_path, monkeypatch):
     model = schema_head.load(folder, device="cpu")
-    some, every = (model.predict([buried()], NOUL, read_all=flag)[0] for flag in (False, True))
+    some, every = (model.predict([buried()], {"q": QUESTIONS["urgent"]}, read_all=flag)[0] for flag in (False, True))
     assert (len(some.warnings), every.warnings) == (1, ())
 
     monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)

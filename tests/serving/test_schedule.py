@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from schema_head.protocol.errors import RequestError
+from schema_head.protocol.errors import LONGEST_RETRY_AFTER, RequestError
 from schema_head.serving.schedule import Job, Schedule
 
 TIMEOUT = 120
@@ -65,7 +65,7 @@ def test_a_refusal_goes_by_work_and_says_how_long_to_wait():
     schedule = new_schedule()
     assert all(isinstance(offer(schedule, 25), Job) for _ in range(3))
     refusal = offer(schedule, 25)
-    assert (refusal.status, refusal.retry_after) == (429, 15)
+    assert (refusal.status, refusal.retry_after) == (429, LONGEST_RETRY_AFTER)
     assert isinstance(offer(schedule, 0.5), Job)
 
     schedule = new_schedule()
