@@ -35,7 +35,7 @@ class DataFile:
         if kind_of(self.path) not in grids.JSON_KINDS:
             return True
         columns = [*filter(None, [reading.text_column]), *reading.questions, *reading.label_columns.values()]
-        return bool(reading.questions or reading.label_columns) and is_flat(self.path, reading.encoding, columns)
+        return is_flat(self.path, reading.encoding, columns)
 
     def rows(self) -> Iterable[Row]:
         return (TableRows if self.is_table else json_rows)(self.path, self.reading, self.suite)

@@ -108,5 +108,6 @@ def stored_models(folder: Path) -> dict[str, str]:
         with suppress(OSError, ValueError, KeyError, TypeError):
             model = json.loads(path.read_bytes())["model"]
             found[model["fingerprint"]] = model["model"]
+            found[model["escalation"]["fingerprint"]] = model["escalation"]["model"]
     # A run of NAME@N says nothing of what the plain name beside it means.
     return {fingerprint: name for fingerprint, name in found.items() if name not in RELEASES}

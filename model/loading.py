@@ -77,7 +77,8 @@ def find_sources(settings: ModelSettings) -> list[Source]:
         if given is None:
             raise SetupError("--head needs --snapshot." if settings.tiny is None else "--tiny needs --tokenizer.")
         root = locate(path := os.fspath(given))
-        return [Source(names.get(0, REFERENCE_NAME), path, root, head_source.parts(root, settings))]
+        revision = root.name if settings.tiny is None and not Path(path).is_dir() else None
+        return [Source(names.get(0, REFERENCE_NAME), path, root, head_source.parts(root, settings), revision)]
     if settings.tiny is not None:
         raise SetupError("--tiny cannot be combined with --model.")
     sources = [_find(model, names.get(index), settings) for index, model in enumerate(models or [DEFAULT_MODEL])]

@@ -25,17 +25,22 @@ def free_bytes(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return int(min([memory.available, *(limit - psutil.Process().memory_info().rss for limit in limits)]))
 
 
-def fitting_dtype(name: str, weights: int, stored: object, asked: str, device: torch.device) -> torch.dtype:
-    """`weights` is their count, `stored` their type in the files, and `asked` the --dtype. CUDA reports for itself."""
-    dtype, free = pick_dtype(asked, device), free_bytes()
-    wide, narrow = (HEADROOM * weights * size for size in (dtype.itemsize, 2))
-    if device.type == "cuda" or wide <= free:
+def shortfall(weights: int, dtype: torch.dtype, device: torch.device) -> str:
+    """The figures, if so many weights do not fit. CUDA raises an error of its own, and kills nothing."""
+    needed, free = HEADROOM * weights * dtype.itemsize, free_bytes()
+    if device.type == "cuda" or needed <= free:
+        return ""
+    return f"The model needs {needed / 1e9:.1f} GB in {_spelled(dtype)}, and {free / 1e9:.1f} GB are free."
+
+
+def fitting_dtype(weights: int, stored: object, asked: str, device: torch.device) -> torch.dtype:
+    """`stored` is the weights' type in the files, and `asked` the --dtype."""
+    if not (figures := shortfall(weights, dtype := pick_dtype(asked, device), device)):
         return dtype
-    figures = f"{name} needs {wide / 1e9:.1f} GB in {_spelled(dtype)}, and {free / 1e9:.1f} GB are free."
-    if narrow > free:
-        raise SetupError(f"{figures} Even in 16 bits it needs {narrow / 1e9:.1f} GB. Use a smaller model.")
+    if shortfall(weights, torch.bfloat16, device):
+        raise SetupError(f"{figures} It does not fit in 16 bits either. Use a smaller model.")
     if asked != "auto" or not (isinstance(stored, torch.dtype) and stored.itemsize == 2):
-        raise SetupError(f"{figures} With --dtype bfloat16 it needs {narrow / 1e9:.1f} GB.")
+        raise SetupError(f"{figures} With --dtype bfloat16 it needs half as much.")
     _log.warning("%s It is loaded in %s, as it is stored.", figures, _spelled(stored))
     return stored
 

@@ -45,7 +45,8 @@ class QuestionSpans:
     question: range
     options: tuple[range, ...]  # In canonical order, wherever the rotation showed them.
     preview: range = range(0)
-    labels: tuple[int, ...] = ()  # For a fixed-label model, each option's row in the linear term.
+    # Each option's row in a fixed-label model's linear term, or among a language model's labels.
+    labels: tuple[int, ...] = ()
     leanings: tuple[float, ...] = ()  # If given, they are added to the options' logits.
 
 

@@ -31,4 +31,5 @@ Outcome = Reply | RequestError  # An error here is one request's own. Anything w
 
 
 def warnings_of(response: dict[str, Any]) -> list[str]:
-    return [str(warning) for warning in (response.get("metadata") or {}).get("x_warnings") or ()]
+    given = (response.get("metadata") or {}).get("x_warnings") or []
+    return [str(warning) for warning in (given if isinstance(given, list) else [given])]

@@ -13,12 +13,13 @@ from torch import nn
 from schema_head.model import folder, head_files
 from schema_head.model.adapters import Adapters, save_adapter
 from schema_head.model.backbones.base import Backbone
-from schema_head.model.backbones.loading import load_backbone
+from schema_head.model.backbones.loading import count_weights, load_backbone, read_config
 from schema_head.model.encoders import trained_encoder
 from schema_head.model.head import SchemaHead
 from schema_head.model.head_source import HeadFiles
 from schema_head.model.hub import locate, pin
 from schema_head.model.loading import find_sources
+from schema_head.model.memory import shortfall
 from schema_head.model.runtime import has_fast_bfloat16, quietly
 from schema_head.model.settings import ModelSettings
 from schema_head.model.trained_states import read_trained_states, write_trained_states
@@ -63,7 +64,7 @@ def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.d
     bfloat16 = pays if recipe.precision == "auto" else recipe.precision == "bfloat16"
     # An accelerator may have no room for a float32 copy.
     dtype = torch.bfloat16 if bfloat16 and device.type != "cpu" else torch.float32
-    load = partial(load_backbone, device=device, dtype=dtype)
+    load = partial(_load, device=device, dtype=dtype)
     learner = _continued(recipe, load) if isinstance(recipe, Continued) else _new(recipe, load, questions)
     if recipe.lora and not learner.adapter:
         torch.manual_seed(recipe.seed)
@@ -79,6 +80,12 @@ def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.d
     extract = Extractor(learner.backbone, learner.head.taps, bfloat16)
     learner.extract = extract if device.type == "cpu" else extract.checkpointed()
     return learner
+
+
+def _load(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
+    if figures := shortfall(count_weights(snapshot, read_config(snapshot)), dtype, device):
+        raise SetupError(f"{figures} Train a smaller model.")
+    return load_backbone(snapshot, device, dtype)
 
 
 def _manifest(recipe: Recipe, **parts: object) -> folder.Manifest:

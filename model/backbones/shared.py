@@ -56,7 +56,7 @@ class Backbones:
         if snapshot not in self._dtypes:
             weights = count_weights(snapshot, config := read_config(snapshot), auto_class)
             stored = config.dtype or config.get_text_config().dtype
-            self._dtypes[snapshot] = fitting_dtype("The model", weights, stored, self.settings.dtype, self.device)
+            self._dtypes[snapshot] = fitting_dtype(weights, stored, self.settings.dtype, self.device)
         return self._dtypes[snapshot]
 
     @contextmanager

@@ -347,7 +347,7 @@ def test_a_revision_is_pinned_and_shown(kind, repository, lm_folder, make_client
         (torch.float16, 3, "auto", "float16"),
         (torch.bfloat16, 3, "float32", "With --dtype bfloat16 it needs"),
         (torch.float32, 3, "auto", "With --dtype bfloat16 it needs"),
-        (torch.bfloat16, 2, "auto", "Even in 16 bits"),
+        (torch.bfloat16, 2, "auto", "It does not fit in 16 bits either"),
     ],
 )
 def test_a_model_that_does_not_fit_is_narrowed_or_refused(
