@@ -1,5 +1,6 @@
 """Fits a layout to a backbone and its tokenizer, or says why the backbone cannot do it."""
 
+import json
 import re
 from collections.abc import Mapping
 from datetime import date
@@ -28,7 +29,8 @@ JOINT_CONTEXT = 32768  # The published checkpoints' limit.
 _CONTENT = "SCHEMA-HEAD-CONTENT"
 # Ministral's template may add a default system message, which the published heads never saw.
 _MISTRAL_SYSTEM = re.compile(r"\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]", re.DOTALL)
-# Some templates print today's date. A prompt must not change overnight.
+# Some templates print today's date. A prompt must not change overnight, and a template can be handed no function.
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<form>.*?)\1\s*\)""")
 _FIXED_DAY = date(2025, 1, 1)
 
 
@@ -63,11 +65,11 @@ def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: b
     )
 
 
-def load_tokenizer(files: Path, backbone: Backbone) -> Tokenizer:
+def load_tokenizer(files: Path, backbone: Backbone, system: str | None = None) -> Tokenizer:
     path = files / TOKENIZER_FILE
     with reading(path):
         definition = path.read_text(encoding="utf-8")
-        if not (chat := chat_wrapper(files) if backbone.chat else None) and backbone.vision:
+        if not (chat := chat_wrapper(files, system) if backbone.chat else None) and backbone.vision:
             raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")
         tokenizer = Tokenizer(definition, chat)
     if tokenizer.size > (rows := backbone.config.vocab_size):
@@ -75,20 +77,25 @@ def load_tokenizer(files: Path, backbone: Backbone) -> Tokenizer:
     return tokenizer
 
 
-def chat_wrapper(files: Path) -> tuple[str, str] | None:
+def chat_wrapper(files: Path, system: str | None = None) -> tuple[str, str] | None:
     """The text before and after one user turn, up to where the answer would begin."""
+    turns = [{"role": "system", "content": system}] if system else []
     with reading(files):
         tokenizer = AutoTokenizer.from_pretrained(files, trust_remote_code=False)
         if not tokenizer.chat_template:
             return None
         text = tokenizer.apply_chat_template(
-            [{"role": "user", "content": _CONTENT}],
+            [*turns, {"role": "user", "content": _CONTENT}],
+            chat_template=_TODAY.sub(_fixed_day, tokenizer.get_chat_template()),
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
-            strftime_now=_FIXED_DAY.strftime,
         )
-    before, found, after = _MISTRAL_SYSTEM.sub("", str(text)).partition(_CONTENT)
+    before, found, after = (str(text) if system else _MISTRAL_SYSTEM.sub("", str(text))).partition(_CONTENT)
     if not found:
         raise SetupError(f"The chat template in {files} leaves out the user's message.")
     return before, after
+
+
+def _fixed_day(call: re.Match[str]) -> str:
+    return json.dumps(_FIXED_DAY.strftime(call["form"]), ensure_ascii=False)

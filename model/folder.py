@@ -12,7 +12,8 @@ from schema_head.render.known import Known
 from schema_head.render.layouts import Branched, Fixed, Paired, Selective
 from schema_head.render.template import Template
 
-FORMAT_VERSION = 3  # In the template, 2 adds `version` and `passage_tokens`, and 3 adds `similarity`.
+# 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
+FORMAT_VERSION = 3
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"
@@ -56,6 +57,15 @@ class StoredTemplate(Template):
         return Paired(*shape, self.max_paired_tokens) if self.layout == "paired" else Branched(*shape)
 
 
+class StoredPrompt(BaseModel):
+    """How a language model is asked, in a folder that has no head."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: Literal["chat-v1"]
+    system: str | None = None  # In place of the chat template's own system message.
+
+
 class _Versioned(BaseModel):
     format_version: int
 
@@ -67,6 +77,7 @@ class Manifest(_Versioned):
     release_date: date
     backbone: BackboneSource
     template: StoredTemplate | None  # None for a model continued from a published checkpoint, which keeps its prompt.
+    prompt: StoredPrompt | None = None
     questions: dict[str, Known] = {}  # All that a fixed-label model answers.
     has_adapter: bool  # Stated, so that a lost adapter is an error rather than a worse model.
     temperature_by_type: Temperatures

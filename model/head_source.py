@@ -85,10 +85,6 @@ class HeadFiles:
         return HeadPredictor(info, encoder, shared, head, adapter)
 
 
-def model_folder(root: Path, settings: ModelSettings) -> HeadFiles | None:
-    return described(root, folder.read_manifest(root), settings) if (root / folder.MANIFEST_FILE).is_file() else None
-
-
 def described(root: Path, manifest: folder.Manifest, settings: ModelSettings) -> HeadFiles:
     if settings.head:
         raise SetupError(f"{root} has its own head. --head is for a schema-v1 checkpoint.")

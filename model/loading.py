@@ -30,9 +30,19 @@ class Files(Protocol):
     def load(self, backbones: Backbones) -> Predictor: ...
 
 
+def _model_folder(root: Path, settings: ModelSettings) -> Files | None:
+    return _described(root, folder.read_manifest(root), settings) if (root / folder.MANIFEST_FILE).is_file() else None
+
+
+def _described(root: Path, manifest: folder.Manifest, settings: ModelSettings) -> Files:
+    if manifest.prompt:
+        return pretrained.described(manifest, settings)
+    return head_source.described(root, manifest, settings)
+
+
 # Each kind of model is asked in turn, and gives None for a folder that is not its own.
 KINDS: list[Callable[[Path, ModelSettings], Files | None]] = [
-    head_source.model_folder,
+    _model_folder,
     head_source.checkpoint,
     pretrained.find,
 ]
@@ -81,7 +91,12 @@ def find_sources(settings: ModelSettings) -> list[Source]:
         return [Source(names.get(0, REFERENCE_NAME), path, root, head_source.parts(root, settings), revision)]
     if settings.tiny is not None:
         raise SetupError("--tiny cannot be combined with --model.")
-    sources = [_find(model, names.get(index), settings) for index, model in enumerate(models or [DEFAULT_MODEL])]
+    sources = []
+    for index, model in enumerate(models or [DEFAULT_MODEL]):
+        try:
+            sources.append(_find(model, names.get(index), settings))
+        except pretrained.Unservable as cause:
+            raise SetupError(f"{model} cannot be served: {cause}") from None
     if settings.adapter and (checkpoints := sum(source.takes_adapter for source in sources)) != 1:
         raise SetupError(f"--adapter belongs to one schema-v1 checkpoint, but {checkpoints} are given.")
     name, count = Counter(source.name for source in sources).most_common(1)[0]
@@ -97,18 +112,14 @@ def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
             _log.warning("Using %s, not the latest %s, because the stored file was made with it.", version, given)
         root, manifest = BUNDLED / release.weights, folder.read_manifest(BUNDLED / release.manifest)
         name = name or settings.stored.get(release.fingerprint) or given
-        return Source(name, given, root, head_source.described(root, manifest, settings))
+        return Source(name, given, root, _described(root, manifest, settings))
     if "/" not in given and not Path(given).is_dir():
         names = dict.fromkeys(one for key in RELEASES for one in (key.partition("@")[0], key))
         raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(names)}).")
     root, local = locate(given, weights=False), Path(given).is_dir()
     name = name or (Path(os.path.abspath(given)).name if local else given)
     for kind in KINDS:
-        try:
-            files = kind(root, settings)
-        except pretrained.Unservable as cause:
-            raise SetupError(f"{given} cannot be served: {cause}") from None
-        if files:
+        if files := kind(root, settings):
             return Source(name, given, root, files, None if local else root.name)
     raise SetupError(
         f"{given} is not a model: it has no {folder.MANIFEST_FILE}, {folder.HEAD_FOLDER}/ or {CONFIG_FILE}."

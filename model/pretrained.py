@@ -2,7 +2,8 @@
 
 import json
 import logging
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,8 @@ from schema_head.model.encoders import TOKENIZER_FILE, chat_wrapper, load_tokeni
 from schema_head.model.entailment import EntailmentReadout, entailment_label
 from schema_head.model.files import read_settings
 from schema_head.model.fingerprint import fingerprint
+from schema_head.model.folder import BackboneSource, Manifest
+from schema_head.model.hub import locate
 from schema_head.model.language_model import LOW_MASS, LOW_MASS_WARNING, LabelReadout, text_backbone
 from schema_head.model.predictor import Info
 from schema_head.model.settings import ModelSettings
@@ -56,15 +59,21 @@ class Unservable(SetupError):
 class Pretrained:
     root: Path
     auto_class: Any
+    manifest: Manifest | None = None  # Of a model folder that names this model.
+    download: BackboneSource | None = None  # Where that folder's weights are, once they are known to fit.
 
     def load(self, backbones: Backbones) -> StockPredictor:
         dtype = backbones.dtype_for(self.root, self.auto_class)
+        if self.download:
+            locate(self.download.name, self.download.revision)
+        manifest = self.manifest
+        system = manifest.prompt.system if manifest and manifest.prompt else None
         whole, warnings = load_whole(self.root, self.auto_class, backbones.device, dtype), []
         entails = self.auto_class is AutoModelForSequenceClassification
         backbone = (
             StockBackbone(cast(PreTrainedModel, whole.base_model), chat=False) if entails else text_backbone(whole)
         )
-        tokenizer, positions = load_tokenizer(self.root, backbone), backbone.max_positions
+        tokenizer, positions = load_tokenizer(self.root, backbone, system), backbone.max_positions
         encoder: Encoder
         readout: Readout
         if entails:
@@ -92,15 +101,38 @@ class Pretrained:
             uncalibrated=UNCALIBRATED,
             sizes={"layers": backbone.layers, "hidden_size": backbone.hidden_size},
         )
+        if manifest:
+            info = replace(
+                info,
+                description=manifest.description,
+                release_date=manifest.release_date,
+                temperatures=manifest.temperature_by_type,
+                uncalibrated="" if manifest.temperature_by_type else UNCALIBRATED,
+            )
         return StockPredictor(info, encoder, backbone, readout)
 
 
 def find(root: Path, settings: ModelSettings) -> Pretrained | None:
-    """Refuses what cannot be served from the small files alone, so that no weights are downloaded in vain."""
     if not (root / CONFIG_FILE).is_file():
         return None
-    if flags := [flag for flag in ("snapshot", "tokenizer") if getattr(settings, flag)]:
-        raise Unservable(f"it has no schema head, so --{flags[0]} does not apply.")
+    _refuse_flags(settings, "snapshot", "tokenizer")
+    return _checked(root)
+
+
+def described(manifest: Manifest, settings: ModelSettings) -> Pretrained:
+    """The language model that a model folder names, with that folder's prompt and temperatures."""
+    _refuse_flags(settings, "head", "tokenizer")
+    source = BackboneSource(name=os.fspath(settings.snapshot)) if settings.snapshot else manifest.backbone
+    return replace(_checked(locate(source.name, source.revision, weights=False)), manifest=manifest, download=source)
+
+
+def _refuse_flags(settings: ModelSettings, *flags: str) -> None:
+    if given := [flag for flag in flags if getattr(settings, flag)]:
+        raise Unservable(f"it has no schema head, so --{given[0]} does not apply.")
+
+
+def _checked(root: Path) -> Pretrained:
+    """Refuses what cannot be served from the small files alone, so that no weights are downloaded in vain."""
     if (kind := read_settings(root / CONFIG_FILE, _Typed).model_type) not in CONFIG_MAPPING:
         raise Unservable(
             f"transformers does not know its type, {kind}, and remote code is never run. Try upgrading it."

@@ -40,7 +40,7 @@ def number(lowest: float, highest: float = math.inf, kind: Callable[[str], float
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models").add_argument
     for flag, metavar, text in (
-        ("--model", "NAME|DIR", "base (default), large, a folder, or NAME[@REVISION] on huggingface.co"),
+        ("--model", "NAME|DIR", "base (default), large, xl, a folder, or NAME[@REVISION] on huggingface.co"),
         ("--served-model-name", "NAME", "the name to answer to, in the order of --model"),
     ):
         add(flag, action="append", metavar=metavar, help=f"{text}; repeats")

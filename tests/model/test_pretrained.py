@@ -17,7 +17,10 @@ from schema_head.model import hub, memory
 from schema_head.model.backbones.causal import CausalBackbone
 from schema_head.model.backbones.copying import CopyingBackbone
 from schema_head.model.backbones.stock import StockBackbone
+from schema_head.model.encoders import chat_wrapper
+from schema_head.model.folder import BackboneSource, read_manifest, write_manifest
 from schema_head.model.pretrained import UNCALIBRATED
+from schema_head.model.releases import BUNDLED
 from schema_head.protocol import SetupError, parse_request
 from schema_head.render.chat import laid_out
 from schema_head.render.entailment import hypotheses
@@ -312,6 +315,42 @@ def test_what_cannot_be_served_is_refused_before_its_weights_are_fetched(change,
         (repository.path / "config.json").write_text(json.dumps(config | {"intermediate_size": 2**16}))
     with pytest.raises(SetupError, match=message):
         load_scorer(model="maker/model", device="cpu")
+    assert not repository.weights()
+
+
+def test_a_template_that_prints_the_date_prints_the_same_one_every_day(tmp_path):
+    write_lm(tmp_path, chat="{{ strftime_now('%B %d, %Y') + strftime_now( \"/%y\" ) }}" + CHAT)
+    assert chat_wrapper(tmp_path) == ("January 01, 2025/25<|user|>", "<|end|><|bot|>")
+
+
+def naming(path, **backbone):
+    """The bundled xl, but for its language model."""
+    manifest = read_manifest(BUNDLED / "xl")
+    path.mkdir()
+    write_manifest(manifest.model_copy(update={"backbone": BackboneSource(**backbone)}), path)
+    return path, manifest
+
+
+def test_a_folder_gives_a_language_model_its_prompt_and_temperatures(repository, lm_folder, tmp_path):
+    repository.path = lm_folder
+    folder, manifest = naming(tmp_path / "named", name="maker/model", revision="c7")
+    scorer, _ = load_scorer(model=folder, device="cpu")
+    assert {path.parent.name for path in repository.weights()} == {"c7"}
+    (prompt,) = scorer.plan(request("Hi.", NOUL)).encoded.prompts
+    tokenizer = transformers.AutoTokenizer.from_pretrained(lm_folder)
+    assert tokenizer.decode(prompt.ids).startswith(f"<|user|>{manifest.prompt.system}<|end|><|user|>Hi.")
+    metadata = scorer.score(request())["metadata"]
+    assert metadata["temperature_by_type"] == manifest.temperature_by_type
+    assert manifest.temperature_by_type.keys() == {"choice", "noul", "score"}
+    assert UNCALIBRATED not in metadata["x_warnings"]
+    assert_same(load_scorer(lm_folder, model="xl", device="cpu")[0].score(request()), scorer.score(request()))
+
+
+def test_a_folders_language_model_is_not_fetched_if_it_does_not_fit(repository, lm_folder, tmp_path, monkeypatch):
+    repository.path = lm_folder
+    monkeypatch.setattr(memory, "free_bytes", lambda: 1)
+    with pytest.raises(SetupError, match="Use a smaller model"):
+        load_scorer(model=naming(tmp_path / "named", name="maker/model")[0], device="cpu")
     assert not repository.weights()
 
 

@@ -12,7 +12,8 @@ from schema_head.model.releases import RELEASES, release_of
 from tests.support import FIXTURES, assert_same
 
 STORED = FIXTURES / "bundled"
-VERSIONS = [pytest.param(name, marks=[pytest.mark.full] * (name != "base@2")) for name in RELEASES]
+# xl is too large to download. The prompt and fingerprint of such a folder are pinned in `fixtures/format-3`.
+VERSIONS = [pytest.param(name, marks=[pytest.mark.full] * (name != "base@2")) for name in RELEASES if name != "xl@1"]
 
 
 @pytest.mark.parametrize("name", VERSIONS)

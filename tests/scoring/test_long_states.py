@@ -12,7 +12,7 @@ from schema_head.model.combining import combine
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import Settings
 from tests.render.test_long_states import buried
-from tests.support import NOUL, QUESTIONS, SELECTIVE, SMALL_TEMPLATE, assert_same, request, score_plain, write_model
+from tests.support import QUESTIONS, SELECTIVE, SMALL_TEMPLATE, assert_same, request, score_plain, write_model
 
 ROOMS = ["attic", "shed"]
 DIARY = [f"On day {n} the crew checked pump {n % 7}, logged the readings and went home." for n in range(230)]
@@ -42,7 +42,7 @@ def test_lists_and_files_can_read_all(folder, tmp_path, monkeypatch):
     assert (len(some.warnings), every.warnings) == (1, ())
 
     monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)
-    (tmp_path / "d.jsonl").write_text(json.dumps(request(buried(), NOUL)))
+    (tmp_path / "d.jsonl").write_text(json.dumps(request(buried(), {"q": QUESTIONS["urgent"]})))
     flags = [*map(str, [tmp_path / "d.jsonl", "--model", folder, "--output", tmp_path / "o", "--device", "cpu"])]
     assert (eval_head.main([*flags, "--read-all"]), eval_head.main(flags)) == (0, 2)  # The second is another run.
     (line,) = read_predictions(tmp_path / "o" / "predictions.jsonl")

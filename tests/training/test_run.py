@@ -105,7 +105,7 @@ def test_the_command_writes_a_model_that_has_learned(config, data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "call"), [(T5Backbone, "prefill", 7), (stages, "mean_loss", 30), (stages, "mean_loss", 124)]
+    ("owner", "name", "call"), [(T5Backbone, "prefill", 12), (stages, "mean_loss", 30), (stages, "mean_loss", 124)]
 )
 def test_a_killed_run_goes_on_to_the_same_weights(config, data, tmp_path, monkeypatch, owner, name, call):
     monkeypatch.setattr(features, "SHARD_EXAMPLES", 32)
