@@ -22,7 +22,7 @@ RELEASES = {
     "base@2": Release("439f3937228c1f8f", "base", "base"),
     "large@1": Release("cbd3c64159847810", "large@1", "large"),
     "large@2": Release("303f4477efe70c31", "large", "large"),
-    "xl@1": Release("0000000000000000", "xl", "xl"),
+    "xl@1": Release("31bfec1fa65c6fdd", "xl", "xl"),
 }
 
 
