@@ -29,18 +29,19 @@ def test_a_model_folder_and_its_temperature_file():
         assert response["metadata"]["x_warnings"] == []
 
 
-@pytest.mark.parametrize("name", ["paired-model", "labels-model"])
-def test_model_folders_of_the_other_layouts(name):
-    scorer, _ = load_scorer(STORED / "backbone", model=STORED / name, device="cpu")
-    for body, stored in json.loads((STORED / f"{name}.json").read_text()):
-        response = scorer.score(body)
-        assert_same(response, stored)
-        assert (response["usage"], response["metadata"]["x_fingerprint"]) == (stored["usage"], stored["fingerprint"])
-
-
-def test_a_model_folder_of_format_2():
-    scorer, _ = load_scorer(STORED / "backbone", model=FIXTURES / "format-2" / "model", device="cpu")
-    for body, stored in json.loads((FIXTURES / "format-2" / "answers.json").read_text()):
+@pytest.mark.parametrize(
+    ("backbone", "model", "answers"),
+    [
+        ("format-1/backbone", "format-1/paired-model", "format-1/paired-model.json"),
+        ("format-1/backbone", "format-1/labels-model", "format-1/labels-model.json"),
+        ("format-1/backbone", "format-2/model", "format-2/answers.json"),
+        ("format-1/backbone", "format-3/model", "format-3/model.json"),
+        ("format-3/language-model", "format-3/prompted-model", "format-3/prompted-model.json"),
+    ],
+)
+def test_a_model_folder_keeps_its_answers_and_fingerprint(backbone, model, answers):
+    scorer, _ = load_scorer(FIXTURES / backbone, model=FIXTURES / model, device="cpu")
+    for body, stored in json.loads((FIXTURES / answers).read_text()):
         response = scorer.score(body)
         assert_same(response, stored)
         assert (response["usage"], response["metadata"]["x_fingerprint"]) == (stored["usage"], stored["fingerprint"])
