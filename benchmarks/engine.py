@@ -18,7 +18,7 @@ from schema_head.render.blocks import Encoded, distinct_blocks
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import Settings
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
 
 def _against_plain(scorer: HeadScorer, body: Json, *others: Callable[[], object]) -> list[float]:

@@ -8,6 +8,8 @@ from schema_head.model.head_files import save_head
 from schema_head.model.hub import locate
 from tests.support import QUESTIONS, assert_same, choice, random_head, request, score_plain
 
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
+BART = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))
 
 
@@ -20,14 +22,13 @@ def test_the_default_model_agrees_with_its_plain_path():
 
 @pytest.mark.full
 def test_smollm2(tmp_path):
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     save_head(random_head(576, ["final", 20]), "schema-v1", tmp_path / "head")
-    scorer, _ = load_scorer(name, tmp_path / "head", device="cpu")
+    scorer, _ = load_scorer(SMOL, tmp_path / "head", device="cpu")
     bodies = [request(permutations=3), request(LONG, {"q": choice(4)}, permutations=2)]
     for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
         assert_same(response, score_plain(scorer, body))
 
-    stock = transformers.AutoTokenizer.from_pretrained(locate(name))
+    stock = transformers.AutoTokenizer.from_pretrained(locate(SMOL))
     content = (
         "Read the state and answer every question. Each question lists its possible answers.\n\n"
         "State:\nHello\n\nQuestions:\n[q] (true or false) Is it?\n- true\n- false"
@@ -55,7 +56,7 @@ def test_the_large_model():
 
 @pytest.mark.full
 def test_smollm2_untrained():
-    scorer, _ = load_scorer(model="HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+    scorer, _ = load_scorer(model=SMOL, device="cpu")
     bodies = [request(permutations=3), request(LONG, {"q": choice(30)})]
     for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
         assert_same(response, score_plain(scorer, body))
@@ -69,7 +70,7 @@ def test_smollm2_untrained():
 
 @pytest.mark.full
 def test_an_nli_model():
-    scorer, _ = load_scorer(model="facebook/bart-large-mnli", device="cpu")
+    scorer, _ = load_scorer(model=BART, device="cpu")
     claims = {key: {"type": "noul", "instructions": f"The key is in the {key}."} for key in ("shed", "kitchen")}
     fact = "The key is in the shed."
     for state in (fact, f"{LONG} {fact} {LONG}"):
