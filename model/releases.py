@@ -20,8 +20,9 @@ class Release:
 RELEASES = {
     "base@1": Release("7841849a2067ae76", "base@1", "base"),
     "base@2": Release("439f3937228c1f8f", "base", "base"),
-    "large@1": Release("cbd3c64159847810", "large@1", "large"),
-    "large@2": Release("303f4477efe70c31", "large", "large"),
+    "large@1": Release("cbd3c64159847810", "large@1", "large@1"),
+    "large@2": Release("303f4477efe70c31", "large@2", "large@1"),
+    "large@3": Release("4dc5304bf7212671", "large", "large"),
     "xl@1": Release("31bfec1fa65c6fdd", "xl", "xl"),
 }
 

@@ -30,7 +30,7 @@ def test_a_version_keeps_its_fingerprint_and_answers(name):
 def test_a_plain_name_is_the_latest_unless_a_stored_file_names_another():
     first = [RELEASES["large@1"].fingerprint]
     asked = [("large", []), ("large", first), ("large@2", first), ("base", first), ("large@9", []), ("larg", [])]
-    assert [release_of(*pair) for pair in asked] == ["large@2", "large@1", "large@2", "base@2", None, None]
+    assert [release_of(*pair) for pair in asked] == ["large@3", "large@1", "large@2", "base@2", None, None]
 
 
 def test_a_temperature_file_finds_its_version(caplog):
