@@ -18,6 +18,8 @@ from schema_head.render.tokens import Tokenizer
 NAME = "chat-v1"  # Users' temperatures are fitted to these exact words, so other words need another name.
 MOST_TOKENS = 32768  # Of the state and one question, however many positions the model has.
 
+# Unquoted, a short state reads as the user's own request. It ends before a space, where a cut changes no token.
+_OPENING = 'Read the text, then answer the question about it.\n\nText:\n"""\n{}\n"""\n\nQuestion:'
 _PROSE_VERSION = 2
 _NOUL_LABELS = ("Yes", "No")
 _LETTERS = tuple(string.ascii_uppercase)
@@ -47,8 +49,7 @@ class ChatEncoder:
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         frame = self._tokenizer.frame
-        # The cut is before a space, where the pieces have the tokens that the whole would have.
-        state = Block(frame.opening + self._ids(f"{frame.lead}{laid_out(request.state)}\n\nQuestion:", "The state"))
+        state = Block(frame.opening + self._ids(frame.lead + _OPENING.format(laid_out(request.state)), "The state"))
         prompts: dict[tuple[str, tuple[int, ...]], Prompt] = {}
         rotations: list[list[Prompt]] = [[] for _ in range(request.options.permutations)]
         tokens = state.stop if self._share else 0

@@ -55,6 +55,11 @@ QUESTIONS = {
 }
 
 
+def asked_of(state, question):
+    """The user's turn that a language model gets."""
+    return f'Read the text, then answer the question about it.\n\nText:\n"""\n{state}\n"""\n\nQuestion: {question}'
+
+
 def request(state="My parcel is late. I want it today.", questions=QUESTIONS, **options):
     return {"state": state, "questions": questions, "options": options}
 

@@ -6,7 +6,7 @@ import transformers
 from schema_head import load_scorer
 from schema_head.model.head_files import save_head
 from schema_head.model.hub import locate
-from tests.support import QUESTIONS, assert_same, choice, random_head, request, score_plain
+from tests.support import QUESTIONS, asked_of, assert_same, choice, random_head, request, score_plain
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 BART = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
@@ -63,7 +63,7 @@ def test_smollm2_untrained():
     assert len(scorer.plan(request("Hi.", {"q": choice(255)})).encoded.prompts[0].questions[0].labels) == 255
 
     stock = transformers.AutoTokenizer.from_pretrained(scorer.models[0].root)
-    turn = {"role": "user", "content": "Hello.\n\nQuestion: Is it?\nAnswer Yes or No only."}
+    turn = {"role": "user", "content": asked_of("Hello.", "Is it?\nAnswer Yes or No only.")}
     (prompt,) = scorer.plan(request("Hello.", {"q": {"type": "noul", "instructions": "Is it?"}})).encoded.prompts
     assert list(prompt.ids) == stock.apply_chat_template([turn], add_generation_prompt=True)["input_ids"]
 

@@ -25,7 +25,17 @@ from schema_head.protocol import SetupError, parse_request
 from schema_head.render.chat import laid_out
 from schema_head.render.entailment import hypotheses
 from tests.model.test_backbones import BART, DECODER, ENCODER, IDS, SIZES
-from tests.support import CHECKPOINT, NOUL, QUESTIONS, assert_same, choice, probabilities, request, score_plain
+from tests.support import (
+    CHECKPOINT,
+    NOUL,
+    QUESTIONS,
+    asked_of,
+    assert_same,
+    choice,
+    probabilities,
+    request,
+    score_plain,
+)
 
 CHAT = (
     "{% for m in messages %}<|user|>{{ m.content }}<|end|>{% endfor %}<|bot|>"
@@ -126,7 +136,7 @@ def test_a_language_model_answers_as_its_next_token_does(name, tmp_path):
     }
 
     def theirs(text, *labels):
-        return next_token(model, tokenizer, f"{state}\n\nQuestion: {text}", list(labels))
+        return next_token(model, tokenizer, asked_of(state, text), list(labels))
 
     letter = "Answer with the letter only."
     team = theirs(f"Who?\nA. post: Parcels\nB. bills\n{letter}", "A", "B")
@@ -143,7 +153,7 @@ def test_a_model_with_a_vision_tower_answers_from_its_text_model(tmp_path):
     vision = {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2, "out_hidden_size": 32}
     settings = {"text_config": HYBRID, "vision_config": vision}
     model, tokenizer = write(tmp_path, transformers.AutoModelForImageTextToText, "qwen3_5", settings)
-    expected = next_token(model, tokenizer, "Hi.\n\nQuestion: Is this true?\nAnswer Yes or No only.", ["Yes", "No"])
+    expected = next_token(model, tokenizer, asked_of("Hi.", "Is this true?\nAnswer Yes or No only."), ["Yes", "No"])
     response = load_scorer(model=tmp_path, device="cpu")[0].score(request("Hi.", NOUL))
     assert response["answers"]["q"]["noul"] == pytest.approx(expected[0], abs=1e-4)
 
@@ -338,7 +348,7 @@ def test_a_folder_gives_a_language_model_its_prompt_and_temperatures(repository,
     assert {path.parent.name for path in repository.weights()} == {"c7"}
     (prompt,) = scorer.plan(request("Hi.", NOUL)).encoded.prompts
     tokenizer = transformers.AutoTokenizer.from_pretrained(lm_folder)
-    assert tokenizer.decode(prompt.ids).startswith(f"<|user|>{manifest.prompt.system}<|end|><|user|>Hi.")
+    assert tokenizer.decode(prompt.ids).startswith(f"<|user|>{manifest.prompt.system}<|end|><|user|>Read the text")
     metadata = scorer.score(request())["metadata"]
     assert metadata["temperature_by_type"] == manifest.temperature_by_type
     assert manifest.temperature_by_type.keys() == {"choice", "noul", "score"}
