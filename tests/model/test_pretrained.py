@@ -418,3 +418,12 @@ def test_a_containers_limit_bounds_the_free_memory(tmp_path, monkeypatch):
     assert memory.free_bytes(tmp_path) > 0
     (tmp_path / "memory.max").write_text("1000\n")
     assert memory.free_bytes(tmp_path) < 0  # This process alone holds more.
+
+
+def test_a_backbone_that_does_not_fit_is_not_trained(lm_folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda **_: None)
+    monkeypatch.setattr(memory, "free_bytes", lambda: 1)
+    (data := tmp_path / "d.csv").write_text("text,label\n" + "".join(f"Row {n},{'ab'[n % 2]}\n" for n in range(8)))
+    flags = [data, "--text-column", "text", "--label-column", "label", "--output", tmp_path / "model"]
+    with pytest.raises(SystemExit, match=r"GB are free\. Train a smaller model"):
+        train_head.main([*map(str, flags), "--backbone", str(lm_folder)])

@@ -60,3 +60,9 @@ def test_a_run_of_a_named_version_leaves_the_plain_name_alone(tmp_path):
         (tmp_path / name).mkdir()
         (tmp_path / name / "run.json").write_text(json.dumps({"model": {"model": name, "fingerprint": name * 2}}))
     assert stored_models(tmp_path) == {"largelarge": "large"}
+
+
+def test_an_escalated_run_names_its_second_model_too(tmp_path):
+    model = {"model": "base", "fingerprint": "b", "escalation": {"model": "large", "fingerprint": "l"}}
+    (tmp_path / "run.json").write_text(json.dumps({"model": model}))
+    assert stored_models(tmp_path) == {"b": "base", "l": "large"}
