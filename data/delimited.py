@@ -38,7 +38,8 @@ def delimited_lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]
         except csv.Error:
             cells = None
         usual = max(widths, key=lambda width: (widths[width], width), default=0)
-        if cells is None or _swallowed(taken, cells, delimiter, usual):
+        first = next((width for width in widths if width > 1), 0)  # Mostly the header's, which bad rows may outvote.
+        if cells is None or any(_swallowed(taken, cells, delimiter, width) for width in {usual, first}):
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             reader = csv.reader(iter(take, None), delimiter=delimiter, strict=True, skipinitialspace=True)

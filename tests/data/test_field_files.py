@@ -10,7 +10,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from schema_head.data.inputs import find_files, read_questions
@@ -71,6 +71,7 @@ WORDS = st.lists(st.sampled_from(["late", "box", "Hi,", '"', '27"', '"Good"', '"
 
 @settings(max_examples=150, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(WORDS.map(" ".join), min_size=1, max_size=12), st.sampled_from([",", ";", "\t"]))
+@example(["Hi,", '"', '"'], ",")
 def test_every_line_of_a_file_without_quoting_is_one_row(tmp_path, texts, mark):
     lines = [mark.join((f"r{n}", text, "sales")) for n, text in enumerate(texts)]
     path = tmp_path / ("t.tsv" if mark == "\t" else "t.csv")

@@ -186,7 +186,7 @@ def test_control_tokens_in_a_request_stay_text(lm):
 
 def test_a_prompt_past_the_positions_is_refused(lm):
     with pytest.raises(RequestError, match=r"The state with one question has 41.. tokens and the limit is 4096"):
-        lm.score(request("x" * 4080, NOUL))
+        lm.score(request("x" * 4020, NOUL))
 
 
 def test_no_value_of_a_state_is_left_out():
