@@ -4,6 +4,7 @@ python -m benchmarks.preparation [--model NAME]
 """
 
 import argparse
+import gc
 import json
 import time
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ RUNS = {
     "digits": "7",
     "brackets": '")',
     "joiners": "\u200d",
+    "spaced joiners": "\u200d ",
     "control characters": "\x01",
     "Chinese": "\u662f",
     "control tokens": "</s>",
@@ -70,6 +72,7 @@ def main() -> None:
     add_model_flags(parser)
     tune_process()
     scorer, rows = load(settings_from(parser.parse_args())), []
+    gc.freeze()  # As the server does.
     with ThreadPoolExecutor(1) as thread:
         for name, body in bodies():
             data = json.dumps(body).encode()

@@ -5,8 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 
-from schema_head.protocol import Text, normalised
-from schema_head.render.spelling import is_numbered
+from schema_head.protocol import Text
+from schema_head.render.spelling import is_numbered, tidied
 from schema_head.render.template import Template
 from schema_head.render.tokens import Tokenizer
 
@@ -21,7 +21,8 @@ _CAUSE = "because its vocabulary lacks the characters or the words"
 
 def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer) -> list[str]:
     """A warning if the model cannot read most of the value, or most of one of its fields or lines."""
-    lines = [(path, line.split()) for path, text in _strings(value, ()) for line in _LINE.findall(text)]
+    texts = ((path, tidied(text, template)) for path, text in _strings(value, ()))
+    lines = [(path, line.split()) for path, text in texts for line in _LINE.findall(text)]
     foreign = dict.fromkeys(word for _, words in lines for word in words if not word.isascii())
     if not foreign:
         return []
@@ -29,10 +30,11 @@ def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer
     other = set(filter(_is_other_alphabet, characters))
     lacking = {one for one in characters - template.spellings.keys() if is_numbered(one, tokenizer)}
     lost = {word for word in foreign if not lacking.isdisjoint(word)}
-    sample = [letters for word in foreign if (letters := "".join(filter(other.__contains__, word)))][:SAMPLE_WORDS]
+    mixed = [word for word in foreign if not other.isdisjoint(word)] if other else []
+    sample = ["".join(filter(other.__contains__, word)) for word in mixed[:SAMPLE_WORDS]]
     if (count := sum(map(len, sample))) >= SPELLED_LETTERS:
         tokens = len(tokenizer.encode(" ".join(sample)).ids)
-        lost.update(word for word in foreign if tokens >= SPELLED_SHARE * count and not other.isdisjoint(word))
+        lost.update(mixed if tokens >= SPELLED_SHARE * count else ())
     sizes = [(path, sum(_size(w) for w in words if w in lost), sum(map(_size, words))) for path, words in lines]
     if 2 * sum(part for _, part, _ in sizes) > sum(whole for _, _, whole in sizes):
         return [f"{field}: the model cannot read most of this text, {_CAUSE}. Do not trust the probabilities."]
@@ -47,7 +49,7 @@ def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer
 def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Keys in English are left out: they say little, and would outweigh a short message."""
     if isinstance(value, str):
-        yield keys, normalised("NFC", value)
+        yield keys, value
     elif isinstance(value, dict):
         for key in sorted(value):
             yield from [] if key.isascii() else [(keys, key)]
@@ -58,7 +60,7 @@ def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
 
 
 def _size(word: str) -> int:
-    if word.isascii():
+    if word.isascii() or not any(map(_is_wide, set(word))):
         return len(word)
     return sum(count * (WIDE_LETTERS if _is_wide(one) else 1) for one, count in Counter(word).items())
 

@@ -10,6 +10,7 @@ from functools import cache
 from itertools import accumulate, pairwise
 
 from schema_head.protocol import Text
+from schema_head.protocol.limits import Tally
 from schema_head.render.blocks import Ids
 from schema_head.render.prose import EMPTY, SAID, closed, is_turn, ordered_keys, prose, speaker, words
 
@@ -19,6 +20,7 @@ Reader = Callable[[str], Ids]  # Spells a text and gives its tokens.
 MOST_TOKENS = 96  # A longer sentence is halved. A JSON value of up to this size stays whole.
 FEWEST_CHARACTERS = 30  # A shorter sentence or line, such as a heading, joins the next.
 NAME_CHARACTERS = 80
+MOST_CHARACTERS = 10_000  # Of a value that stays whole. Only padding brings so few tokens near it.
 
 _VERSION = 2  # The first template version that has passages.
 _SENTENCE_END = re.compile(r"""(?<![A-Z]\.)(?<=[.!?])["')\]\u201d]*\s+(?![\sa-z])|\n\s*""")
@@ -68,6 +70,9 @@ def _passages(value: Text, path: Path, name: str, field: Path | None, read: Read
 
 def _is_small(value: Text, read: Reader) -> bool:
     """Each word takes a token at least, which spares tokenizing a long value at every level of its nesting."""
+    (tally := Tally()).add(value)
+    if tally.characters > MOST_CHARACTERS:
+        return False
     text = closed(prose(value, _VERSION))
     return len(text.split(maxsplit=2 * MOST_TOKENS)) <= 2 * MOST_TOKENS and len(read(text)) <= MOST_TOKENS
 

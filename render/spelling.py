@@ -9,6 +9,7 @@ from schema_head.render.template import Template
 from schema_head.render.tokens import BRIEF_CHARACTERS, Tokenizer
 
 ACCENT_MARK = "\u2032"  # A prime follows a letter whose accent the tokenizer lacks.
+FLOOD_CHARACTERS = 64
 
 _SPACES = re.compile(r"[^\S\x1c-\x1f\x85]{2,}")  # Less the control characters that only Python counts as space.
 _BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
@@ -16,7 +17,7 @@ _BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
 
 def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit: int) -> str:
     """Each character that is rewritten takes a token at least, so too many of them are refused before any is."""
-    text = normalised("NFC", text)
+    text = tidied(text, template)
     if template.line_break:
         text = _BARE_LINE_END.sub(lambda _: f"{template.line_break} ", text)
     table = dict(template.spellings)
@@ -29,6 +30,19 @@ def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit:
     text = text.translate(str.maketrans(table))
     # The tokens stay the same, but a tokenizer takes seconds over a flood of spaces.
     return _SPACES.sub(" ", text) if tokenizer.merges_spaces and len(text) > BRIEF_CHARACTERS else text
+
+
+def tidied(text: str, template: Template) -> str:
+    """In its composed form. A flood of characters that are spelled as blanks becomes one gap."""
+    blanks = [one for one, spelling in template.spellings.items() if not spelling.strip() and one in text]
+
+    def gap(run: re.Match[str]) -> str:
+        flood = run[0]
+        return ("\n" if "\n" in flood else " ") if any(one in flood for one in blanks) else flood
+
+    if blanks:
+        text = re.sub(rf"[\s{re.escape(''.join(blanks))}]{{{FLOOD_CHARACTERS},}}", gap, text)
+    return normalised("NFC", text)
 
 
 def is_numbered(character: str, tokenizer: Tokenizer) -> bool:

@@ -1,5 +1,6 @@
 """Listening: the socket, uvicorn, and the line that says the server is ready."""
 
+import gc
 import ipaddress
 import json
 import socket
@@ -54,4 +55,5 @@ def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any], stopping
         ws="none",
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
     )
+    gc.freeze()  # Or each full collection walks all that torch imported, and holds up every thread for 200 ms.
     Server(config).run([listener])

@@ -159,7 +159,7 @@ def _cut(blocks: Sequence[Block], *, on_cpu: bool) -> Iterator[_Tile]:
     for block in blocks:
         seen = (*block.parents, block)
         own, length = token_count(seen), len(block.ids)
-        most = max(1, min(TILE_QUERIES, TILE_PAIRS // own))
+        most = min(TILE_QUERIES, max(1 if block.parents else FLASH_QUERIES, TILE_PAIRS // own))
         step = length if not block.parents and length <= WHOLE_TOKENS else most
         for start in range(0, length, step):
             run, added = range(start, min(start + step, length)), token_count([key for key in seen if key not in keys])

@@ -134,3 +134,12 @@ def test_the_work_limit_counts_every_reading():
 @pytest.mark.parametrize(("words", "warnings"), [(60, ()), (61, (UNPAIRED.format(60),))])
 def test_the_first_template_warns_past_its_paired_length(words, warnings):
     assert encode(request("the " * words), layout="paired", max_paired_tokens=60, version=1).warnings == warnings
+
+
+def test_a_padded_value_is_not_read_again_at_each_level_of_its_nesting():
+    padded, sizes = "Late." + " " * 20_000 + "Box.", []
+    passages = split(
+        reduce(lambda inner, _: {"a": inner}, range(30), padded), lambda part: sizes.append(len(part)) or (1,)
+    )
+    assert (passages[0].span.start, passages[-1].span.stop) == (0, len(padded))
+    assert sum(sizes) < 2 * len(padded)

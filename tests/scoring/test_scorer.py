@@ -70,6 +70,7 @@ def test_memory_bounds_change_no_answer(scorer, monkeypatch):
     monkeypatch.setattr(passes, "PASS_TOKENS", 50)
     monkeypatch.setattr(tiles, "KEPT_BIAS_PAIRS", 0)
     monkeypatch.setattr(tiles, "TILE_PAIRS", 2000)
+    monkeypatch.setattr(tiles, "TILE_QUERIES", 24)
     monkeypatch.setattr(tiles, "WHOLE_TOKENS", 20)
     monkeypatch.setattr(t5, "FEED_FORWARD_ROWS", 7)
     assert_same(scorer.score(BODIES["groups"]), whole)
