@@ -60,13 +60,11 @@ class Pretrained:
     root: Path
     auto_class: Any
     manifest: Manifest | None = None  # Of a model folder that names this model.
-    download: BackboneSource | None = None  # Where that folder's weights are, once they are known to fit.
 
     def load(self, backbones: Backbones) -> StockPredictor:
         dtype = backbones.dtype_for(self.root, self.auto_class)
-        if self.download:
-            locate(self.download.name, self.download.revision)
-        manifest = self.manifest
+        if manifest := self.manifest:  # Its weights are fetched only now that they are known to fit.
+            locate(manifest.backbone.name, manifest.backbone.revision)
         system = manifest.prompt.system if manifest and manifest.prompt else None
         whole, warnings = load_whole(self.root, self.auto_class, backbones.device, dtype), []
         entails = self.auto_class is AutoModelForSequenceClassification
@@ -122,8 +120,10 @@ def find(root: Path, settings: ModelSettings) -> Pretrained | None:
 def described(manifest: Manifest, settings: ModelSettings) -> Pretrained:
     """The language model that a model folder names, with that folder's prompt and temperatures."""
     _refuse_flags(settings, "head", "tokenizer")
-    source = BackboneSource(name=os.fspath(settings.snapshot)) if settings.snapshot else manifest.backbone
-    return replace(_checked(locate(source.name, source.revision, weights=False)), manifest=manifest, download=source)
+    if settings.snapshot:
+        manifest = manifest.model_copy(update={"backbone": BackboneSource(name=os.fspath(settings.snapshot))})
+    root = locate(manifest.backbone.name, manifest.backbone.revision, weights=False)
+    return replace(_checked(root), manifest=manifest)
 
 
 def _refuse_flags(settings: ModelSettings, *flags: str) -> None:

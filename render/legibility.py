@@ -30,7 +30,7 @@ def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer
     other = set(filter(_is_other_alphabet, characters))
     lacking = {one for one in characters - template.spellings.keys() if is_numbered(one, tokenizer)}
     lost = {word for word in foreign if not lacking.isdisjoint(word)}
-    mixed = [word for word in foreign if not other.isdisjoint(word)] if other else []
+    mixed = [word for word in foreign if not other.isdisjoint(word)]
     sample = ["".join(filter(other.__contains__, word)) for word in mixed[:SAMPLE_WORDS]]
     if (count := sum(map(len, sample))) >= SPELLED_LETTERS:
         tokens = len(tokenizer.encode(" ".join(sample)).ids)
@@ -60,7 +60,7 @@ def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ..
 
 
 def _size(word: str) -> int:
-    if word.isascii() or not any(map(_is_wide, set(word))):
+    if word.isascii():
         return len(word)
     return sum(count * (WIDE_LETTERS if _is_wide(one) else 1) for one, count in Counter(word).items())
 

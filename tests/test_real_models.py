@@ -3,12 +3,12 @@
 import pytest
 import transformers
 
+from benchmarks.engine import SMOL
 from schema_head import load_scorer
 from schema_head.model.head_files import save_head
 from schema_head.model.hub import locate
 from tests.support import QUESTIONS, asked_of, assert_same, choice, random_head, request, score_plain
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 BART = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))
 

@@ -348,7 +348,9 @@ def test_a_folder_gives_a_language_model_its_prompt_and_temperatures(repository,
     assert {path.parent.name for path in repository.weights()} == {"c7"}
     (prompt,) = scorer.plan(request("Hi.", NOUL)).encoded.prompts
     tokenizer = transformers.AutoTokenizer.from_pretrained(lm_folder)
-    assert tokenizer.decode(prompt.ids).startswith(f"<|user|>{manifest.prompt.system}<|end|><|user|>Read the text")
+    assert tokenizer.decode(prompt.ids).startswith(
+        f"<|user|>{manifest.prompt.system}<|end|><|user|>{asked_of('Hi.', '')}"
+    )
     metadata = scorer.score(request())["metadata"]
     assert metadata["temperature_by_type"] == manifest.temperature_by_type
     assert manifest.temperature_by_type.keys() == {"choice", "noul", "score"}
@@ -364,13 +366,18 @@ def test_a_folders_language_model_is_not_fetched_if_it_does_not_fit(repository, 
     assert not repository.weights()
 
 
-def test_training_from_it_is_refused_with_the_next_step(repository, lm_folder, tmp_path, monkeypatch):
+@pytest.fixture
+def training_flags(tmp_path, monkeypatch):
     monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda **_: None)
-    repository.path = lm_folder
     (data := tmp_path / "d.csv").write_text("text,label\n" + "".join(f"Row {n},{'ab'[n % 2]}\n" for n in range(8)))
     flags = [data, "--text-column", "text", "--label-column", "label", "--output", tmp_path / "model"]
+    return list(map(str, flags))
+
+
+def test_training_from_it_is_refused_with_the_next_step(repository, lm_folder, training_flags):
+    repository.path = lm_folder
     with pytest.raises(SystemExit, match=r"no schema head.*--backbone"):
-        train_head.main([*map(str, flags), "--from", "maker/model@c1"])
+        train_head.main([*training_flags, "--from", "maker/model@c1"])
     assert not repository.weights()
 
 
@@ -420,10 +427,7 @@ def test_a_containers_limit_bounds_the_free_memory(tmp_path, monkeypatch):
     assert memory.free_bytes(tmp_path) < 0  # This process alone holds more.
 
 
-def test_a_backbone_that_does_not_fit_is_not_trained(lm_folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda **_: None)
+def test_a_backbone_that_does_not_fit_is_not_trained(lm_folder, training_flags, monkeypatch):
     monkeypatch.setattr(memory, "free_bytes", lambda: 1)
-    (data := tmp_path / "d.csv").write_text("text,label\n" + "".join(f"Row {n},{'ab'[n % 2]}\n" for n in range(8)))
-    flags = [data, "--text-column", "text", "--label-column", "label", "--output", tmp_path / "model"]
     with pytest.raises(SystemExit, match=r"GB are free\. Train a smaller model"):
-        train_head.main([*map(str, flags), "--backbone", str(lm_folder)])
+        train_head.main([*training_flags, "--backbone", str(lm_folder)])
