@@ -13,7 +13,7 @@ from schema_head.model.head import SchemaHead
 from schema_head.model.nodes import index_nodes
 from schema_head.model.passes import ByPrompt, all_prompts, by_question, passes
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
-from schema_head.model.runtime import now
+from schema_head.model.runtime import now, without_cudnn_attention
 from schema_head.protocol import Request
 from schema_head.render.blocks import Block, Encoded, Encoder, Prompt, distinct_blocks
 
@@ -34,6 +34,7 @@ class HeadPredictor:
         return self.shared.backbone.cost([block for block in distinct_blocks(all_prompts(batch)) if not block.constant])
 
     @torch.inference_mode()
+    @without_cudnn_attention()
     def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
         """`pause` is called between passes, and within one where the backbone can."""
         backbone, taps = self.shared.backbone, self.head.taps
@@ -49,7 +50,7 @@ class HeadPredictor:
             self.shared.adapters.select(self.adapter)
 
         with self.shared.lock:
-            for part in passes(all_prompts(batch), shared=not plain):
+            for part in passes(batch, shared=not plain, mixed=backbone.mixes_requests):
                 started = now(backbone.device)
                 step_aside()
                 if plain:

@@ -68,7 +68,7 @@ class HeadFiles:
             label_scheme=encoder.name,
             context_length=encoder.context_length,
             device=str(backbone.device),
-            dtype=str(backbone.module.dtype).removeprefix("torch."),
+            dtype=backbone.precision,
             architectures=[type(backbone.module).__name__, type(head).__name__],
             attention=backbone.config._attn_implementation,
             reads_images=encoder.reads_images,

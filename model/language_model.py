@@ -41,6 +41,12 @@ def text_backbone(whole: PreTrainedModel) -> StockBackbone:
     return copying if (copying := CopyingBackbone(stock.module, chat=True)).is_exact() else stock
 
 
+def read_sample(backbone: StockBackbone, encoder: ChatEncoder) -> None:
+    """One pass through each layer."""
+    ids = encoder.encode(parse_request(_TRIAL)).prompts[-1].ids
+    backbone.run(["final"], input_ids=torch.tensor([ids], device=backbone.device))
+
+
 class LabelReadout:
     """It keeps only the labels' rows of the output layer."""
 
@@ -59,7 +65,7 @@ class LabelReadout:
         start = Block(prompts[0].ids[:4])
         theirs = whole(input_ids=torch.tensor([start.ids], device=whole.device)).logits[0, -1, tokens].float()
         ours = self._logits(backbone.prefill([start], ["final"])[-1:, 0])[0]
-        if not (ours - theirs).norm() <= rounding(whole.dtype) * theirs.norm():
+        if not (ours - theirs).norm() <= rounding(backbone.precision) * theirs.norm():
             raise SetupError(f"{root}: a {config.model_type} makes its logits in a way that is not supported.")
         features = self._last_features(prompts, plain=False)
         totals = self._finished(layer(features).float()).logsumexp(1).tolist()

@@ -7,10 +7,12 @@ from pathlib import Path
 import psutil
 import torch
 
+from schema_head.model.int8 import has_int8
 from schema_head.model.runtime import pick_dtype
 from schema_head.protocol import SetupError
 
 HEADROOM = 1.15  # For loading, and for a short request.
+INT8_BYTES = 1.2  # For a weight, on average: the word vectors stay in float32.
 SHARE_OFF_LINUX = 0.75  # Of all memory. macOS and Windows count as used what they would give up.
 
 _log = logging.getLogger("schema_head")
@@ -37,12 +39,20 @@ def fitting_dtype(weights: int, stored: object, asked: str, device: torch.device
     """`stored` is the weights' type in the files, and `asked` the --dtype."""
     if not (figures := shortfall(weights, dtype := pick_dtype(asked, device), device)):
         return dtype
+    hint = " A language model needs less with --dtype int8." * has_int8(device)
     if shortfall(weights, torch.bfloat16, device):
-        raise SetupError(f"{figures} It does not fit in 16 bits either. Use a smaller model.")
+        raise SetupError(f"{figures} It does not fit in 16 bits either. Use a smaller model.{hint}")
     if asked != "auto" or not (isinstance(stored, torch.dtype) and stored.itemsize == 2):
         raise SetupError(f"{figures} With --dtype bfloat16 it needs half as much.")
-    _log.warning("%s It is loaded in %s, as it is stored.", figures, _spelled(stored))
+    _log.warning("%s It is loaded in %s, as it is stored.%s", figures, _spelled(stored), hint)
     return stored
+
+
+def int8_source(weights: int, stored: object, device: torch.device) -> torch.dtype:
+    """The type to quantise from. In that of the files, the weights are only mapped, and need no room of their own."""
+    if figures := shortfall(round(INT8_BYTES * weights), torch.int8, device):
+        raise SetupError(f"{figures} Use a smaller model.")
+    return stored if isinstance(stored, torch.dtype) else torch.float32
 
 
 def _spelled(dtype: torch.dtype) -> str:

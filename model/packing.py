@@ -2,6 +2,7 @@
 
 import platform
 from collections import Counter
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor, nn
@@ -10,11 +11,6 @@ from schema_head.model.runtime import discard
 
 SMALLEST_WEIGHT = 2**17  # Below this many elements, the call costs more than it saves.
 TYPICAL_ROWS = 256
-_OPERATORS = (
-    "_reorder_linear_weight",
-    "_linear_pointwise",
-    "_is_mkldnn_bf16_supported",
-)  # Private, so torch may drop them.
 
 
 class PackedLinear(nn.Module):
@@ -38,24 +34,33 @@ class PackedLinear(nn.Module):
         return output
 
 
+def has_operators(library: object, *names: str) -> bool:
+    """oneDNN's are private to torch, which may drop them."""
+    on_x86 = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+    return on_x86 and all(hasattr(library, name) for name in names)
+
+
 def pack_linears(module: nn.Module) -> None:
-    """For good: packed layers cannot be trained, saved or moved, and the layers that they replace are spoiled."""
-    if not torch.backends.mkldnn.is_available() or platform.machine() not in ("x86_64", "AMD64"):
-        return
-    if not all(hasattr(torch.ops.mkldnn, name) for name in _OPERATORS):
+    if not has_operators(torch.ops.mkldnn, "_reorder_linear_weight", "_linear_pointwise", "_is_mkldnn_bf16_supported"):
         return
     types = [torch.float32] + [torch.bfloat16] * torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    names = [
-        name
-        for name, layer in module.named_modules()
-        if type(layer) is nn.Linear and "lora_" not in name
+    layers = [
+        layer
+        for layer in module.modules()
+        if type(layer) is nn.Linear
         if layer.weight.is_cpu and layer.weight.dtype in types and layer.weight.numel() >= SMALLEST_WEIGHT
     ]
+    replace_layers(module, layers, PackedLinear)
+
+
+def replace_layers(module: nn.Module, layers: Collection[nn.Module], make: Callable[[nn.Module], nn.Module]) -> None:
+    """For good: the new layers cannot be trained, saved or moved, and the old are spoiled. Adapters' own are left."""
+    names = [name for name, layer in module.named_modules() if layer in layers and "lora_" not in name]
     uses = Counter(weight.data_ptr() for _, weight in module.named_parameters(remove_duplicate=False))
     tied = {address for address, count in uses.items() if count > 1}
     for name in names:
         layer = module.get_submodule(name)
-        module.set_submodule(name, PackedLinear(layer))
+        module.set_submodule(name, make(layer))
         if (weight := layer.get_parameter("weight")).data_ptr() not in tied:
             discard(weight)
     if names:  # The other weights would keep the whole snapshot mapped, and so in memory beside its packed copy.

@@ -26,7 +26,13 @@ def by_question(encoded: Encoded, by_prompt: ByPrompt) -> list[Array]:
     return [combine(np.stack(readings[start:stop])) for start, stop in spans]
 
 
-def passes(prompts: Sequence[Prompt], *, shared: bool) -> Iterator[list[Prompt]]:
+def passes(batch: Sequence[Encoded], *, shared: bool, mixed: bool) -> Iterator[list[Prompt]]:
+    """`mixed` lets a pass hold several requests."""
+    for requests in [batch] if mixed else [[encoded] for encoded in batch]:
+        yield from _bounded(all_prompts(requests), shared)
+
+
+def _bounded(prompts: Sequence[Prompt], shared: bool) -> Iterator[list[Prompt]]:
     part: list[Prompt] = []
     seen: set[Block] = set()
     extra = 0

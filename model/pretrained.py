@@ -28,7 +28,8 @@ from schema_head.model.files import read_settings
 from schema_head.model.fingerprint import fingerprint
 from schema_head.model.folder import BackboneSource, Manifest
 from schema_head.model.hub import locate
-from schema_head.model.language_model import LOW_MASS, LOW_MASS_WARNING, LabelReadout, text_backbone
+from schema_head.model.int8 import quantise
+from schema_head.model.language_model import LOW_MASS, LOW_MASS_WARNING, LabelReadout, read_sample, text_backbone
 from schema_head.model.predictor import Info
 from schema_head.model.settings import ModelSettings
 from schema_head.model.stock_predictor import Readout, StockPredictor
@@ -72,13 +73,18 @@ class Pretrained:
             StockBackbone(cast(PreTrainedModel, whole.base_model), chat=False) if entails else text_backbone(whole)
         )
         tokenizer, positions = load_tokenizer(self.root, backbone, system), backbone.max_positions
+        backbone.int8 = backbones.int8
         encoder: Encoder
         readout: Readout
         if entails:
             encoder = EntailmentEncoder(tokenizer, partial(unit_vectors, backbone), positions)
+            if backbones.int8:
+                quantise(whole, backbone.stack)
             readout = EntailmentReadout(whole, backbone)
         else:
             encoder = ChatEncoder(tokenizer, positions, share=backbone.sharing is Sharing.PREFIX)
+            if backbones.int8:  # At once, because the checks below would be slow in the type that it is stored in.
+                quantise(whole, backbone.stack, partial(read_sample, backbone, encoder))
             readout = LabelReadout(whole, backbone, encoder, self.root)
             if readout.mass < LOW_MASS:
                 warnings.append(LOW_MASS_WARNING.format(readout.mass))
@@ -92,7 +98,7 @@ class Pretrained:
             label_scheme=encoder.name,
             context_length=encoder.context_length,
             device=str(backbone.device),
-            dtype=str(dtype).removeprefix("torch."),
+            dtype=backbone.precision,
             architectures=[type(whole).__name__],
             attention=backbone.config._attn_implementation,
             warnings=tuple(warnings),

@@ -16,7 +16,7 @@ from transformers.utils import logging
 
 from schema_head.protocol import SetupError
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "int8": torch.float32}
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _OMP_PAUSE_SOFT = 1
@@ -36,8 +36,9 @@ def pick_device(name: str) -> torch.device:
 
 
 def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    """The type of the floating-point numbers."""
     if name == "auto":
-        return torch.bfloat16 if device.type == "cuda" else torch.float32
+        return torch.bfloat16 if device.type == "cuda" and has_fast_bfloat16(device) else torch.float32
     if name not in DTYPES:
         raise SetupError(f"Unknown dtype {name!r}: use auto, {', '.join(DTYPES)}.")
     return DTYPES[name]
@@ -48,7 +49,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cpu":
         cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # Older releases lack it.
         return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))
-    return device.type == "cuda" and torch.cuda.is_bf16_supported()
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)  # A T4 or V100 emulates it.
 
 
 def now(device: torch.device) -> float:
@@ -61,6 +62,7 @@ def now(device: torch.device) -> float:
 def tune_process(*, training: bool = False) -> None:
     """Process-wide settings. The commands own their process and call this; the library never does."""
     logging.set_verbosity_error()
+    torch.backends.cuda.enable_cudnn_sdp(False)  # As `without_cudnn_attention` does, for training too.
     torch.set_flush_denormal(True)  # Attention weights underflow, and denormal arithmetic is very slow.
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each large tensor is mapped, faulted in and unmapped again.
@@ -82,6 +84,17 @@ def quietly() -> Iterator[None]:
     finally:
         logging.set_verbosity(level)
         logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def without_cudnn_attention() -> Iterator[None]:
+    """torch prefers it from Hopper on, but it builds a plan for each new shape, and most requests have one."""
+    before = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(before)
 
 
 def trim_heap() -> None:

@@ -9,7 +9,7 @@ import torch
 from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.passes import ByPrompt, all_prompts, by_question, passes
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
-from schema_head.model.runtime import now
+from schema_head.model.runtime import now, without_cudnn_attention
 from schema_head.protocol import Array, Request
 from schema_head.render.blocks import Encoded, Encoder, Prompt, distinct_blocks
 
@@ -29,6 +29,7 @@ class StockPredictor:
         return self.backbone.cost(distinct_blocks(all_prompts(batch)))
 
     @torch.inference_mode()
+    @without_cudnn_attention()
     def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
         by_prompt: ByPrompt = {}
         away = 0.0
@@ -41,7 +42,7 @@ class StockPredictor:
 
         with self._lock, self.backbone.pausing(step_aside):
             started = now(self.backbone.device)
-            for part in passes(all_prompts(batch), shared=not plain):
+            for part in passes(batch, shared=not plain, mixed=self.backbone.mixes_requests):
                 by_prompt |= {prompt: [row] for prompt, row in zip(part, self._readout(part, plain), strict=True)}
             seconds = now(self.backbone.device) - started - away
         return Logits({encoded: by_question(encoded, by_prompt) for encoded in batch}, 1000 * seconds, 0.0)

@@ -22,6 +22,7 @@ class Backbone(ABC):
     chat = False  # Whether its text goes inside the tokenizer's chat template.
     vision: Vision | None = None
     max_positions = MAX_POSITIONS
+    int8 = False  # Whether its linear layers are served so.
 
     def __init__(self, module: PreTrainedModel) -> None:
         self.module = module
@@ -36,6 +37,15 @@ class Backbone(ABC):
     @property
     def device(self) -> torch.device:
         return self.module.device
+
+    @property
+    def precision(self) -> str:
+        return "int8" if self.int8 else str(self.module.dtype).removeprefix("torch.")
+
+    @property
+    def mixes_requests(self) -> bool:
+        """Whether they may share a pass. Padding moves a sum's last bit, which int8 can round into a whole step."""
+        return not self.int8
 
     @abstractmethod
     def cost(self, blocks: Sequence[Block]) -> int:

@@ -17,9 +17,9 @@ from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, Sharing, token_count
 
 
-def rounding(dtype: torch.dtype) -> float:
+def rounding(precision: str) -> float:
     """How far two right ways to one vector may part, as a share of its length."""
-    return 1e-3 if dtype == torch.float32 else 0.06
+    return 1e-3 if precision == "float32" else 0.06
 
 
 class CopyingBackbone(StockBackbone):
@@ -48,5 +48,5 @@ class CopyingBackbone(StockBackbone):
         whole = super().prefill([Block(parent.ids + child.ids)], ["final"])[parent.stop :].float()
         with suppress(Exception):
             gap = self.prefill([parent, child], ["final"])[parent.stop :].float() - whole
-            return bool(gap.norm() <= rounding(self.module.dtype) * whole.norm()) and not self.rescales_positions
+            return bool(gap.norm() <= rounding(self.precision) * whole.norm()) and not self.rescales_positions
         return False

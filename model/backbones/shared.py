@@ -1,8 +1,10 @@
 """Backbones as they are served: each loaded once, for all the models that name the same files."""
 
+import copy
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,10 @@ from schema_head.model.backbones.causal import CausalBackbone
 from schema_head.model.backbones.loading import count_weights, load_backbone, random_backbone, read_config
 from schema_head.model.backbones.state_cache import StateCache
 from schema_head.model.backbones.t5 import T5Backbone
-from schema_head.model.memory import fitting_dtype
+from schema_head.model.int8 import has_int8, quantise
+from schema_head.model.memory import fitting_dtype, int8_source
 from schema_head.model.packing import pack_linears
-from schema_head.model.runtime import cap_memory, pick_device, pick_dtype
+from schema_head.model.runtime import cap_memory, pick_device, pick_dtype, trim_heap
 from schema_head.model.settings import ModelSettings
 from schema_head.protocol import SetupError
 
@@ -31,19 +34,33 @@ class Shared:
 class Backbones:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings, self.device = settings, pick_device(settings.device)
-        self.dtype = pick_dtype(settings.dtype, self.device)
+        pick_dtype(settings.dtype, self.device)
+        if self.int8 and not has_int8(self.device):
+            raise SetupError("--dtype int8 needs --device cpu, on an x86 processor with AVX2. Use another type.")
         self._loaded: dict[object, Shared] = {}
-        self._dtypes: dict[Path, torch.dtype] = {}
+        self._dtypes: dict[tuple[Path, str], torch.dtype] = {}
         if settings.memory_cap_bytes:
             cap_memory(self.device, settings.memory_cap_bytes)
 
+    @property
+    def int8(self) -> bool:
+        return self.settings.dtype == "int8"
+
+    def in_dtype(self, name: str) -> "Backbones":
+        """The same set, for a model whose type is not that of the flag."""
+        view = copy.copy(self)
+        view.settings = replace(self.settings, dtype=name)
+        return view
+
     def get(self, snapshot: Path) -> Shared:
-        key = tuple(path.resolve() for path in (snapshot / "config.json", *shards(snapshot)))
+        dtype = pick_dtype(self.settings.dtype, self.device)
+        key = dtype, self.int8, *(path.resolve() for path in (snapshot / "config.json", *shards(snapshot)))
         if key not in self._loaded:
             if (tiny := self.settings.tiny_config()) is None:
                 self._loaded[key] = Shared(load_backbone(snapshot, self.device, self.dtype_for(snapshot)))
             else:
-                self._loaded[key] = Shared(random_backbone(tiny, snapshot, self.device, self.dtype))
+                self._loaded[key] = Shared(random_backbone(tiny, snapshot, self.device, dtype))
+            self._loaded[key].backbone.int8 = self.int8
         self._loaded[key].users += 1
         return self._loaded[key]
 
@@ -53,11 +70,14 @@ class Backbones:
 
     def dtype_for(self, snapshot: Path, auto_class: Any = None) -> torch.dtype:
         """Refuses a model that fits in no type. It needs only the snapshot's configuration."""
-        if snapshot not in self._dtypes:
+        if (key := (snapshot, self.settings.dtype)) not in self._dtypes:
             weights = count_weights(snapshot, config := read_config(snapshot), auto_class)
             stored = config.dtype or config.get_text_config().dtype
-            self._dtypes[snapshot] = fitting_dtype(weights, stored, self.settings.dtype, self.device)
-        return self._dtypes[snapshot]
+            if self.int8 and auto_class:  # With a head, it may first have an adapter merged, in float32.
+                self._dtypes[key] = int8_source(weights, stored, self.device)
+            else:
+                self._dtypes[key] = fitting_dtype(weights, stored, self.settings.dtype, self.device)
+        return self._dtypes[key]
 
     @contextmanager
     def preparing(self) -> Iterator[None]:
@@ -70,9 +90,15 @@ class Backbones:
         if 0 < (cap := settings.memory_cap_bytes) < weights:
             raise SetupError(f"The weights take {weights} bytes, over the memory cap of {cap:.0f}.")
         for shared in everyone:
-            # Others may read a layer's weight without calling it.
-            if isinstance(shared.backbone, T5Backbone | CausalBackbone):
-                pack_linears(shared.backbone.text_model)
+            backbone = shared.backbone
+            if backbone.int8:
+                if shared.users:  # One that a model loaded for itself is quantised already.
+                    quantise(backbone.module, backbone.stack)
+            elif isinstance(
+                backbone, T5Backbone | CausalBackbone
+            ):  # Others may read a layer's weight without calling it.
+                pack_linears(backbone.text_model)
+        trim_heap()
         yield
         for shared in everyone:
             if settings.cache_tokens and isinstance(shared.backbone, T5Backbone):

@@ -16,6 +16,7 @@ from transformers import PreTrainedModel
 from schema_head.model.backbones.base import Backbone, by_block
 from schema_head.model.backbones.tiles import TiledAttention, join
 from schema_head.model.head import Tap
+from schema_head.model.int8 import Int8Linear
 from schema_head.model.packing import PackedLinear
 from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, Prompt, Sharing, token_count
@@ -26,6 +27,7 @@ FEED_FORWARD_ROWS = 2048
 MOST_FILLER = 32
 
 Memory = Mapping[Block, list[tuple[Tensor, Tensor]]]  # Each layer's keys and values, which children attend to.
+_Fusing = PackedLinear | Int8Linear
 
 
 class T5Backbone(Backbone):
@@ -40,6 +42,10 @@ class T5Backbone(Backbone):
         """The attention that holds every layer's position bias."""
         return self._encoder.block[0].layer[0].SelfAttention
 
+    @property
+    def mixes_requests(self) -> bool:
+        return True  # Nothing is padded, and on a CPU no tile holds two requests.
+
     def cost(self, blocks: Sequence[Block]) -> int:
         return token_count(blocks)
 
@@ -52,7 +58,7 @@ class T5Backbone(Backbone):
         if filler := -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5)):
             blocks = [*blocks, Block((0,) * filler)]
         ids = torch.tensor([token for block in blocks for token in block.ids], device=self.device)
-        dtype = self._first.q.weight.dtype
+        dtype = torch.float32 if self.int8 else self._first.q.weight.dtype
         mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype), pause)
 
         def attend(index: int, layer: Any, hidden: Tensor) -> Tensor:
@@ -89,7 +95,7 @@ class T5Backbone(Backbone):
     def _feed_forward(self, layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
         dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, hidden, dtype)
         gated = self.config.is_gated_act and self.config.dense_act_fn == "gelu_pytorch_tanh"
-        if gated and all(isinstance(part, PackedLinear) for part in (dense.wi_0, dense.wi_1, dense.wo)):
+        if gated and all(isinstance(part, _Fusing) for part in (dense.wi_0, dense.wi_1, dense.wo)):
             return _add(dense.wo, dense.wi_1.combine(normed, "mul", dense.wi_0.gelu(normed)), hidden)
         return torch.add(hidden, dense(normed))
 
@@ -137,4 +143,4 @@ def _norm(layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def _add(layer: Any, x: Tensor, residual: Tensor) -> Tensor:
-    return layer.combine(x, "add", residual) if isinstance(layer, PackedLinear) else torch.add(residual, layer(x))
+    return layer.combine(x, "add", residual) if isinstance(layer, _Fusing) else torch.add(residual, layer(x))

@@ -1,0 +1,161 @@
+"""Linear layers that multiply in 8-bit integers, for inference on x86 processors.
+
+Weights have a scale for each output, and inputs one for each token. Both are first turned by the same orthogonal
+matrix, which leaves their product as it is but spreads an outlier over its neighbours.
+Language models have inputs that are large for every token. Those are also smoothed: scaled down, and their weights up.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+from schema_head.model.packing import TYPICAL_ROWS, has_operators, replace_layers
+from schema_head.protocol import SetupError
+
+TURNED = 32  # The neighbouring inputs that are mixed.
+LARGEST, ZERO = 127, 128  # Inputs are unsigned, because oneDNN is a thousand times slower on signed ones without AMX.
+CHUNK = 2**18  # Elements that are rounded at a time, so that the steps between stay in the processor's cache.
+SMOOTHING_FLOOR = 0.3  # Of the usual input's mean square. An input may be quiet in a short sample only.
+_GELU = (2 / torch.pi) ** 0.5
+
+
+def has_int8(device: torch.device) -> bool:
+    operators = has_operators(torch.ops.onednn, "qlinear_prepack", "qlinear_pointwise")
+    return device.type == "cpu" and operators and bool(torch.cpu.get_capabilities().get("avx2"))
+
+
+@cache
+def _hadamard(width: int) -> Tensor:
+    """The largest that divides the width. Its entries are 1 and -1, so it stretches by the root of its size."""
+    with torch.inference_mode(False):
+        matrix = torch.ones(1, 1)
+        while len(matrix) < TURNED and width % (2 * len(matrix)) == 0:
+            matrix = torch.kron(matrix, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
+    return matrix
+
+
+def _turned(rows: Tensor) -> Tensor:
+    matrix = _hadamard(rows.shape[1])
+    return torch.mm(rows.reshape(-1, len(matrix)), matrix).view(rows.shape)
+
+
+def _rounded(rows: Tensor, factors: Tensor | None, *, in_pairs: bool) -> tuple[Tensor, Tensor]:
+    """The rows, times `factors` and turned, as integers; and each row's scale.
+
+    Without VNNI, two neighbouring products are summed in 16 bits. `in_pairs` keeps the sum of two such weights within
+    128, so that no input can saturate it, and every processor computes the same integers.
+    """
+    whole, scales = torch.empty(rows.shape, dtype=torch.int8), torch.empty(len(rows), 1)
+    step = max(1, CHUNK // rows.shape[1])
+    for part, integers, scale in zip(rows.split(step), whole.split(step), scales.split(step), strict=True):
+        turned = _turned(part.float() if factors is None else part * factors)
+        torch.amax(turned.abs(), 1, keepdim=True, out=scale)
+        if in_pairs:
+            sums = turned[:, :-1:2] + turned[:, 1::2]
+            torch.maximum(scale, sums.abs_().amax(1, keepdim=True), out=scale)
+        integers.copy_(turned.div_(scale.div_(LARGEST).clamp_min_(1e-30)).round_())
+    return whole, scales
+
+
+class _Inputs:
+    """Rounds a tensor once for the layers that read it in turn, as a query's, a key's and a value's do."""
+
+    def __init__(self) -> None:
+        self._last: tuple[weakref.ref[Tensor], Tensor | None, Tensor, Tensor] | None = None
+
+    def __call__(self, x: Tensor, smoothing: Tensor | None) -> tuple[Tensor, Tensor]:
+        if not (last := self._last) or last[0]() is not x or last[1] is not smoothing:
+            if not x.is_floating_point():
+                raise TypeError("this architecture casts its numbers to the type of its weights.")
+            integers, scales = _rounded(x.reshape(-1, x.shape[-1]), smoothing, in_pairs=False)
+            last = self._last = weakref.ref(x), smoothing, integers.view(torch.uint8).bitwise_xor_(ZERO), scales
+        return last[2:]
+
+
+class Int8Linear(nn.Module):
+    """Its steps beside the product round alike wherever a row stands in a batch, which fused multiply-adds may not."""
+
+    def __init__(self, layer: nn.Module, inputs: _Inputs, smoothing: Tensor | None = None) -> None:
+        super().__init__()
+        weight = layer.get_parameter("weight").data
+        weight = weight.T if isinstance(layer, Conv1D) else weight
+        integers, scales = _rounded(weight, None if smoothing is None else 1 / smoothing, in_pairs=True)
+        width = integers.shape[1]
+        self.weight: Tensor = torch.ops.onednn.qlinear_prepack(integers, [TYPICAL_ROWS, width])
+        self.bias = layer.bias
+        self._scales, self._zeros = scales[:, 0] / len(_hadamard(width)), torch.zeros(1, dtype=torch.int32)
+        self._inputs, self._smoothing = inputs, smoothing
+
+    def forward(self, x: Tensor) -> Tensor:
+        integers, scales = self._inputs(x, self._smoothing)
+        output: Tensor = torch.ops.onednn.qlinear_pointwise(
+            integers, 1.0, ZERO, self.weight, self._scales, self._zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        ).mul_(scales)
+        if isinstance(self.bias, Tensor):
+            output += self.bias
+        return output.view(*x.shape[:-1], -1)
+
+    def gelu(self, x: Tensor) -> Tensor:
+        """The tanh form, in steps. torch's own kernel is no quicker, and rounds the last few elements differently."""
+        output = self.forward(x)
+        for rows in output.split(max(1, CHUNK // output.shape[1])):
+            rows *= (rows * rows).mul_(0.044715 * _GELU).add_(_GELU).mul_(rows).tanh_().add_(1).mul_(0.5)
+        return output
+
+    def combine(self, x: Tensor, operation: str, other: Tensor) -> Tensor:
+        """The product, and then "add" or "mul" with `other`."""
+        return self.forward(x).add_(other) if operation == "add" else self.forward(x).mul_(other)
+
+
+def quantise(module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object] | None = None) -> None:
+    """Replaces the linear layers within `stack`. All else in the module computes in float32.
+
+    `sample` runs the module on some text, from which the layers learn how to smooth their inputs.
+    """
+    if not any(map(_linears, stack)):
+        raise SetupError(f"--dtype int8 finds no layers to work on in a {type(module).__name__}. Use another type.")
+    inputs = _Inputs()
+    if sample:
+        _quantise_in_passing(module, stack, sample, inputs)
+    replace_layers(module, {layer for part in stack for layer in _linears(part)}, partial(Int8Linear, inputs=inputs))
+    module.float()
+
+
+def _linears(part: nn.Module) -> list[nn.Module]:
+    return [layer for layer in part.modules() if type(layer) in (nn.Linear, Conv1D)]
+
+
+@torch.no_grad()
+def _quantise_in_passing(
+    module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object], inputs: _Inputs
+) -> None:
+    """Each part is in float32 only while the sample goes through it, so a model that is stored in 16 bits fits."""
+    seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
+
+    def measure(layer: nn.Module, arguments: tuple[Tensor]) -> None:
+        (x,) = arguments
+        squares = x.square().flatten(0, -2).mean(0)
+        smoothing = (squares + SMOOTHING_FLOOR * squares.median()).clamp_min_(1e-12) ** -0.25
+        seen[layer] = next((pair for pair in seen.values() if pair[0] is x), (x, smoothing))
+
+    def widen(part: nn.Module, _: object) -> None:
+        for layer in _linears(part.float()):
+            layer.register_forward_pre_hook(measure)
+
+    def narrow(part: nn.Module, *_: object) -> None:
+        replace_layers(part, seen, lambda layer: Int8Linear(layer, inputs, seen[layer][1]))
+        seen.clear()
+
+    within = {parameter for part in stack for parameter in part.parameters()}
+    for parameter in set(module.parameters()) - within:
+        parameter.data = parameter.data.float()
+    with ExitStack() as hooks:
+        for part in stack:
+            hooks.enter_context(part.register_forward_pre_hook(widen))
+            hooks.enter_context(part.register_forward_hook(narrow))
+        sample()
