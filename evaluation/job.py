@@ -107,7 +107,10 @@ def _evaluate_one(
             report["calibration"] = calibrate(clean, engine.identity["temperatures"])
             fitted = report["calibration"]["temperature_by_type"]
             job.calibrate.parent.mkdir(parents=True, exist_ok=True)
-            write_json(job.calibrate, {"temperature_by_type": fitted, "fingerprint": engine.identity["fingerprint"]})
+            made_with: dict[str, Any] = {
+                key: engine.identity[key] for key in ("fingerprint", "dtype") if key in engine.identity
+            }
+            write_json(job.calibrate, {"temperature_by_type": fitted, **made_with})
         write_text(folder / "report.html", page.model_page(report, clean, all_rows(job.files)))
         write_json(folder / "report.json", report)
     _tell(report, folder)

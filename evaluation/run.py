@@ -16,6 +16,7 @@ from schema_head.data.records import BadRow, Record, Row
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.predictions import failure, prediction, read_predictions
 from schema_head.model.releases import RELEASES
+from schema_head.model.settings import Stored
 from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body
 
@@ -101,13 +102,13 @@ def _finished_rows(path: Path, rows: Iterable[Row]) -> int:
     return count
 
 
-def stored_models(folder: Path) -> dict[str, str]:
-    """By fingerprint, the name of each model that has a run in the folder. `claimed` reports a damaged file."""
+def stored_models(folder: Path) -> dict[str, Stored]:
+    """By fingerprint, each model that has a run in the folder. `claimed` reports a damaged file."""
     found = {}
     for path in (folder / RUN_FILE, *folder.glob(f"*/{RUN_FILE}")):
-        with suppress(OSError, ValueError, KeyError, TypeError):
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
             model = json.loads(path.read_bytes())["model"]
-            found[model["fingerprint"]] = model["model"]
-            found[model["escalation"]["fingerprint"]] = model["escalation"]["model"]
+            for one in filter(None, (model, model.get("escalation"))):
+                found[one["fingerprint"]] = Stored(one["model"], one.get("dtype"))
     # A run of NAME@N says nothing of what the plain name beside it means.
-    return {fingerprint: name for fingerprint, name in found.items() if name not in RELEASES}
+    return {fingerprint: stored for fingerprint, stored in found.items() if stored.name not in RELEASES}

@@ -1,9 +1,11 @@
 """Finds a model's files: a local folder as it is, a huggingface.co repository in the download cache."""
 
+import logging
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import constants, snapshot_download
 from huggingface_hub.utils.tqdm import tqdm
 
 from schema_head.model.folder import BackboneSource
@@ -14,16 +16,25 @@ _SMALL, _WEIGHTS = ["*.json", "*.jinja"], ["*.safetensors"]
 # Some repositories hold their weights a second time, for other runtimes.
 _UNWANTED = ["onnx/*", "openvino/*", "consolidated*", "original/*"]
 
+_log = logging.getLogger("schema_head")
+
 
 class _DownloadBar(tqdm):
     """Drawn only if there are bytes to fetch, and so never for files that are in the cache."""
 
+    unsaid: ClassVar[list[str]] = []  # The repository, until the log has named it. A log gets no bar.
+
     def __init__(self, *args: Any, **given: Any) -> None:
-        given |= {"delay": 0.5} if given.get("unit") == "B" else {"disable": True}
+        self.unit_is_bytes = given.get("unit") == "B"
+        given |= {"delay": 0.5} if self.unit_is_bytes else {"disable": True}
         super().__init__(*args, **given)  # type: ignore[no-untyped-call]
 
     def refresh(self, *args: Any, **given: Any) -> None:
-        if self.total:
+        if self.total and self.unit_is_bytes:
+            with suppress(IndexError):
+                _log.warning(
+                    "Downloading %s from huggingface.co, once, into %s.", self.unsaid.pop(), constants.HF_HUB_CACHE
+                )
             super().refresh(*args, **given)
 
 
@@ -42,7 +53,7 @@ def locate(name: str, revision: str | None = None, *, weights: bool = True) -> P
             revision=revision or named or None,
             allow_patterns=_SMALL + _WEIGHTS * weights,
             ignore_patterns=_UNWANTED,
-            tqdm_class=_DownloadBar,
+            tqdm_class=type("Bar", (_DownloadBar,), {"unsaid": [repository] * weights}),
         )
     return Path(found)
 

@@ -13,10 +13,11 @@ from schema_head.model.backbones.loading import CONFIG_FILE
 from schema_head.model.backbones.shared import Backbones
 from schema_head.model.fingerprint import fingerprint
 from schema_head.model.hub import locate
+from schema_head.model.int8 import has_int8
 from schema_head.model.predictor import Predictor
 from schema_head.model.releases import BUNDLED, DEFAULT_MODEL, RELEASES, release_of
 from schema_head.model.runtime import quietly
-from schema_head.model.settings import ModelSettings
+from schema_head.model.settings import ModelSettings, Stored
 from schema_head.protocol import SetupError, parse_request, reading
 
 REFERENCE_NAME = "standardthinking/standard-schema-8b"  # What the published server calls any --snapshot.
@@ -55,6 +56,7 @@ class Source:
     root: Path
     files: Files
     revision: str | None = None  # The commit of a model from huggingface.co, whose weights wait for `fetch`.
+    suits_int8: bool = False  # Whether --dtype auto may pick it.
 
     def fetch(self) -> None:
         if self.revision:
@@ -82,7 +84,7 @@ def find_sources(settings: ModelSettings) -> list[Source]:
         raise SetupError("A served model name is blank.")
     names = dict(enumerate(settings.served_model_name))
 
-    if not models and (settings.snapshot or settings.head or settings.tiny is not None):
+    if not models and settings.names_model:
         given = settings.snapshot or (settings.tokenizer if settings.tiny is not None else None)
         if given is None:
             raise SetupError("--head needs --snapshot." if settings.tiny is None else "--tiny needs --tokenizer.")
@@ -111,16 +113,19 @@ def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
         if version != release_of(given, ()):
             _log.warning("Using %s, not the latest %s, because the stored file was made with it.", version, given)
         root, manifest = BUNDLED / release.weights, folder.read_manifest(BUNDLED / release.manifest)
-        name = name or settings.stored.get(release.fingerprint) or given
-        return Source(name, given, root, _described(root, manifest, settings))
+        stored = settings.stored.get(release.fingerprint, Stored(dtype="int8"))
+        # A named version never changes its answers, and a stored file keeps the type that it was made with.
+        suits_int8 = release.keeps_answers_in_int8 and given != version and stored.dtype == "int8"
+        files = _described(root, manifest, settings)
+        return Source(name or stored.name or given, given, root, files, suits_int8=suits_int8)
     if "/" not in given and not Path(given).is_dir():
         names = dict.fromkeys(one for key in RELEASES for one in (key.partition("@")[0], key))
         raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(names)}).")
     root, local = locate(given, weights=False), Path(given).is_dir()
     name = name or (Path(os.path.abspath(given)).name if local else given)
     for kind in KINDS:
-        if files := kind(root, settings):
-            return Source(name, given, root, files, None if local else root.name)
+        if found := kind(root, settings):
+            return Source(name, given, root, found, None if local else root.name)
     raise SetupError(
         f"{given} is not a model: it has no {folder.MANIFEST_FILE}, {folder.HEAD_FOLDER}/ or {CONFIG_FILE}."
     )
@@ -134,7 +139,8 @@ def load_predictors(settings: ModelSettings) -> Sequence[tuple[Source, Predictor
             if source.revision and (source.root / CONFIG_FILE).is_file():
                 backbones.dtype_for(source.root, getattr(source.files, "auto_class", None))
             source.fetch()
-            loaded.append((source, source.files.load(backbones)))
+            int8 = source.suits_int8 and settings.dtype == "auto" and has_int8(backbones.device)
+            loaded.append((source, source.files.load(backbones.in_dtype("int8") if int8 else backbones)))
     with backbones.preparing():
         for source, predictor in loaded:
             trial = {"state": "a", "questions": predictor.info.trial_questions, "options": {"permutations": 2}}

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-DEFAULT_MODEL = "base"
+DEFAULT_MODEL = "large"
+FORMER_DEFAULT = (
+    "base"  # What relied on it still gets it: a request that names it, and the files that were made with it.
+)
 BUNDLED = Path(str(files("schema_head.model") / "bundled"))
 
 
@@ -14,6 +17,7 @@ class Release:
     fingerprint: str
     manifest: str  # The folder in `bundled/` that holds its model.json.
     weights: str  # That which holds its head and adapter. Versions that differ only in their template share them.
+    keeps_answers_in_int8: bool = True  # As docs/performance.md measures it.
 
 
 # Oldest first. Users' files hold these fingerprints, so an entry is never removed, and its answers never change.
@@ -23,7 +27,7 @@ RELEASES = {
     "large@1": Release("cbd3c64159847810", "large@1", "large@1"),
     "large@2": Release("303f4477efe70c31", "large@2", "large@1"),
     "large@3": Release("4dc5304bf7212671", "large", "large"),
-    "xl@1": Release("31bfec1fa65c6fdd", "xl", "xl"),
+    "xl@1": Release("31bfec1fa65c6fdd", "xl", "xl", keeps_answers_in_int8=False),
 }
 
 

@@ -12,6 +12,14 @@ Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
+class Stored:
+    """What a run or a temperature file says of the model that it was made with."""
+
+    name: str | None = None
+    dtype: str | None = None
+
+
+@dataclass(frozen=True)
 class ModelSettings:
     model: Sequence[Location] = ()
     served_model_name: Sequence[str] = ()
@@ -27,8 +35,11 @@ class ModelSettings:
     memory_cap_bytes: float = 0
     isolate_questions: bool = False
     cache_tokens: int = 0
-    # Not a flag: the fingerprints in the user's stored files, each with the name that it was served under, if known.
-    stored: Mapping[str, str | None] = field(default_factory=dict)
+    stored: Mapping[str, Stored] = field(default_factory=dict)  # Not a flag. By fingerprint.
+
+    @property
+    def names_model(self) -> bool:
+        return bool(self.model or self.snapshot or self.head or self.tiny is not None)
 
     def tiny_config(self) -> dict[str, Any] | None:
         if self.tiny is None or isinstance(self.tiny, Mapping):

@@ -32,7 +32,8 @@ class Escalation:
         """Equal only for the same answers, as far as can be known here."""
         if isinstance(self.to, RemoteScorer):
             return {"below": self.below, "server": self.to.client.base_url.netloc.decode()}
-        return {"below": self.below, "model": self.to.name, "fingerprint": self.to.info.fingerprint}
+        dtype = {"dtype": "int8"} if self.to.info.dtype == "int8" else {}  # Stored runs name no other, and must resume.
+        return {"below": self.below, "model": self.to.name, "fingerprint": self.to.info.fingerprint, **dtype}
 
     def follow(
         self,

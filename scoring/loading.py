@@ -13,7 +13,8 @@ from schema_head.model.files import read_settings
 from schema_head.model.folder import Temperatures
 from schema_head.model.loading import find_sources, load_predictors
 from schema_head.model.predictor import Info
-from schema_head.model.settings import Location
+from schema_head.model.releases import DEFAULT_MODEL, FORMER_DEFAULT, RELEASES
+from schema_head.model.settings import Location, Stored
 from schema_head.protocol import SetupError
 from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.remote import RemoteScorer, is_url
@@ -22,6 +23,14 @@ from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import ESCALATION_KEY_VARIABLE, Settings
 
 ESCALATION_CONNECTIONS = 64
+
+_log = logging.getLogger("schema_head")
+
+
+class _TemperatureFile(BaseModel):
+    temperature_by_type: Temperatures
+    fingerprint: str | None = None  # Of the model that it was fitted on.
+    dtype: str | None = None  # In which that model ran.
 
 
 def load_scorer(
@@ -40,7 +49,7 @@ def load_scorer(
     model: Location | Sequence[Location] | None = None,
     dtype: str = "auto",
 ) -> tuple[HeadScorer, dict[str, Any]]:
-    """Return a scorer and facts about its first model. With no arguments, that is the bundled `base`.
+    """Return a scorer and facts about its first model. With no arguments, that is the bundled `large`.
 
     The arguments mean what the server's flags do. A file or setting that cannot be used raises ValueError.
     """
@@ -64,30 +73,49 @@ def load_scorer(
 
 
 def load(settings: Settings) -> HeadScorer:
+    file = read_settings(Path(path), _TemperatureFile) if (path := settings.temperature_file) is not None else None
+    if file and file.fingerprint:
+        settings = replace(settings, stored={file.fingerprint: Stored(dtype=file.dtype), **settings.stored})
+    if not settings.names_model and _meant_for_former_default(settings, file):
+        _log.warning("Using %s, the former default, because the other flags suit it. --model chooses.", FORMER_DEFAULT)
+        settings = replace(settings, model=[FORMER_DEFAULT])
+    models, escalation = _with_second(settings, file)
+    unnamed = not (settings.names_model or settings.served_model_name)
+    former = replace(settings, model=[FORMER_DEFAULT], temperature_file=None)
+    return HeadScorer(models, settings, escalation, (lambda: _served(former)[0]) if unnamed else None)
+
+
+def _meant_for_former_default(settings: Settings, file: _TemperatureFile | None) -> bool:
+    return (
+        any(one.fingerprint in settings.stored for key, one in RELEASES.items() if key.startswith(FORMER_DEFAULT))
+        or FORMER_DEFAULT in settings.served_model_name
+        or (settings.escalate_to or "").partition("@")[0] == DEFAULT_MODEL
+        or (file is not None and not file.fingerprint)
+    )
+
+
+def _with_second(settings: Settings, file: _TemperatureFile | None) -> tuple[list[ServedModel], Escalation | None]:
     to, below = settings.escalate_to, settings.escalate_below
     if to is None and below is None:
-        return HeadScorer(_served(settings), settings)
+        return _served(settings, file), None
     if to is None or below is None:
         raise SetupError("--escalate-to and --escalate-below go together. eval-head with both models suggests a value.")
     if is_url(to):
         key = os.environ.get(ESCALATION_KEY_VARIABLE)
         server = RemoteScorer(to, "jev-latest", key, concurrency=ESCALATION_CONNECTIONS, retries=2)
-        return HeadScorer(_served(settings), settings, Escalation(server, below))
+        return _served(settings, file), Escalation(server, below)
     own = Settings(model=[to], device=settings.device, dtype=settings.dtype, stored=settings.stored)
     (source,) = find_sources(own)  # So that a wrong name is refused before the first model loads.
-    models = _served(settings)
+    models = _served(settings, file)
     second = next((model for model in models if model.path == to), None)
     if second is None and any(model.name == source.name for model in models):
         raise SetupError(f"2 models are called {source.name}. Give the first another --served-model-name.")
     if models == [second]:
         raise SetupError(f"--escalate-to {to} is the model that answers first. Name another.")
-    return HeadScorer(models, settings, Escalation(second or _served(own)[0], below))
+    return models, Escalation(second or _served(own)[0], below)
 
 
-def _served(settings: Settings) -> list[ServedModel]:
-    file = read_settings(Path(path), _TemperatureFile) if (path := settings.temperature_file) is not None else None
-    if file and file.fingerprint:
-        settings = replace(settings, stored={file.fingerprint: None, **settings.stored})
+def _served(settings: Settings, file: _TemperatureFile | None = None) -> list[ServedModel]:
     models = []
     for source, predictor in load_predictors(settings):
         info = replace(predictor.info, fingerprint=source.fingerprint(predictor.info.fingerprint))
@@ -99,15 +127,10 @@ def _served(settings: Settings) -> list[ServedModel]:
     return models
 
 
-class _TemperatureFile(BaseModel):
-    temperature_by_type: Temperatures
-    fingerprint: str | None = None  # Of the model that it was fitted on.
-
-
 def _with_temperatures(info: Info, stored: _TemperatureFile) -> Info:
     warnings = info.warnings
     if stored.fingerprint not in (None, info.fingerprint):
         fitted = f"The temperature file was fitted on the model {stored.fingerprint}, but this is {info.fingerprint}."
         warnings += (f"{fitted} Fit it again.",)
-        logging.getLogger("schema_head").warning(warnings[-1])
+        _log.warning(warnings[-1])
     return replace(info, temperatures=stored.temperature_by_type, warnings=warnings)

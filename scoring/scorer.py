@@ -1,7 +1,9 @@
 """Plan, run, respond."""
 
+import logging
+import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -10,7 +12,18 @@ from typing import Any
 import numpy as np
 
 from schema_head.model.predictor import Logits, Pause, no_pause
-from schema_head.protocol import FORMAT_LIMITS, Limits, Metadata, Request, RequestError, Response, Usage, parse_request
+from schema_head.model.releases import FORMER_DEFAULT
+from schema_head.protocol import (
+    FORMAT_LIMITS,
+    Limits,
+    Metadata,
+    Request,
+    RequestError,
+    Response,
+    SetupError,
+    Usage,
+    parse_request,
+)
 from schema_head.protocol.doubts import doubts
 from schema_head.render import schema_v1
 from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
@@ -25,6 +38,8 @@ CPU_BATCH_TOKENS = 2048  # A CPU gains nothing from more, and short requests wou
 GPU_BATCH_TOKENS = 32768
 CALLS_AT_ONCE = 4
 
+_log = logging.getLogger("schema_head")
+
 
 class HeadScorer:
     """Answers System One requests. Get one from `load_scorer`; it may be called from several threads.
@@ -32,7 +47,16 @@ class HeadScorer:
     `score` and `score_many` are public. The constructor and the other members are internal.
     """
 
-    def __init__(self, models: Sequence[ServedModel], settings: Settings, escalation: Escalation | None = None) -> None:
+    def __init__(
+        self,
+        models: Sequence[ServedModel],
+        settings: Settings,
+        escalation: Escalation | None = None,
+        load_former: Callable[[], ServedModel] | None = None,
+    ) -> None:
+        """`load_former` gives the former default model, when a request first names it."""
+        self._load_former, self._loading = load_former, threading.Lock()
+        self._former: ServedModel | None = None
         self.models, self.escalation = tuple(models), escalation
         second = [escalation.to] if escalation and isinstance(escalation.to, ServedModel) else []
         self.loaded = tuple(dict.fromkeys([*models, *second]))  # A request may name only those in `models`.
@@ -116,10 +140,27 @@ class HeadScorer:
         for model in self.models:
             if model.name == name:
                 return model
+        if name == FORMER_DEFAULT and self._load_former:
+            return self.former()
         if name is None or name.startswith("jev-") or name == "decision-model" or self.settings.any_model_name:
             return self.models[0]
         served = ", ".join(model.name for model in self.models)
         raise RequestError("model_not_found", f"There is no model {name!r}. This server has: {served}.", "model", 404)
+
+    def waits_for_loading(self, body: object) -> bool:
+        unloaded = self._load_former is not None and self._former is None
+        return unloaded and isinstance(body, dict) and body.get("model") == FORMER_DEFAULT
+
+    def former(self) -> ServedModel:
+        assert self._load_former
+        with self._loading:
+            try:
+                self._former = self._former or self._load_former()
+            except SetupError as error:
+                _log.warning("%s", error)  # It may name paths, which are not the caller's business.
+                message = f"The model {FORMER_DEFAULT!r} could not be loaded. The log has the cause."
+                raise RequestError("model_not_found", message, "model", 404) from error
+            return self._former
 
     def fits(self, plans: Sequence[Plan]) -> bool:
         """Whether the plans may be one batch. A single plan always may."""

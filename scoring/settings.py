@@ -10,7 +10,7 @@ from schema_head.model.settings import ModelSettings
 
 KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
 ESCALATION_KEY_VARIABLE = "SCHEMA_HEAD_ESCALATE_KEY"  # Apart, so that the key above is never sent elsewhere.
-_DTYPES = ("auto", "float32", "bfloat16", "float16")
+_DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
 
 ConfidenceMethod = Literal["entropy", "hosted"]
 
@@ -40,7 +40,7 @@ def number(lowest: float, highest: float = math.inf, kind: Callable[[str], float
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models").add_argument
     for flag, metavar, text in (
-        ("--model", "NAME|DIR", "base (default), large, xl, a folder, or NAME[@REVISION] on huggingface.co"),
+        ("--model", "NAME|DIR", "large (default), base, xl, a folder, or NAME[@REVISION] on huggingface.co"),
         ("--served-model-name", "NAME", "the name to answer to, in the order of --model"),
     ):
         add(flag, action="append", metavar=metavar, help=f"{text}; repeats")
@@ -61,7 +61,11 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--escalate-below", type=number(0, 1, float), metavar="P", help="ask it when the top probability is under P")
     add = parser.add_argument_group("computing").add_argument
     add("--device", help="auto (default), cpu, cuda, cuda:N or mps")
-    add("--dtype", choices=_DTYPES, help="of the backbone (auto: bfloat16 on CUDA, else float32)")
+    add(
+        "--dtype",
+        choices=_DTYPES,
+        help="of the backbone (auto: bfloat16 on CUDA; on an x86 CPU, int8 for base and large; else float32)",
+    )
     for flag, kind, text in (
         ("--memory-cap-bytes", number(0, kind=float), "the accelerator memory to use at most (default 0: no cap)"),
         ("--max-batch-tokens", number(1), "tokens in a batch, padding included (default 2048 on a CPU, else 32768)"),

@@ -1,4 +1,4 @@
-"""Serve POST /v1/systemone. With no flags, the bundled model `base` answers on http://127.0.0.1:30171."""
+"""Serve POST /v1/systemone. With no flags, the bundled model `large` answers on http://127.0.0.1:30171."""
 
 import argparse
 import signal

@@ -12,6 +12,7 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from schema_head.model.runtime import release_threads
 from schema_head.protocol import RequestError, answers
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.strategy import Call, Result, Step, Strategy, advance
@@ -55,7 +56,7 @@ class Service:
         self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
         self._uploads: set[asyncio.Timeout] = set()
         self._last_upload: float | None = None  # On the loop's clock.
-        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They only wait for another server.
+        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They wait for another server, or a download.
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
         timeout, started = self._policy.request_timeout, time.perf_counter()
@@ -102,13 +103,17 @@ class Service:
             entry.input_tokens = result.usage.input_tokens
             return JsonResponse(dialect.response(result))
 
-        def begin() -> tuple[Callable[[Result], Step | Response], Step | Response]:
+        def begin() -> tuple[Callable[[Result], Step | Response], Step | Response] | None:
             dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
+            if self._scorer.waits_for_loading(dialect.body):
+                return None
             go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, self._limits))
             return go_on, go_on(None)
 
         short = self._text_only and is_short_json(data, request.headers)
-        go_on, result = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
+        while not (begun := begin() if short else await asyncio.wrap_future(self.threads.submit(begin))):
+            await asyncio.wrap_future(self.callers.submit(self._load_former))
+        go_on, result = begun
         inline = False
         while not isinstance(result, Response):
             if isinstance(result, Call) or result.spare:
@@ -123,6 +128,10 @@ class Service:
             # Not on the parsing threads, where finished work would wait behind new bodies.
             result = go_on(last) if inline else await asyncio.to_thread(go_on, last)
         return result
+
+    def _load_former(self) -> None:
+        self._scorer.former()
+        release_threads()
 
     async def _if_in_time(self, step: Step, deadline: float) -> Result:
         """For a request that has an answer already, which must still be sent before its deadline."""

@@ -13,8 +13,8 @@ BART = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))
 
 
-def test_the_default_model_agrees_with_its_plain_path():
-    scorer, _ = load_scorer(device="cpu")
+def test_a_real_model_agrees_with_its_plain_path():
+    scorer, _ = load_scorer(model="base", device="cpu", dtype="float32")
     bodies = [request(permutations=2), request(LONG, {"many": choice(20), "urgent": QUESTIONS["urgent"]})]
     for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
         assert_same(response, score_plain(scorer, body))
@@ -44,7 +44,7 @@ def test_smollm2(tmp_path):
 
 @pytest.mark.full
 def test_the_large_model():
-    scorer, info = load_scorer(model="large", device="cpu")
+    scorer, info = load_scorer(model="large", device="cpu", dtype="float32")
     assert (info["model"], info["layers"]) == ("large", 24)
     short = request("There is a charge on my card that I do not recognise.", permutations=2)
     long = request(f"{LONG} My parcel still has not arrived.", {"team": QUESTIONS["team"]})

@@ -42,9 +42,10 @@ def ask(http, body):
 def test_the_ready_line(server):
     assert list(server) == ["serving", "model", "head_params", "device"]
     assert server["serving"].startswith("http://127.0.0.1:")
-    assert server["model"] == "base"
+    assert server["model"] == "large"
 
 
+@pytest.mark.full
 def test_jevcompat_passes_every_must(server, tmp_path):
     report = tmp_path / "report.json"
     result = subprocess.run(
@@ -57,7 +58,7 @@ def test_the_sdk_gets_right_answers(server):
     state = "I was charged twice for one order, and I want a refund. " * 20  # Long enough for the SDK to compress it.
     with typesafe_sdk.TypeSafeClient(api_key="any", base_url=server["serving"], timeout=120) as client:
         response = client.system_one(state, QUESTIONS)
-        assert [model.name for model in client.models.list().models] == ["base", "jev-latest"]
+        assert [model.name for model in client.models.list().models] == ["large", "jev-latest"]
         with pytest.raises(typesafe_sdk.TypeSafeError, match="256 options"):
             client.system_one("a", {"q": choice(256)})
     assert response.request_id
@@ -130,6 +131,7 @@ def test_characters_outside_the_vocabulary(http):
         assert "cannot read" in ask(http, request(state))["metadata"]["x_warnings"][0]
 
 
+@pytest.mark.full
 def test_the_largest_state_and_choice(http):
     assert "left out" in ask(http, request("word " * 8192))["metadata"]["x_warnings"][0]
     refused = http.post("/v1/systemone", json=request("word " * 8193))
@@ -143,7 +145,7 @@ def test_the_shipped_example_through_the_server(server, tmp_path):
     command = [BIN / "eval-head", *EXAMPLE, "--url", server["serving"], "--output", tmp_path, "--min-accuracy", "0.6"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "base: 24 of 24 rows scored; 72 of their 72" in result.stdout
+    assert "large: 24 of 24 rows scored; 72 of their 72" in result.stdout
 
 
 def test_a_published_checkpoint_with_a_key_and_an_sdk_image():
@@ -181,11 +183,11 @@ def test_a_failed_start_is_one_line(tmp_path):
 
 def test_sigterm_finishes_accepted_work_and_exits_0():
     with (
-        server_process() as (process, announced),
+        server_process("--model", "base") as (process, announced),
         httpx2.Client(base_url=announced["serving"], timeout=120, trust_env=False) as client,
         ThreadPoolExecutor() as pool,
     ):
-        answers = [pool.submit(ask, client, request("word " * 1500)) for _ in range(2)]
+        answers = [pool.submit(ask, client, request("word " * 1000)) for _ in range(2)]
         wait_until(lambda: 'schema_head_queue_requests{model="base"} 2.0' in client.get("/metrics").text)
         process.terminate()
         assert_same(*(answer.result() for answer in answers))

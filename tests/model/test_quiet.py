@@ -37,3 +37,17 @@ def test_a_real_download_has_a_bar():
         bar.total += 1000  # As the hub does, for each file that it has to fetch.
         bar.refresh()
         assert "0/1000" in drawn.getvalue()
+
+
+def test_a_download_is_announced_once_even_where_no_bar_is_drawn(tmp_path, monkeypatch, caplog):
+    def download(_name, tqdm_class, **_):
+        for _ in range(2):  # As the hub does.
+            bar = tqdm_class(total=0, unit="B", disable=True)
+            bar.total += missing
+            bar.refresh()
+        return tmp_path
+
+    monkeypatch.setattr(hub, "snapshot_download", download)
+    for missing in (0, 1000):
+        hub.locate("some/model")
+        assert caplog.text.count("Downloading some/model from huggingface.co") == bool(missing)

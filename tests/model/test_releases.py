@@ -9,6 +9,7 @@ from schema_head import load_scorer
 from schema_head.evaluation.predictions import read_predictions
 from schema_head.evaluation.run import stored_models
 from schema_head.model.releases import RELEASES, release_of
+from schema_head.model.settings import Stored
 from tests.support import FIXTURES, assert_same
 
 STORED = FIXTURES / "bundled"
@@ -35,7 +36,7 @@ def test_a_plain_name_is_the_latest_unless_a_stored_file_names_another():
 
 def test_a_temperature_file_finds_its_version(caplog):
     scorer, info = load_scorer(temperature_file=STORED / "temperatures.json", device="cpu")
-    assert (info["model"], info["fingerprint"]) == ("base", RELEASES["base@1"].fingerprint)
+    assert (info["model"], info["fingerprint"], info["dtype"]) == ("base", RELEASES["base@1"].fingerprint, "float32")
     assert (
         scorer.score({"state": "Hi.", "questions": {"q": {"type": "noul", "instructions": "Hi?"}}})["metadata"][
             "x_warnings"
@@ -59,10 +60,10 @@ def test_a_run_of_a_named_version_leaves_the_plain_name_alone(tmp_path):
     for name in ("base@1", "large"):
         (tmp_path / name).mkdir()
         (tmp_path / name / "run.json").write_text(json.dumps({"model": {"model": name, "fingerprint": name * 2}}))
-    assert stored_models(tmp_path) == {"largelarge": "large"}
+    assert stored_models(tmp_path) == {"largelarge": Stored("large")}
 
 
 def test_an_escalated_run_names_its_second_model_too(tmp_path):
     model = {"model": "base", "fingerprint": "b", "escalation": {"model": "large", "fingerprint": "l"}}
     (tmp_path / "run.json").write_text(json.dumps({"model": model}))
-    assert stored_models(tmp_path) == {"b": "base", "l": "large"}
+    assert stored_models(tmp_path) == {"b": Stored("base"), "l": Stored("large")}

@@ -149,7 +149,7 @@ def test_a_merged_adapter_leaves_no_layers_and_no_language_head(scorer, publishe
 def test_a_backbone_that_cannot_be_downloaded_is_named(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    assert_stops("google/flan-t5-base is not a folder, and could not be downloaded")
+    assert_stops("google/flan-t5-large is not a folder, and could not be downloaded")
 
 
 def test_the_reference_flags_give_the_reference_name():

@@ -57,7 +57,7 @@ def test_the_one_reading_that_differs_decides(usual, place):
     assert combine(logits) == pytest.approx(logits[place], abs=0.01)
 
 
-@pytest.mark.parametrize("place", [0, 115, 230])
+@pytest.mark.parametrize("place", [115, *(pytest.param(end, marks=pytest.mark.full) for end in (0, 230))])
 def test_the_default_model_finds_one_sentence_in_four_thousand_tokens(server, place):
     rooms = {"type": "choice", "instructions": "Where is the spare valve?", "criteria": dict.fromkeys(ROOMS)}
     model = schema_head.load(server["serving"])

@@ -105,7 +105,12 @@ def test_the_command_writes_a_model_that_has_learned(config, data, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "call"), [(T5Backbone, "prefill", 12), (stages, "mean_loss", 30), (stages, "mean_loss", 124)]
+    ("owner", "name", "call"),
+    [
+        pytest.param(T5Backbone, "prefill", 12, marks=pytest.mark.full),
+        pytest.param(stages, "mean_loss", 30, marks=pytest.mark.full),
+        (stages, "mean_loss", 124),
+    ],
 )
 def test_a_killed_run_goes_on_to_the_same_weights(config, data, tmp_path, monkeypatch, owner, name, call):
     monkeypatch.setattr(features, "SHARD_EXAMPLES", 32)
