@@ -54,7 +54,7 @@ def length(base: HeadScorer) -> Iterator[Row]:
     """`large` against its first version, which reads a long state once and without the questions."""
     short = {"state": workloads.state(base, 800), "questions": workloads.COLOUR}
     check_equal(base.score(short), workloads.plain(base, short))
-    both, _info = load_scorer(model=["large", "large@1"], device="cpu")
+    both, _info = load_scorer(model=["large", "large@1"], device="cpu", dtype="float32")
     for count, tokens in ((1, 1500), (1, 8000), (8, 4000)):
         body = {"state": workloads.state(both, tokens), "questions": workloads.opinions(count)}
         ours, first = medians([partial(both.score, body | {"model": model.name}) for model in both.models], 1)
@@ -97,7 +97,7 @@ def bulk(base: HeadScorer) -> Iterator[Row]:
 
 def bfloat16(base: HeadScorer) -> Iterator[Row]:
     """Its answers are not the plain path's within the tolerance, but no batch-mate may move them by that much."""
-    rounded, _ = load_scorer(device="cpu", dtype="bfloat16")
+    rounded, _ = load_scorer(model=base.models[0].path, device="cpu", dtype="bfloat16")
     bodies = workloads.mixed(base, 24, 40, 400, workloads.opinions(1))
     for body, response in zip(bodies, rounded.score_many(bodies), strict=True):
         check_equal(response, rounded.score(body))

@@ -15,7 +15,7 @@ from pathlib import Path
 import eval_head
 from benchmarks import workloads
 from schema_head import load_scorer
-from schema_head.model.releases import BUNDLED, DEFAULT_MODEL
+from schema_head.model.releases import BUNDLED
 from schema_head.model.runtime import tune_process
 
 _FIXTURES = Path(__file__).parent.parent / "tests" / "fixtures"
@@ -59,7 +59,7 @@ def _at_the_limit(name: str) -> float:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folders = [shutil.copytree(BUNDLED / DEFAULT_MODEL, Path(scratch, name)) for name in ("first", "second")]
+        folders = [shutil.copytree(BUNDLED / "base", Path(scratch, name)) for name in ("first", "second")]
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
             for name in ("base", "large"):
                 print(f"{name}, with the largest requests: {fresh.apply(_at_the_limit, [name]):.0f} MB")

@@ -16,9 +16,13 @@ from schema_head import HeadScorer
 CLIENTS, REQUESTS, ROUNDS = 32, 48, 3
 
 
+def _flags(base: HeadScorer) -> list[str]:
+    return [f"--model={base.models[0].path}", f"--dtype={base.models[0].info.dtype}"]
+
+
 def idle(base: HeadScorer) -> Iterator[Row]:
     body = workloads.sized(base, 30, workloads.NOUL)
-    with server("--model", base.models[0].name) as address, closing(HTTPConnection(address)) as connection:
+    with server(*_flags(base)) as address, closing(HTTPConnection(address)) as connection:
         calls = partial(answer, connection, body), partial(base.score, body)
         check_equal(*(call() for call in calls))
         served, direct = medians(calls, 100)
@@ -43,8 +47,8 @@ def _load(address: str, bodies: Sequence[Json]) -> tuple[float, float, list[Json
 
 def clients(base: HeadScorer) -> Iterator[Row]:
     bodies = workloads.mixed(base, REQUESTS, 30, 1000, workloads.NOUL)
-    model = f"--model={base.models[0].name}"
-    with server(model) as ours, server(model, "--request-timeout=3600", module="benchmarks.padded_server") as padded:
+    flags = _flags(base)
+    with server(*flags) as ours, server(*flags, "--request-timeout=3600", module="benchmarks.padded_server") as padded:
         rounds = [(_load(ours, bodies), _load(padded, bodies)) for _ in range(ROUNDS)]
     for (*_, first), (*_, second) in rounds:
         for pair in zip(first, second, strict=True):

@@ -19,6 +19,7 @@ from benchmarks.timing import check_equal
 from schema_head import load_scorer
 from schema_head.model.runtime import tune_process
 
+MODEL = "base@1"
 LOAD, BODIES, PERIODS = 5, 24, 5
 
 
@@ -74,8 +75,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=300)
     seconds = parser.parse_args().seconds
     tune_process()
-    bodies = workloads.mixed(load_scorer(device="cpu")[0], BODIES, 30, 1000, workloads.NOUL)
-    with server() as address:
+    bodies = workloads.mixed(load_scorer(model=MODEL, device="cpu")[0], BODIES, 30, 1000, workloads.NOUL)
+    with server("--model", MODEL) as address:
         _run(address, [json.dumps(body).encode() for body in bodies], seconds)
 
 

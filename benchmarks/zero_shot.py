@@ -14,11 +14,12 @@ from schema_head.data.inputs import read_records
 from schema_head.evaluation.metrics import group, metrics
 from schema_head.evaluation.results import Graded
 from schema_head.evaluation.terminal import progress_bars
+from schema_head.model.hub import locate
 from schema_head.model.runtime import tune_process
 from schema_head.protocol.questions import Question
 from schema_head.render.prose import prose, words
 
-MODEL = "facebook/bart-large-mnli"
+MODEL = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 
 
 def zero_shot(classify: Any, state: str, question: Question) -> dict[str, float]:
@@ -38,7 +39,7 @@ def main() -> None:
     parser.add_argument("--dtype", default="float32")
     args = parser.parse_args()
     tune_process()
-    classify = pipeline("zero-shot-classification", MODEL, dtype=args.dtype)
+    classify = pipeline("zero-shot-classification", str(locate(MODEL)), dtype=args.dtype)
     graded = []
     with progress_bars() as progress:
         for index, record in enumerate(progress.track(list(read_records(args.data)), description="Records")):
