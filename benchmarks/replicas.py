@@ -50,7 +50,7 @@ def _replicas() -> set[int]:
 def _cluster(model: str, scratch: Path) -> Iterator[Callable[[], int]]:
     """Yields a count of the replicas that have answered a request, going by their log lines."""
     config, log = scratch / "ray.yaml", scratch / "log"
-    config.write_text((ROOT / "configs" / "ray.yaml").read_text().replace("--model, base", f"--model, '{model}'"))
+    config.write_text((ROOT / "configs" / "ray.yaml").read_text().replace("large]", f"'{model}']"))
     environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DEDUP_LOGS": "0", "PYTHONUNBUFFERED": "1"}
 
     def answering() -> int:

@@ -9,7 +9,7 @@ applications:
     route_prefix: /
     import_path: schema_head.serving.replicas:build
     args:
-      flags: [--model, base] # Those of serve-head, but for --host and --port.
+      flags: [--model, large] # Those of serve-head, but for --host and --port.
     deployments:
       - name: SchemaHead
         num_replicas: 2
