@@ -1,4 +1,4 @@
-"""What `train-head --from base` gains on a task: it trains on a file's first records, and is scored on the next.
+"""What `train-head --from base@1` gains on a task: it trains on a file's first records, and is scored on the next.
 
 python -m benchmarks.continued records.jsonl [train-head flags]
 """
@@ -26,7 +26,7 @@ def main() -> None:
         train.write_text("".join(lines[:TRAIN_RECORDS]), encoding="utf-8")
         test.write_text("".join(lines[TRAIN_RECORDS:][:TEST_RECORDS]), encoding="utf-8")
         started = time.perf_counter()
-        train_head.main([str(train), "--from=base", f"--output={model}", *flags])
+        train_head.main([str(train), "--from=base@1", f"--output={model}", *flags])
         results = [f"Training took {(time.perf_counter() - started) / 60:.1f} minutes."]
         for when, scored in (("Before", "base"), ("After", model)):
             eval_head.main([str(test), f"--model={scored}", f"--output={Path(name, when)}"])

@@ -30,8 +30,8 @@ export const EXAMPLES = {
         type: "noul",
         instructions: "Does the answer agree with the reference?",
         options: [
-          ["true", "It says the same as the reference"],
-          ["false", "It says something else"],
+          ["true", "The answer is correct"],
+          ["false", "The answer is wrong"],
         ],
       },
     ],
