@@ -133,7 +133,7 @@ def load(
         key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
         server = RemoteScorer(model, served_model or "jev-latest", key)
         dataclasses.replace(server, retries=2).trial()  # A mistyped address should not take minutes to find.
-        return Model(f"{server.model} at {server.url}", server, None)
+        return Model(f"{server.model} at {server.url}", server, server.questions())
     if (served_model, api_key) != (None, None):
         raise SetupError("served_model and api_key apply only to a URL, which begins with http:// or https://.")
 

@@ -45,7 +45,7 @@ class Predictions(Sequence[Prediction]):
         return f"<Predictions of {list(self._questions)}: {len(self) - failed} of {len(self)} rows scored>"
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """The columns that eval-head adds to a table, under the index of the rows that were given."""
+        """The columns that eval-head adds for each question, under the index of the rows that were given."""
         try:
             import pandas
         except ModuleNotFoundError:
@@ -57,6 +57,9 @@ class Predictions(Sequence[Prediction]):
             for place, part in enumerate(question.columns):
                 dtype = "float64" if place else "boolean" if isinstance(question, Noul) else "string"
                 columns[f"{key}_{part}"] = pandas.Series([own[place] for own in cells], dtype=dtype)
+            flags = [getattr(row.answers.get(key), "x_out_of_scope", None) for row in self._rows]
+            if any(flag is not None for flag in flags):
+                columns[f"{key}_out_of_scope"] = pandas.Series(flags, dtype="boolean")
         columns["warnings"] = pandas.Series([" ".join(row.warnings) or None for row in self._rows], dtype="string")
         columns["error"] = pandas.Series([row.error and row.error.message for row in self._rows], dtype="string")
         frame = pandas.DataFrame(columns).set_axis(self._labels)

@@ -13,7 +13,7 @@ from schema_head.data import grids
 from schema_head.data.json_lines import json_rows
 from schema_head.data.labels import without_labels
 from schema_head.data.objects import is_flat
-from schema_head.data.outputs import RUN_FILE
+from schema_head.data.outputs import MANIFEST_FILE, RUN_FILE
 from schema_head.data.records import BadRow, Record, Row
 from schema_head.data.tables import Reading, TableRows, unread_parts
 from schema_head.data.text_files import kind_of, stem_of
@@ -34,7 +34,7 @@ class DataFile:
         reading = self.reading
         if kind_of(self.path) not in grids.JSON_KINDS:
             return True
-        columns = [*filter(None, [reading.text_column]), *reading.questions, *reading.label_columns.values()]
+        columns = [*filter(None, [reading.text_column]), *reading.questions, *reading.gold_columns]
         return is_flat(self.path, reading.encoding, columns)
 
     def rows(self) -> Iterable[Row]:
@@ -49,11 +49,12 @@ class DataFile:
 
 
 def find_files(paths: Iterable[Path], reading: Reading, ignored: Path | None = None) -> list[DataFile]:
-    """A folder gives its data files in name order, except hidden ones, earlier runs and those under `ignored`."""
+    """A folder gives its data files by name, except those that are hidden, in a run or model, or under `ignored`."""
     files = []
     for path in paths:
         if path.is_dir():
-            runs = [run.parent for run in path.glob(f"*/**/{RUN_FILE}") if b'"format_version"' in run.read_bytes()]
+            marks = [mark for name in (RUN_FILE, MANIFEST_FILE) for mark in path.glob(f"*/**/{name}")]
+            runs = [mark.parent for mark in marks if b'"format_version"' in mark.read_bytes()]
             outputs = [folder.resolve() for folder in (*runs, *filter(None, [ignored]))]
             visible = [
                 file

@@ -5,18 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from schema_head.data.records import Gold
-from schema_head.protocol import Question, RequestError, fold
+from schema_head.protocol import Question, RequestError, Tags, fold, listed
 
 _SUM_TOLERANCE = 0.02  # For rounded shares, such as three times 0.33.
-_MISSING = (
-    "n/a",
-    "#n/a",
-    "na",
-    "nan",
-    "null",
-    "<na>",
-    "\\n",
-)  # As people, spreadsheets, R, pandas and databases write it.
+# As people, spreadsheets, R, pandas and databases write it.
+_MISSING = ("n/a", "#n/a", "na", "nan", "null", "<na>", "\\n")
+_NO_TAGS = "none"
 
 
 def is_missing(label: str) -> bool:
@@ -30,6 +24,22 @@ def read_gold(key: str, question: Question, label: object, task: str) -> Gold | 
     if isinstance(label, str) and is_missing(label) and not question.meant_by(label)[0]:
         return None
     return Gold(task, question.metric_keys, question.metric_keys.index(_option_named(key, question, label)))
+
+
+def split_tags(cell: str, separator: str) -> list[str]:
+    """Empty for a row to which no tag applies."""
+    return [] if fold(cell) == _NO_TAGS else [tag for part in cell.split(separator) if (tag := part.strip())]
+
+
+def read_tags(cell: str, tags: Tags) -> dict[str, bool]:
+    """Whether each tag applies. Empty for a cell that is blank, or says that it is missing."""
+    if not cell or is_missing(cell):
+        return {}
+    names = {fold(name): name for name in tags.names}
+    given = {fold(tag): tag for tag in split_tags(cell, tags.separator) if not is_missing(tag)}
+    if unknown := [tag for folded, tag in given.items() if folded not in names]:
+        raise RequestError("bad_label", f"The tag {unknown[0]!r} is none of {listed(tags.names)}.")
+    return {name: folded in given for folded, name in names.items()}
 
 
 def read_soft_label(key: str, question: Question, shares: object) -> dict[str, float]:

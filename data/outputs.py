@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from schema_head.protocol import SetupError
 
 RUN_FILE = "run.json"  # It marks a folder that eval-head wrote.
+MANIFEST_FILE = "model.json"  # And this one a model, whose review lists are not data.
 
 
 @contextmanager

@@ -9,11 +9,11 @@ from typing import Any
 from schema_head.data.cells import Cell, Line, Unknown, cell_text
 from schema_head.data.grids import JSON_KINDS
 from schema_head.data.header import Table, find_table
-from schema_head.data.labels import read_gold
+from schema_head.data.labels import read_gold, read_tags
 from schema_head.data.objects import STATE
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.text_files import kind_of, stem_of
-from schema_head.protocol import RequestError, SetupError, Text, fold, normalised, parse_request
+from schema_head.protocol import RequestError, SetupError, Tags, Text, fold, normalised, parse_request
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,15 @@ class Reading:
     label_columns: Mapping[str, str] = field(default_factory=dict)  # By question id.
     sheet: str | None = None
     encoding: str = "utf-8"
+    tags: Tags | None = None
+
+    def gold_column(self, key: str) -> str:
+        """Where a question's labels are. A table need only have those of `label_columns`."""
+        return self.label_columns.get(key, self.tags.column if self.tags and key in self.tags.names else key)
+
+    @property
+    def gold_columns(self) -> list[str]:
+        return list(dict.fromkeys(map(self.gold_column, [*self.questions, *self.label_columns])))
 
 
 def open_table(path: Path, reading: Reading) -> Table:
@@ -32,11 +41,10 @@ def open_table(path: Path, reading: Reading) -> Table:
         raise SetupError(f"{path} is a table, which holds no questions. Give them as --questions FILE.")
     text = None if kind_of(path) in JSON_KINDS else reading.text_column  # There, `state` may stand in for it.
     needed = [name for name in (text, *reading.label_columns.values()) if name is not None]
-    hoped = [key for key in reading.questions if key not in reading.label_columns]
-    return find_table(path, reading.encoding, reading.sheet, needed, hoped)
+    return find_table(path, reading.encoding, reading.sheet, needed, reading.gold_columns)
 
 
-def _text_column(path: Path, table: Table, name: str | None) -> int | None:
+def text_column(path: Path, table: Table, name: str | None) -> int | None:
     """In JSON, a field called `state` is the text unless another is named."""
     if name is not None and (index := table.column(name)) is not None:
         return index
@@ -56,9 +64,8 @@ def unread_parts(path: Path, reading: Reading) -> Iterator[str]:
         yield f"{path}: only the sheet {table.grid.sheet!r} is read, and not {list(table.unread)}. --sheet chooses."
 
 
-def column_values(path: Path, reading: Reading, name: str) -> Iterator[tuple[str, str]]:
+def column_values(table: Table, name: str) -> Iterator[tuple[str, str]]:
     """The place and text of each cell that is not empty. Bad rows are passed over: `TableRows` reports them."""
-    table = open_table(path, reading)
     index = table.column(name)
     for line in table.lines():
         texts = [_plain(cell) for cell in line.cells]
@@ -72,13 +79,13 @@ def _plain(cell: Cell) -> str:
 
 
 class TableRows:
-    def __init__(self, path: Path, reading: Reading, suite: str) -> None:
-        self._table = table = open_table(path, reading)
-        self._stem, self._suite = stem_of(path), suite
+    def __init__(self, path: Path, reading: Reading, suite: str, opened: Table | None = None) -> None:
+        self._table = table = opened or open_table(path, reading)
+        self._stem, self._suite, self._tags = stem_of(path), suite, reading.tags
         self._body = {"state": "", "questions": dict(reading.questions)}
         self._request = parse_request(self._body)
-        self._text = _text_column(path, table, reading.text_column)
-        columns = {key: table.column(reading.label_columns.get(key, key)) for key in reading.questions}
+        self._text = text_column(path, table, reading.text_column)
+        columns = {key: table.column(reading.gold_column(key)) for key in reading.questions}
         self._labels = {key: index for key, index in columns.items() if index is not None}
         self._id = next((index for index, name in enumerate(table.names) if fold(name) == "id"), None)
         # The whole row never includes its gold labels, which would give the answer away.
@@ -139,7 +146,10 @@ class TableRows:
         return parse_request(self._body | {"state": state}).state
 
     def _gold(self, texts: list[str]) -> dict[str, Gold]:
-        found = {key: read_gold(key, self._request.questions[key], texts[at], key) for key, at in self._labels.items()}
+        labels: dict[str, object] = {key: texts[at] for key, at in self._labels.items()}
+        if self._tags and (at := self._labels.get(self._tags.names[0])) is not None:
+            labels |= dict.fromkeys(self._tags.names) | read_tags(texts[at], self._tags)
+        found = {key: read_gold(key, self._request.questions[key], label, key) for key, label in labels.items()}
         return {key: gold for key, gold in found.items() if gold}
 
     def _check_counting(self, seen: Mapping[str, set[str]]) -> None:

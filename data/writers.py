@@ -1,5 +1,6 @@
 """Writes a table in the form of one that was read. No cell of it runs as a formula."""
 
+import codecs
 import csv
 import re
 from collections.abc import Iterable, Sequence
@@ -23,19 +24,28 @@ _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*([eE][+-]?\d+)?%?")
 Row = tuple[list[Cell], Sequence[str | None]]  # With the number formats of its first cells.
 
 
-def write_table(path: Path, like: Grid, rows: Iterable[Row]) -> None:
+def write_table(path: Path, like: Grid, rows: Iterable[Row], encoding: str = "utf-8") -> None:
     """A table that was read from JSON or Parquet is written as CSV."""
     with replacing(path) as partial:
-        (_write_sheet if like.sheet else _write_text)(partial, like, rows)
+        if like.sheet:
+            _write_sheet(partial, like, rows)
+        else:
+            _write_text(partial, like, rows, encoding)
 
 
-def _write_text(path: Path, like: Grid, rows: Iterable[Row]) -> None:
+def unescaped(cell: Cell) -> Cell:
+    """A cell of a table that was written here, as it was before."""
+    return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def _write_text(path: Path, like: Grid, rows: Iterable[Row], encoding: str) -> None:
     def inert(cell: Cell) -> str:
         text = cell_text(cell)
         return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
     # Excel reads UTF-8 only after a byte order mark. Quotes keep a cell whole where it splits on another delimiter.
-    with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+    encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    with path.open("w", encoding=encoding, errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, delimiter=like.delimiter or ",", quoting=csv.QUOTE_ALL)
         writer.writerows(map(inert, row) for row, _ in rows)
 

@@ -14,12 +14,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from schema_head.data.flags import add_data_flags, label_columns
-from schema_head.protocol import SetupError
+from schema_head.data.flags import add_data_flags, gold_columns
+from schema_head.protocol import SetupError, Tags
 from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
 
 if TYPE_CHECKING:
     from schema_head.evaluation.job import Opener
+    from schema_head.scoring.remote import RemoteScorer
 
 
 def _share(text: str) -> float:
@@ -32,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     add_data_flags(
         parser,
-        questions="the questions to ask of each row, as JSON (default: the model's questions.json)",
+        questions="the questions to ask of each row, as JSON (default: each model's own)",
         label_column="a gold column that is not named after its question",
     )
     add = parser.add_argument
@@ -66,16 +67,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     from schema_head.data.tables import Reading
     from schema_head.evaluation.job import Job, evaluate
     from schema_head.evaluation.terminal import warn
+    from schema_head.evaluation.versions import joined
 
     try:
-        asked = args.questions or _own_questions(args.model or ())
-        questions = read_questions(asked) if asked else {}
-        labels = label_columns(args.label_column, questions)
-        reading = Reading(questions, args.text_column, labels, args.sheet, args.encoding)
+        own = {} if args.questions else _own_questions(args)
+        questions = read_questions(args.questions) if args.questions else joined(own.values())
+        labels, tags = gold_columns(args.label_column, questions, args.tag_separator, _own_tags(args, questions))
+        reading = Reading(questions, args.text_column, labels, args.sheet, args.encoding, tags)
         files = find_files(args.data, reading, args.output)
         options = {name: value for name in ("permutations", "read_all") if (value := getattr(args, name))}
-        job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy)
-        return evaluate(job, _remote_models(args, questions) if args.url else _local_models(args))
+        models = _remote_models(args, own, questions) if args.url else _local_models(args)
+        asked = {name: own[given] for name, given in zip(models, args.model or (), strict=False) if given in own}
+        job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, asked)
+        return evaluate(job, models)
     except (SetupError, OSError) as error:
         warn(f"error: {error}")
     except KeyboardInterrupt:
@@ -85,22 +89,45 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 2
 
 
-def _own_questions(models: Sequence[str]) -> Path | None:
-    """Those of the first model folder that has any."""
+def _own_questions(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    """Of each model that has any, as --model names it."""
+    if args.url:
+        return {name: own for name, server in _servers(args).items() if (own := server.questions())}
+    from schema_head.data.inputs import read_questions
     from schema_head.model.folder import QUESTIONS_FILE
 
-    return next((path for model in models if (path := Path(model, QUESTIONS_FILE)).is_file()), None)
+    return {name: read_questions(path) for name in args.model or () if (path := Path(name, QUESTIONS_FILE)).is_file()}
 
 
-def _remote_models(args: argparse.Namespace, questions: Mapping[str, Any]) -> "dict[str, Opener]":
-    from schema_head.evaluation.engines import RemoteEngine
+def _own_tags(args: argparse.Namespace, questions: Mapping[str, Any]) -> Tags | None:
+    """Those of the model folders together, as far as they are asked."""
+    if args.url:
+        return None
+    from schema_head.model.folder import MANIFEST_FILE, read_manifest
+
+    folders = [Path(name) for name in args.model or () if Path(name, MANIFEST_FILE).is_file()]
+    found = [tags for folder in folders if (tags := read_manifest(folder).tags)]
+    nouls = {key for key, question in questions.items() if question["type"] == "noul"}
+    names = tuple(dict.fromkeys(name for tags in found for name in tags.names if name in nouls))
+    return dataclasses.replace(found[0], names=names) if names else None
+
+
+def _servers(args: argparse.Namespace) -> "dict[str, RemoteScorer]":
     from schema_head.scoring.remote import RemoteScorer
 
-    def connect(name: str) -> nullcontext[RemoteEngine]:
-        server = RemoteScorer(args.url, name, args.api_key, args.concurrency, args.retries, args.timeout)
-        return nullcontext(RemoteEngine(server, questions))
+    how = args.api_key, args.concurrency, args.retries, args.timeout
+    return {name: RemoteScorer(args.url, name, *how) for name in args.model or ["jev-latest"]}
 
-    return {name: partial(connect, name) for name in args.model or ["jev-latest"]}
+
+def _remote_models(
+    args: argparse.Namespace, own: Mapping[str, Any], questions: Mapping[str, Any]
+) -> "dict[str, Opener]":
+    from schema_head.evaluation.engines import RemoteEngine
+
+    def connect(server: "RemoteScorer") -> nullcontext[RemoteEngine]:
+        return nullcontext(RemoteEngine(server, own.get(server.model, questions)))
+
+    return {name: partial(connect, server) for name, server in _servers(args).items()}
 
 
 def _local_models(args: argparse.Namespace) -> "dict[str, Opener]":

@@ -33,8 +33,9 @@ def compare(by_model: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
 
 def _escalation(first: Sequence[Graded], second: Sequence[Graded]) -> dict[str, Any]:
     """What --escalate-below would give at each value, with the second model behind the first."""
-    alone, sure = np.array([item.correct for item in first]), np.array([item.confidence for item in first])
-    both = np.array([blend(one.p, two.p).argmax() == one.label for one, two in zip(first, second, strict=True)])
+    alone, sure = np.array([item.correct for item in first]), np.array([item.trust for item in first])
+    pairs = zip(first, second, strict=True)
+    both = np.array([blend(one.p, two.p, out_of_scope=one.out_of_scope).argmax() == one.label for one, two in pairs])
     steps = [
         {
             "below": below,

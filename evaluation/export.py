@@ -1,6 +1,6 @@
 """Each input table again, with its answers in further columns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -8,10 +8,10 @@ from schema_head.data.cells import Cell
 from schema_head.data.header import Table
 from schema_head.data.inputs import DataFile
 from schema_head.data.outputs import unused_name
-from schema_head.data.tables import open_table
+from schema_head.data.tables import Reading, open_table
 from schema_head.data.text_files import kind_of, stem_of
 from schema_head.data.writers import Row, write_table
-from schema_head.evaluation.predictions import Prediction
+from schema_head.evaluation.predictions import Prediction, out_of_scope
 from schema_head.protocol import Question, parse_request
 from schema_head.scoring.outcomes import warnings_of
 
@@ -19,9 +19,13 @@ _DIGITS = 6
 
 
 def export_tables(
-    files: Sequence[DataFile], sizes: Sequence[int], predictions: Iterator[Prediction], folder: Path
+    files: Sequence[DataFile],
+    sizes: Sequence[int],
+    predictions: Iterator[Prediction],
+    scoped: Collection[str],
+    folder: Path,
 ) -> None:
-    """`sizes` are the files' row counts."""
+    """`sizes` are the files' row counts, and `scoped` the questions whose answers say if they are in scope."""
     if not any(file.is_table for file in files):
         return
     written: list[str] = []
@@ -29,19 +33,19 @@ def export_tables(
         own = islice(predictions, size)
         if file.is_table:
             table = open_table(file.path, file.reading)
-            questions = parse_request({"state": "", "questions": dict(file.reading.questions)}).questions
             written.append(unused_name(stem_of(file.path), written))
             kind = ".csv" if table.grid.named else kind_of(file.path)
             path = folder / f"{written[-1]}.scored{kind}"
-            write_table(path, table.grid, _rows(table, questions, own))
+            write_table(path, table.grid, _rows(table, file.reading, scoped, own))
         for _ in own:
             pass
 
 
-def _rows(table: Table, questions: dict[str, Question], predictions: Iterable[Prediction]) -> Iterator[Row]:
-    names = list(table.names)
-    width = len(names)
-    added = [f"{key}_{part}" for key, question in questions.items() for part in question.columns]
+def _rows(table: Table, reading: Reading, scoped: Collection[str], predictions: Iterable[Prediction]) -> Iterator[Row]:
+    questions, tags = parse_request({"state": "", "questions": dict(reading.questions)}).questions, reading.tags
+    parts = {key: (*question.columns, *["out_of_scope"] * (key in scoped)) for key, question in questions.items()}
+    added = [*([f"{tags.column}_answer"] if tags else []), *(f"{key}_{part}" for key in parts for part in parts[key])]
+    names, width = list(table.names), len(table.names)
     for name in (*added, "warnings", "error"):
         names.append(unused_name(name, names))
     yield [*names], ()
@@ -52,11 +56,23 @@ def _rows(table: Table, questions: dict[str, Question], predictions: Iterable[Pr
             # Cells past the header's end follow the error, so that none is lost.
             error = f"{prediction['place']}: {prediction['error']['message']}"
             yield [*own, *[None] * (len(added) + 1), error, *cells[width:]], formats
-        else:
-            answers = [cell for row in prediction["rows"] for cell in _answer(row, questions[row["question"]])]
-            yield [*own, *answers, " ".join(warnings_of(prediction["response"])), None], formats
+            continue
+        found = {row["question"]: _answer(prediction, row, questions[row["question"]]) for row in prediction["rows"]}
+        if tags:
+            own.append(tags.joined({key: answer["answer"] for key, answer in found.items()}))
+        own += [answer_cell(found.get(key, {}).get(part)) for key in parts for part in parts[key]]
+        yield [*own, " ".join(warnings_of(prediction["response"])), None], formats
 
 
-def _answer(row: Prediction, question: Question) -> list[Cell]:
-    answer, *numbers = question.cells(dict(zip(row["keys"], row["p"], strict=True)))
-    return [str(answer).lower() if isinstance(answer, bool) else answer, *(round(float(n), _DIGITS) for n in numbers)]
+def _answer(prediction: Prediction, row: Prediction, question: Question) -> dict[str, Cell]:
+    cells = question.cells(dict(zip(row["keys"], row["p"], strict=True)))
+    return {
+        **dict(zip(question.columns, cells, strict=True)),
+        "out_of_scope": out_of_scope(prediction, row["question"]),
+    }
+
+
+def answer_cell(value: Cell) -> Cell:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return round(value, _DIGITS) if isinstance(value, float) else value

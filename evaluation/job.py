@@ -3,17 +3,19 @@
 import dataclasses
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from schema_head.data.inputs import DataFile, all_rows
 from schema_head.data.outputs import unused_name, write_json, write_text
-from schema_head.data.records import Record
+from schema_head.data.records import Record, Row
 from schema_head.evaluation import page, terminal
 from schema_head.evaluation.calibration import calibrate
+from schema_head.evaluation.changes import CHANGES_FILE, write_changes
 from schema_head.evaluation.comparison import compare
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.export import export_tables
@@ -23,6 +25,7 @@ from schema_head.evaluation.results import Graded, gather
 from schema_head.evaluation.run import PREDICTIONS_FILE, claimed, score_rows
 from schema_head.evaluation.summaries import comparison_summaries, counts, summaries
 from schema_head.evaluation.thresholds import threshold_report
+from schema_head.evaluation.versions import Asker, Questions
 from schema_head.protocol import SetupError
 
 BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
@@ -39,6 +42,13 @@ class Job:
     calibrate: Path | None
     max_error: float | None
     min_accuracy: float | None
+    own_questions: Mapping[str, Questions] = field(default_factory=dict)  # Of compared models, by name.
+
+    def rows(self, model: str) -> Iterator[Row]:
+        if not (own := self.own_questions.get(model)):
+            return all_rows(self.files)
+        ask = Asker(own, self.files[0].reading.questions)
+        return (ask(row) if isinstance(row, Record) else row for row in all_rows(self.files))
 
 
 def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
@@ -48,15 +58,18 @@ def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
     if job.calibrate and job.calibrate.exists() and b"temperature_by_type" not in job.calibrate.read_bytes():
         raise SetupError(f"--calibrate would overwrite {job.calibrate}, which is not a temperature file.")
     sizes = _survey(job)
+    reading = dataclasses.asdict(job.files[0].reading)
+    if not reading["tags"]:
+        del reading["tags"]  # Stored runs lack it.
     identity = {
         "data": [[file.path.name, file.digest()] for file in job.files],
         # As text, because the order of questions and options counts.
-        "questions or columns": json.dumps(dataclasses.asdict(job.files[0].reading)),
+        "questions or columns": json.dumps(reading),
         "permutations": None,
         **job.options,
     }
     if len(models) == 1:
-        return _evaluate_one(job, sizes, identity, next(iter(models.values())), job.output)[0]
+        return _evaluate_one(job, sizes, identity, *next(iter(models.items())), job.output)[0]
 
     folders: dict[str, str] = {}
     for name in models:
@@ -64,13 +77,15 @@ def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
     statuses, graded = [], {}
     with claimed(job.output, identity | {"models": folders}):
         for name, opener in models.items():
-            status, graded[name] = _evaluate_one(job, sizes, identity, opener, job.output / folders[name])
+            status, graded[name] = _evaluate_one(job, sizes, identity, name, opener, job.output / folders[name])
             statuses.append(status)
             print()
-        comparison = compare(graded)
+        lines = {name: read_predictions(job.output / folder / PREDICTIONS_FILE) for name, folder in folders.items()}
+        comparison = compare(graded) | {"changed_rows": write_changes(all_rows(job.files), lines, job.output)}
         write_json(job.output / "report.json", {"folders": folders, "comparison": comparison})
         write_text(job.output / "report.html", page.comparison_page(comparison, folders))
     terminal.show(comparison_summaries(comparison))
+    terminal.say(f"The answers differ on {comparison['changed_rows']} rows: {job.output / CHANGES_FILE}")
     terminal.say(f"Comparison: {job.output / 'report.html'}")
     return max(statuses)
 
@@ -93,14 +108,14 @@ def _survey(job: Job) -> list[int]:
 
 
 def _evaluate_one(
-    job: Job, sizes: Sequence[int], identity: dict[str, Any], opener: Opener, folder: Path
+    job: Job, sizes: Sequence[int], identity: dict[str, Any], name: str, opener: Opener, folder: Path
 ) -> tuple[int, list[Graded]]:
     with opener() as engine, claimed(folder, identity | {"model": engine.identity}):
         with terminal.progress_bars() as progress:
-            score_rows(job.files, sum(sizes), engine, job.options, folder / PREDICTIONS_FILE, progress)
+            score_rows(partial(job.rows, name), sum(sizes), engine, job.options, folder / PREDICTIONS_FILE, progress)
         results = gather(read_predictions(folder / PREDICTIONS_FILE))
-        report, clean = build_report(results, engine.identity), results.clean
-        export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), folder)
+        report, clean = build_report(results, engine.identity, job.files[0].reading.tags), results.clean
+        export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), results.scoped, folder)
         if job.max_error is not None:
             report["threshold"] = threshold_report(clean, job.max_error)
         if job.calibrate:

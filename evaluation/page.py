@@ -10,9 +10,10 @@ import jinja2
 import numpy as np
 
 from schema_head.data.records import Record, Row
+from schema_head.evaluation.changes import CHANGES_FILE
 from schema_head.evaluation.metrics import error_by_coverage, group, reliability
 from schema_head.evaluation.results import Graded
-from schema_head.evaluation.summaries import Report, comparison_summaries, counts, metric_table, summaries
+from schema_head.evaluation.summaries import Report, Summary, comparison_summaries, counts, metric_table, summaries
 from schema_head.protocol import Text
 
 MISTAKES = 25
@@ -40,7 +41,7 @@ class _Confusion:
         return [(pair, count) for pair, count in self.pairs.most_common() if pair[0] != pair[1]][:MISTAKES]
 
 
-def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row]) -> str:
+def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row], more: Sequence[Summary] = ()) -> str:
     overall = report["overall"]
     parts = [name for name in ("tasks", "sources") if len(overall[name]) > (name == "sources")]
     errors = error_by_coverage(items)
@@ -51,6 +52,7 @@ def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row]) -> 
         counts=counts(report),
         summaries=list(summaries(report, most_tasks=len(overall["tasks"]))),
         tables=[metric_table(f"By {name[:-1]}", overall[name]) for name in parts],
+        more=more,
         bins=reliability(items),
         curve=[((step + 1) / len(items), errors[step]) for step in steps],
         confusions=[_confusion(task, own) for task, own in group(items, "task").items()],
@@ -60,7 +62,10 @@ def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row]) -> 
 
 def comparison_page(comparison: Report, folders: Mapping[str, str]) -> str:
     tables = list(comparison_summaries(comparison))
-    return _TEMPLATES.get_template("comparison.html").render(title="Comparison", summaries=tables, folders=folders)
+    changes = {"rows": comparison["changed_rows"], "file": CHANGES_FILE}
+    return _TEMPLATES.get_template("comparison.html").render(
+        title="Comparison", summaries=tables, folders=folders, changes=changes
+    )
 
 
 def _confusion(task: str, items: Sequence[Graded]) -> _Confusion:

@@ -22,15 +22,24 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
     rows = []
     for key, question in record.request.questions.items():
         gold = record.gold.get(key)
-        keys = gold.keys if gold else question.metric_keys
+        keys, options = gold.keys if gold else question.metric_keys, question.options
         try:
-            p = outcome.distribution(key, question, keys)
+            # A model may lack some labels of the data. It then gives them no chance.
+            asked = [name for name in keys if name in options]
+            shares = dict(zip(asked, outcome.distribution(key, question, asked), strict=True))
         except RequestError as error:
             return prediction(index, record, error)
+        p = [shares.get(name, 0.0) for name in keys]
         row = {"question": key, "type": question.type, "task": gold.task if gold else key, "source": record.source}
         rows.append({**row, "variant": record.variant, "keys": keys, "label": gold.label if gold else None, "p": p})
     origin = {"index": index, "id": record.id, "place": record.place, "suite": record.suite, "split": record.split}
     return {**origin, "latency_ms": outcome.latency_ms, "response": outcome.response, "rows": rows}
+
+
+def out_of_scope(line: Prediction, key: str) -> bool | None:
+    """None where the model does not say."""
+    flag = line["response"]["answers"][key].get("x_out_of_scope")
+    return flag if isinstance(flag, bool) else None
 
 
 def read_predictions(path: Path) -> Iterator[Prediction]:

@@ -8,10 +8,14 @@ import numpy as np
 
 from schema_head.evaluation.metrics import breakdown, group, spread
 from schema_head.evaluation.results import Results
+from schema_head.evaluation.tagging import tag_report
+from schema_head.protocol import Tags
 
 
-def build_report(results: Results, model: Mapping[str, Any]) -> dict[str, Any]:
+def build_report(results: Results, model: Mapping[str, Any], tags: Tags | None = None) -> dict[str, Any]:
     by_suite = group(results.graded, "suite")
+    scopes = {key: {"n": n, "flagged": results.outside[key]} for key, n in results.scoped.items()}
+    optional = {"tags": tags and tag_report(results.clean, tags), "out_of_scope": scopes}
     return {
         "status": "complete_with_errors" if results.failed else "complete",
         "served_models": [model["model"]],
@@ -35,4 +39,5 @@ def build_report(results: Results, model: Mapping[str, Any]) -> dict[str, Any]:
         },
         "warnings": dict(results.warnings.most_common()),
         "failures": results.failures,
+        **{key: part for key, part in optional.items() if part},
     }

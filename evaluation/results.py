@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from schema_head.evaluation.predictions import Prediction
+from schema_head.evaluation.predictions import Prediction, out_of_scope
 from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
 
@@ -31,6 +31,7 @@ class Graded:
     label: int
     p: NDArray[np.float64]
     logits: NDArray[np.float64] | None = None  # [rotations, options], before any temperature.
+    out_of_scope: bool = False
 
     @property
     def predicted(self) -> int:
@@ -43,6 +44,11 @@ class Graded:
     @property
     def confidence(self) -> float:
         return float(self.p.max())
+
+    @property
+    def trust(self) -> float:
+        """What a threshold is compared with. None accepts an answer that is out of scope."""
+        return -1.0 if self.out_of_scope else self.confidence
 
     @property
     def clean(self) -> bool:
@@ -63,6 +69,8 @@ class Results:
     warnings: Counter[str] = field(default_factory=Counter)
     rotated: Counter[str] = field(default_factory=Counter)  # By type, the questions shown in several orders.
     changed: Counter[str] = field(default_factory=Counter)  # Those whose most probable option differs among them.
+    scoped: Counter[str] = field(default_factory=Counter)  # By question id, the answers that say if they are in scope.
+    outside: Counter[str] = field(default_factory=Counter)  # Those that are not.
 
     @property
     def clean(self) -> list[Graded]:
@@ -99,10 +107,14 @@ def _add(results: Results, line: Prediction) -> None:
         if logits is not None and len(logits) > 1 and len(keys) > 1 and row["type"] != "score":
             results.rotated[row["type"]] += 1
             results.changed[row["type"]] += len(set(logits.argmax(1))) > 1
+        if (outside := out_of_scope(line, row["question"])) is not None:
+            results.scoped[row["question"]] += 1
+            results.outside[row["question"]] += outside
         if row["label"] is not None:
             names = {name: row[name] for name in ("question", "type", "task", "source", "variant", "label")}
             p = np.array(row["p"])
-            results.graded.append(Graded(line["index"], suite=suite, keys=keys, p=p / p.sum(), logits=logits, **names))
+            names |= {"suite": suite, "keys": keys, "logits": logits, "out_of_scope": bool(outside)}
+            results.graded.append(Graded(line["index"], p=p / p.sum(), **names))
 
 
 def _logits(answer: dict[str, Any], keys: list[str]) -> NDArray[np.float64] | None:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import accumulate, islice
 from pathlib import Path
@@ -10,9 +10,9 @@ from typing import Any
 
 from rich.progress import Progress
 
-from schema_head.data.inputs import DataFile, all_rows
 from schema_head.data.outputs import RUN_FILE, locked, write_json, writing
 from schema_head.data.records import BadRow, Record, Row
+from schema_head.evaluation.changes import CHANGES_FILE
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.predictions import failure, prediction, read_predictions
 from schema_head.model.releases import RELEASES
@@ -44,7 +44,7 @@ def claimed(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
         if changed := " and ".join(key for key in current | stored if current.get(key) != stored.get(key)):
             if any(map(_has_answers, folder.rglob(PREDICTIONS_FILE))):
                 raise SetupError(f"{folder} holds a run that differs in its {changed}. Choose another --output.")
-            for name in (PREDICTIONS_FILE, "report.json", "report.html", "*.scored.*"):
+            for name in (PREDICTIONS_FILE, "report.json", "report.html", CHANGES_FILE, "*.scored.*"):
                 for path in folder.glob(name):
                     path.unlink()
             write_json(folder / RUN_FILE, current)
@@ -57,11 +57,11 @@ def _has_answers(path: Path) -> bool:
 
 
 def score_rows(
-    files: Sequence[DataFile], total: int, engine: Engine, options: Body, path: Path, progress: Progress
+    rows: Callable[[], Iterable[Row]], total: int, engine: Engine, options: Body, path: Path, progress: Progress
 ) -> None:
-    done = _finished_rows(path, all_rows(files))
+    done = _finished_rows(path, rows())
     task = progress.add_task(str(engine.identity["model"]), total=total, completed=done)
-    remaining = islice(enumerate(all_rows(files)), done, None)
+    remaining = islice(enumerate(rows()), done, None)
     with writing(path), path.open("a", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         while chunk := list(islice(remaining, CHUNK_ROWS)):
             bodies = [_body(row, options) for _, row in chunk if isinstance(row, Record)]

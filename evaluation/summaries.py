@@ -9,6 +9,12 @@ from schema_head.evaluation.metrics import accuracy_interval
 
 Report = Mapping[str, Any]
 
+_TAGS_NOTE = (
+    "F1 balances the tags that are missed against those that are wrongly given. Micro counts every use of a tag "
+    "alike, and macro every tag. Trust these over accuracy, which counts each absent tag as a right answer."
+)
+_SCOPE_NOTE = "A flagged text is unlike the rows that the model was trained on. Expect about 5% of rows like those."
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -36,9 +42,15 @@ def metric_table(title: str, groups: Mapping[str, Mapping[str, Any]]) -> Summary
 
 def summaries(report: Report, most_tasks: int) -> Iterator[Summary]:
     overall = report["overall"]
+    if tags := report.get("tags"):
+        row = tags["column"], str(tags["rows"]), str(tags["tags"]), f"{tags['micro_f1']:.1%}", f"{tags['macro_f1']:.1%}"
+        yield Summary("Tags", ("", "Rows", "Tags", "Micro F1", "Macro F1"), [row], (_TAGS_NOTE,))
     if overall["clean"]["n"]:
         types = overall["types"] if len(overall["types"]) > 1 else {}
         yield metric_table("Results", {"all": overall["clean"], **types})
+    if scopes := report.get("out_of_scope"):
+        flagged = [(key, str(s["n"]), str(s["flagged"]), f"{s['flagged'] / s['n']:.1%}") for key, s in scopes.items()]
+        yield Summary("Out of scope", ("", "Rows", "Flagged", "Share"), flagged, (_SCOPE_NOTE,))
     if report["rotation"]:
         rows = [(kind, str(r["n"]), f"{r['flip_rate']:.1%}") for kind, r in report["rotation"].items()]
         yield Summary("How often rotating the options changes the answer", ("", "Questions", "Changed"), rows)
@@ -57,7 +69,8 @@ def _thresholds(report: Report, most_tasks: int) -> Summary:
         else (name, str(e["rows"]), f"{e['threshold']:g}", f"{e['coverage']:.1%}", f"{e['observed_error']:.1%}")
         for name, e in entries
     ]
-    notes = ["Accept an answer when its top probability is at least the threshold."] * any(row[3] for row in rows)
+    unless = ", unless it is out of scope" * ("out_of_scope" in report)
+    notes = [f"Accept an answer when its top probability is at least the threshold{unless}."] * any(r[3] for r in rows)
     if not all(row[3] for row in rows):
         notes.append(
             f"none: the data cannot support a threshold. It takes about {found['rows_needed']} confident rows "

@@ -25,9 +25,12 @@ def main() -> None:
         (HERE / "tickets.csv").open(encoding="utf-8-sig", newline="") as file,
     ):
         for row in csv.DictReader(file):
-            answer = client.system_one(row["text"], {"team": question}).choices["team"]
+            response = client.system_one(row["text"], {"team": question})
+            answer = response.choices["team"]
             probability = answer.probabilities[answer.choice]
-            destination = answer.choice if probability >= threshold else "REVIEW"
+            # Only a model that train-head made says whether a text is out of scope.
+            outside = response.raw_http_response.json()["answers"]["team"].get("x_out_of_scope")
+            destination = answer.choice if probability >= threshold and not outside else "REVIEW"
             print(f"{destination:<9} {probability:.3f}  {row['text']}")
 
 

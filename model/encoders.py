@@ -16,7 +16,7 @@ from schema_head.model.backbones.base import Backbone
 from schema_head.model.folder import StoredTemplate
 from schema_head.protocol import SetupError, reading
 from schema_head.render.blocks import Encoder, Sharing
-from schema_head.render.fixed import FixedEncoder
+from schema_head.render.fixed import FixedEncoder, PooledEncoder
 from schema_head.render.joint import JointEncoder
 from schema_head.render.known import Known
 from schema_head.render.layouts import Fixed
@@ -42,6 +42,15 @@ def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, k
     layout.check(backbone.sharing, backbone.config.model_type, template.max_state_tokens)
     vectors, positions = partial(unit_vectors, backbone), backbone.max_positions
     return SeparateEncoder(template, layout, tokenizer, vectors, causal=backbone.chat, max_positions=positions)
+
+
+def pooled_encoder(
+    template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]
+) -> PooledEncoder:
+    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone)
+    assert isinstance(layout, Fixed)
+    with reading("The fixed questions"):
+        return PooledEncoder(template, layout, tokenizer, known, backbone.max_positions)
 
 
 def unit_vectors(backbone: Backbone, tokens: list[int]) -> NDArray[np.float32]:

@@ -7,13 +7,15 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from schema_head.model.files import read_settings
-from schema_head.protocol import QuestionType, SetupError
+from schema_head.model.label_term import Pooling
+from schema_head.protocol import QuestionType, SetupError, Tags
 from schema_head.render.known import Known
 from schema_head.render.layouts import Branched, Fixed, Paired, Selective
 from schema_head.render.template import Template
 
 # 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
-FORMAT_VERSION = 3
+# 4 adds `pooling`, `tags`, a question's `scope_line`, and the template's `prefix` and `max_row_tokens`.
+FORMAT_VERSION = 4
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"
@@ -39,6 +41,8 @@ class StoredTemplate(Template):
     passage_tokens: PositiveInt | None = None
     group_options: PositiveInt | None = None
     options_apart: bool = False
+    prefix: str = ""  # What a sentence encoder expects before each text.
+    max_row_tokens: PositiveInt | None = None  # And the length that it was made for, with the prefix and its frame.
 
     @model_validator(mode="after")
     def _options_are_marked(self) -> Self:
@@ -50,7 +54,7 @@ class StoredTemplate(Template):
 
     def read_layout(self) -> Fixed | Branched:
         if self.layout == "apart":
-            return Fixed(self.window_tokens)
+            return Fixed(self.window_tokens, self.prefix, self.max_row_tokens)
         shape = self.window_tokens, self.group_options, self.options_apart
         if self.passage_tokens:
             return Selective(*shape, self.max_paired_tokens, self.passage_tokens)
@@ -79,8 +83,16 @@ class Manifest(_Versioned):
     template: StoredTemplate | None  # None for a model continued from a published checkpoint, which keeps its prompt.
     prompt: StoredPrompt | None = None
     questions: dict[str, Known] = {}  # All that a fixed-label model answers.
+    pooling: Pooling | None = None  # With it, the head is a label term.
+    tags: Tags | None = None  # The nouls that share one column of a table.
     has_adapter: bool  # Stated, so that a lost adapter is an error rather than a worse model.
     temperature_by_type: Temperatures
+
+    @model_validator(mode="after")
+    def _pooling_has_labels(self) -> Self:
+        if self.pooling and not (self.questions and self.template and self.template.layout == "apart"):
+            raise ValueError("pooling needs questions, and a template with the apart layout")
+        return self
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -2,8 +2,10 @@
 
 import json
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import BaseModel, PositiveInt, StrictBool
+from torch import nn
 
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.files import check_tensors, read_settings, read_tensors, write_tensors
@@ -16,6 +18,8 @@ CONFIG_FILE = "schema_head_config.json"
 WEIGHTS_FILE = "schema_head.safetensors"
 DEFAULT_TAPS: list[Tap] = ["final", 25]  # The published 8B head's.
 
+Head = TypeVar("Head", bound=nn.Module)
+
 
 class _Sizes(HeadSizes):
     taps: list[Tap] | None = None
@@ -26,7 +30,7 @@ class HeadConfig(BaseModel):
     head: _Sizes = _Sizes()
     taps: list[Tap] | None = None
     preview: StrictBool = True
-    labels: PositiveInt | None = None  # Of a fixed-label model. The published format has none.
+    labels: PositiveInt | None = None  # Of a fixed-label model in formats 1 to 3. The published format has none.
 
 
 def check_taps(taps: list[Tap], backbone: Backbone, source: Path | str) -> None:
@@ -40,18 +44,17 @@ def read_head_config(folder: Path) -> HeadConfig:
     return read_settings(folder / CONFIG_FILE, HeadConfig)
 
 
-def new_head(sizes: HeadSizes, backbone: Backbone, taps: list[Tap], labels: int | None) -> SchemaHead:
-    width = backbone.hidden_size
-    return LabelHead(sizes, width, taps, labels) if labels else SchemaHead(sizes, width, taps)
-
-
 def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
-    config = read_head_config(folder)
+    config, width = read_head_config(folder), backbone.hidden_size
     taps = config.taps or config.head.taps or DEFAULT_TAPS
     check_taps(taps, backbone, folder / CONFIG_FILE)
-    head = new_head(config.head, backbone, taps, config.labels)
-    tensors = read_tensors(folder / WEIGHTS_FILE)
-    check_tensors(folder / WEIGHTS_FILE, tensors, head.state_dict())
+    head = LabelHead(config.head, width, taps, config.labels) if config.labels else SchemaHead(config.head, width, taps)
+    return with_weights(head, folder / WEIGHTS_FILE, backbone)
+
+
+def with_weights(head: Head, path: Path, backbone: Backbone) -> Head:
+    tensors = read_tensors(path)
+    check_tensors(path, tensors, head.state_dict())
     head.load_state_dict(tensors)
     return head.to(backbone.device).eval().requires_grad_(False)
 
@@ -59,8 +62,6 @@ def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
 def save_head(head: SchemaHead, template: str, folder: Path, *, preview: bool = False) -> None:
     folder.mkdir()
     sizes = head.sizes.model_dump(include=set(HeadSizes.model_fields))
-    config: dict[str, object] = {"head": sizes | {"template": template}, "taps": head.taps, "preview": preview}
-    if isinstance(head, LabelHead):
-        config["labels"] = head.label_term.out_features
+    config = {"head": sizes | {"template": template}, "taps": head.taps, "preview": preview}
     (folder / CONFIG_FILE).write_text(json.dumps(config, indent=2) + "\n")
     write_tensors(head.state_dict(), folder / WEIGHTS_FILE)

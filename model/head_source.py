@@ -9,14 +9,16 @@ from pathlib import Path
 
 import torch
 
-from schema_head.model import adapters, folder, head_files
+from schema_head.model import adapters, folder, head_files, label_term
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.shared import Backbones, shards
-from schema_head.model.encoders import joint_encoder, trained_encoder
+from schema_head.model.encoders import joint_encoder, pooled_encoder, trained_encoder
 from schema_head.model.fingerprint import fingerprint
 from schema_head.model.head import HeadSizes, SchemaHead
 from schema_head.model.head_predictor import HeadPredictor
 from schema_head.model.hub import locate
+from schema_head.model.label_predictor import LabelPredictor
+from schema_head.model.label_term import LabelTerm
 from schema_head.model.predictor import Info
 from schema_head.model.settings import Location, ModelSettings
 from schema_head.protocol import SetupError
@@ -36,22 +38,38 @@ class HeadFiles:
     head: Path | None  # None: a random one, for a random backbone.
     adapter: Path | None
 
-    def encoder(self, backbone: Backbone, head: SchemaHead, *, isolate: bool) -> tuple[Encoder, object]:
+    def encoder(self, backbone: Backbone, head: SchemaHead | LabelTerm, *, isolate: bool) -> tuple[Encoder, object]:
         """With the settings that decide its prompts."""
         if (manifest := self.manifest) and manifest.template:
             wording = manifest.template.model_dump(exclude_defaults=True)
             if manifest.questions:
                 # As a list, because the order of questions and options decides the rows of the linear term.
                 wording["questions"] = [entry.question.model_dump_json() for entry in manifest.questions.values()]
-            return trained_encoder(manifest.template, backbone, self.tokenizer, manifest.questions), wording
+            if manifest.pooling:
+                wording |= manifest.pooling.model_dump() | {
+                    "scope": [q.scope_line for q in manifest.questions.values()]
+                }
+            make = pooled_encoder if manifest.pooling else trained_encoder
+            return make(manifest.template, backbone, self.tokenizer, manifest.questions), wording
+        assert isinstance(head, SchemaHead)
         shape = {"preview": head_files.read_head_config(self.head).preview if self.head else True, "isolate": isolate}
         return joint_encoder(backbone, self.tokenizer, head.sizes.max_nodes, **shape), shape
 
-    def load(self, backbones: Backbones) -> HeadPredictor:
+    def _head(self, backbone: Backbone) -> tuple[SchemaHead | LabelTerm, list[Path]]:
+        """With its file of weights."""
+        if self.head is None:
+            return _random_head(backbone), []
+        if not (self.manifest and (pooling := self.manifest.pooling)):
+            return head_files.load_head(self.head, backbone), [self.head / head_files.WEIGHTS_FILE]
+        head_files.check_taps([pooling.tap], backbone, self.head)
+        labels = sum(len(known.question.options) for known in self.manifest.questions.values())
+        path = self.head / label_term.WEIGHTS_FILE
+        return head_files.with_weights(LabelTerm(pooling, backbone.hidden_size, labels), path, backbone), [path]
+
+    def load(self, backbones: Backbones) -> HeadPredictor | LabelPredictor:
         shared, manifest, tiny = backbones.get(self.snapshot), self.manifest, backbones.settings.tiny_config()
         backbone, adapter = shared.backbone, f"model_{shared.users}" if self.adapter else None
-        head = head_files.load_head(self.head, backbone) if self.head else _random_head(backbone)
-        small = [self.head / head_files.WEIGHTS_FILE] if self.head else []
+        head, small = self._head(backbone)
         if self.adapter and adapter:
             shared.adapters.attach(self.adapter, adapter)
             small.append(self.adapter / adapters.WEIGHTS_FILE)
@@ -82,6 +100,8 @@ class HeadFiles:
                 "hidden_size": backbone.hidden_size,
             },
         )
+        if isinstance(head, LabelTerm):
+            return LabelPredictor(info, encoder, shared, head, adapter, manifest.questions if manifest else {})
         return HeadPredictor(info, encoder, shared, head, adapter)
 
 

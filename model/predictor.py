@@ -39,11 +39,20 @@ class Info:
 
 
 @dataclass(frozen=True)
+class Remarks:
+    """What a model finds out about a request while it answers."""
+
+    scope_scores: Mapping[int, float] = field(default_factory=dict)  # By the question's place. Above 1 is out of scope.
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Logits:
     by_request: dict[Encoded, list[Array]]  # For each question, [rotations, options] in canonical order.
     prefill_ms: float
     head_ms: float
     cached: frozenset[Block] = frozenset()  # Those that earlier requests computed.
+    remarks: Mapping[Encoded, Remarks] = field(default_factory=dict)
 
 
 class Predictor(Protocol):

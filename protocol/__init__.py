@@ -7,3 +7,4 @@ from schema_head.protocol.limits import FORMAT_LIMITS, MAX_OPTIONS, Limits, Text
 from schema_head.protocol.questions import NOUL_WORDS, QUESTION_TYPES, Array, Noul, Question, Strict, listed
 from schema_head.protocol.request import Options, Request, parse_request
 from schema_head.protocol.strict_json import parse_json
+from schema_head.protocol.tags import Tags

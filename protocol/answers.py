@@ -16,7 +16,16 @@ Answerer = Annotated[
     str | None,
     Field(description="The model that gave this answer, on a server that escalates.", exclude_if=lambda name: not name),
 ]
+OutOfScope = Annotated[
+    bool | None,
+    Field(description="From a fixed-label model: the text is unlike its rows.", exclude_if=lambda flag: flag is None),
+]
+ScopeScore = Annotated[
+    float | None,
+    Field(description="How unlike them it is. Above 1 it is out of scope.", exclude_if=lambda score: score is None),
+]
 Fingerprint = Annotated[str, Field(description="A hash of the model. When it changes, find your thresholds again.")]
+SCOPE_FIELDS = {"x_out_of_scope", "x_out_of_scope_score"}
 
 
 class ChoiceAnswer(BaseModel, frozen=True):
@@ -26,6 +35,8 @@ class ChoiceAnswer(BaseModel, frozen=True):
     confidence: Confidence
     logprobs: Logprobs = None
     x_model: Answerer = None
+    x_out_of_scope: OutOfScope = None
+    x_out_of_scope_score: ScopeScore = None
 
 
 class NoulAnswer(BaseModel, frozen=True):

@@ -11,6 +11,8 @@ class Fixed:
     """State and questions never meet in the backbone, so the questions' blocks are constant."""
 
     window_tokens: int  # A longer state is read in windows of at most this size.
+    prefix: str = ""  # Before each window.
+    max_row_tokens: int | None = None  # Of a window with its prefix and frame.
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,10 @@ def answer(
     return question.answer(p, confidence(p, question, method), logprobs)
 
 
+def scoped(given: Answer, score: float) -> Answer:
+    return given.model_copy(update={"x_out_of_scope": score > 1, "x_out_of_scope_score": score})
+
+
 def confidence(p: Array, question: Question, method: ConfidenceMethod) -> float:
     if len(p) == 1:
         return 1.0

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from schema_head.protocol import Array, Question, Request, RequestError, Response
+from schema_head.protocol.answers import SCOPE_FIELDS
 from schema_head.scoring.answers import confidence
 from schema_head.scoring.outcomes import Body, Reply, warnings_of
 from schema_head.scoring.remote import RemoteScorer
@@ -17,9 +18,9 @@ from schema_head.scoring.strategy import Call, Plan, Step
 FAILED = "The second model gave no answer, so the first model's stands for {} of the questions. {}"
 
 
-def blend(first: Array, second: Array) -> Array:
-    """The mean, since two models err on different questions."""
-    return (first + second) / 2
+def blend(first: Array, second: Array, *, out_of_scope: bool) -> Array:
+    """The mean, since two models err on different questions. Outside its scope, the first model has no say."""
+    return second if out_of_scope else (first + second) / 2
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Escalation:
         """The rest of a strategy whose first pass gave `first`."""
         answers = {key: answer.model_copy(update={"x_model": first.model}) for key, answer in first.answers.items()}
         shares = {key: _shares(question, answers[key].model_dump()) for key, question in request.questions.items()}
-        unsure = {key: question for key, question in request.questions.items() if shares[key].max() < self.below}
+        outside = {key for key, answer in answers.items() if getattr(answer, "x_out_of_scope", False)}
+        unsure = {
+            key: one for key, one in request.questions.items() if key in outside or shares[key].max() < self.below
+        }
         if not unsure or (isinstance(self.to, ServedModel) and self.to.name == first.model):
             return first.model_copy(update={"answers": answers})
         try:
@@ -61,9 +65,9 @@ class Escalation:
         except RequestError as error:
             return _amended(first, answers, 0, [FAILED.format(len(unsure), error)])
         for key, question in unsure.items():
-            p = blend(shares[key], np.array(theirs[key]))
+            p = blend(shares[key], np.array(theirs[key]), out_of_scope=key in outside)
             joined = question.answer(p, confidence(p, question, method), answers[key].logprobs)
-            answers[key] = joined.model_copy(update={"x_model": name})
+            answers[key] = joined.model_copy(update={"x_model": name, **answers[key].model_dump(include=SCOPE_FIELDS)})
         usage = reply.response.get("usage")
         tokens = usage.get("input_tokens") if isinstance(usage, dict) else None
         warnings = [f"{name}: {warning}" for warning in warnings_of(reply.response)]

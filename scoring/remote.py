@@ -15,10 +15,10 @@ from typing import Any
 
 import httpx2
 
-from schema_head.protocol import RequestError, SetupError, parse_json
+from schema_head.protocol import RequestError, SetupError, parse_json, parse_request
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 
-ROUTE = "/v1/systemone"
+ROUTE, QUESTIONS_ROUTE = "/v1/systemone", "/v1/questions"
 FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 30.0  # Unless the server says how long.
 LONGEST_RETRY_AFTER_SECONDS = 3600.0
 
@@ -53,6 +53,14 @@ class RemoteScorer:
         if isinstance(outcome, RequestError) and (questions or outcome.code != "unknown_question"):
             raise SetupError(f"{self.url} refused a trial request: {outcome}")
         return outcome if isinstance(outcome, Reply) else None
+
+    def questions(self) -> dict[str, Any]:
+        """The model's own. Empty where it has none, or the server does not say."""
+        with suppress(httpx2.HTTPError, ValueError, KeyError, TypeError):
+            response = self.client.get(QUESTIONS_ROUTE, params={"model": self.model}).raise_for_status()
+            parse_request({"state": "", "questions": (questions := response.json()["questions"])})
+            return dict(questions)
+        return {}
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         pool, stopped = ThreadPoolExecutor(self.concurrency), threading.Event()

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from schema_head.model.predictor import Logits, Pause, no_pause
+from schema_head.model.predictor import Logits, Pause, Remarks, no_pause
 from schema_head.model.releases import FORMER_DEFAULT
 from schema_head.protocol import (
     FORMAT_LIMITS,
@@ -27,7 +27,7 @@ from schema_head.protocol import (
 from schema_head.protocol.doubts import doubts
 from schema_head.render import schema_v1
 from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
-from schema_head.scoring.answers import CONFIDENCE_NAMES, answer
+from schema_head.scoring.answers import CONFIDENCE_NAMES, answer, scoped
 from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.served import ServedModel
@@ -114,6 +114,9 @@ class HeadScorer:
 
     def strategy(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
         """How every request is answered, in the library, the server and eval-head."""
+        if isinstance(body, dict) and body.get("questions") is None and isinstance(body.get("model"), str | None):
+            own = self.model_named(body.get("model")).info.questions
+            body = body | {"questions": own} if own else body
         plan = self.plan(body, started, limits)
         first = self.respond(plan, (yield plan))
         if not self.escalation:
@@ -128,7 +131,7 @@ class HeadScorer:
     def plan(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Plan:
         started = time.perf_counter() if started is None else started
         request = parse_request(body, limits)
-        plan = self.plan_on(request, model := self._model_named(request.model), started, limits)
+        plan = self.plan_on(request, model := self.model_named(request.model), started, limits)
         reads_ids = bool(model.info.questions) or model.info.label_scheme == schema_v1.NAME
         return replace(plan, doubts=tuple(doubts(body, request, reads_ids=reads_ids)))
 
@@ -136,7 +139,7 @@ class HeadScorer:
         encoded = model.predictor.encode(request, limits.work)
         return Plan(request, model, encoded, computed_tokens(encoded.prompts), effort(encoded), started)
 
-    def _model_named(self, name: str | None) -> ServedModel:
+    def model_named(self, name: str | None) -> ServedModel:
         for model in self.models:
             if model.name == name:
                 return model
@@ -187,13 +190,16 @@ class HeadScorer:
 
     def respond(self, plan: Plan, logits: Logits) -> Response:
         request, info, encoded = plan.request, plan.model.info, plan.encoded
-        answers = {}
-        for (key, question), rows in zip(request.questions.items(), logits.by_request[encoded], strict=True):
+        answers, remarks = {}, logits.remarks.get(encoded, Remarks())
+        asked = zip(request.questions.items(), logits.by_request[encoded], strict=True)
+        for place, ((key, question), rows) in enumerate(asked):
             if not np.isfinite(rows).all():
                 message = f"The model gave a logit that is not finite for the question {key!r}."
                 raise RequestError("scoring_failed", message, f"questions.{key}", 500)
             temperature = info.temperatures.get(question.type, 1.0)
             answers[key] = answer(question, rows, temperature, request.options, self.settings.confidence)
+            if (score := remarks.scope_scores.get(place)) is not None:
+                answers[key] = scoped(answers[key], score)
 
         images: Any = {"image_tokens": encoded.image_tokens} if encoded.image_tokens else None
         usage = Usage(input_tokens=encoded.input_tokens, output_tokens=0, input_tokens_details=images)
@@ -210,7 +216,7 @@ class HeadScorer:
             head_ms=logits.head_ms,
             adapter_elapsed_ms=1000 * (time.perf_counter() - plan.started),
             x_fingerprint=info.fingerprint,
-            x_warnings=[*info.warnings, *encoded.warnings, *plan.doubts],
+            x_warnings=[*info.warnings, *encoded.warnings, *remarks.warnings, *plan.doubts],
             batch_requests=len(logits.by_request),
         )
         return Response(model=plan.model.name, answers=answers, usage=usage, metadata=metadata)

@@ -8,6 +8,7 @@ from typing import Literal
 
 from schema_head.model.settings import ModelSettings
 
+DEFAULT_PORT = 30171
 KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
 ESCALATION_KEY_VARIABLE = "SCHEMA_HEAD_ESCALATE_KEY"  # Apart, so that the key above is never sent elsewhere.
 _DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")

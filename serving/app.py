@@ -64,6 +64,13 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         queued = [(plan.model.name, seconds) for plan, seconds in batcher.queued()]
         return Response(metrics.page(queued), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
+    async def questions(request: Request) -> Response:
+        name = request.query_params.get("model")
+        if scorer.waits_for_loading({"model": name}):  # It has none, and is not worth a download.
+            return JsonResponse({"model": name, "questions": {}})
+        model = scorer.model_named(name)
+        return JsonResponse({"model": model.name, "questions": model.info.questions})
+
     def record(entry: Entry) -> None:
         metrics.request(entry)
         log.write(entry)
@@ -78,6 +85,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         Route("/v1/systemone", partial(service.answer, SystemOne), methods=["POST"]),
         Route("/v1/decisions", partial(service.answer, Decision), methods=["POST"]),
         Route("/", partial(service.answer, _from_inputs), methods=["POST"]),
+        Route("/v1/questions", questions),
         Route("/health", health),
         Route("/metrics", metrics_page),
         *_constant(info.model_list(scorer.models), "/v1/models"),

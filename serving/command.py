@@ -6,14 +6,14 @@ import sys
 from collections.abc import Sequence
 
 from schema_head.protocol import SetupError
-from schema_head.scoring.settings import add_model_flags, number
+from schema_head.scoring.settings import DEFAULT_PORT, add_model_flags, number
 from schema_head.serving.policy import add_policy_flags
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--host", default="127.0.0.1", help="default %(default)s")
-    parser.add_argument("--port", type=number(0), default=30171, help="default %(default)s; 0 takes a free one")
+    parser.add_argument("--port", type=number(0), default=DEFAULT_PORT, help="default %(default)s; 0 takes a free one")
     add_model_flags(parser)
     add_policy_flags(parser)
     return parser

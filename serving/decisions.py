@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from schema_head.protocol import RequestError, Response, Strict, limits
+from schema_head.protocol.answers import SCOPE_FIELDS
 from schema_head.serving import schemas
 
 
@@ -147,7 +148,7 @@ def _answer(question: Question, answer: Any) -> Any:
     entries: list[dict[str, Any]]
     if question.type == "choice":
         entries = [{"value": candidate.value} for candidate in question.choices]
-        result = {"choice": entries[shares.index(max(shares))]["value"]}
+        result = {"choice": entries[shares.index(max(shares))]["value"], **answer.model_dump(include=SCOPE_FIELDS)}
     else:
         entries = [{"value": index, "label": level.label} for index, level in enumerate(question.levels)]
         result = {"score": answer.score}

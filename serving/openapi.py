@@ -28,6 +28,7 @@ _JSON_ROUTES: dict[str, tuple[str, str, type[BaseModel] | None, type[BaseModel],
     "/v1/systemone": ("systemOne", "Answer typed questions about a state", Request, Response, _SCORING),
     "/v1/decisions": ("decisions", "The same, in OpenAI's format", DecisionRequest, schemas.DecisionResponse, _SCORING),
     "/v1/models": ("models", "List the served models", None, schemas.ModelList, (401,)),
+    "/v1/questions": ("questions", "The questions of a fixed-label model", None, schemas.OwnQuestions, (401, 404)),
     "/health": ("health", "Whether the server can answer", None, schemas.Health, (503,)),
 }
 _OTHER_ROUTES = {
@@ -59,6 +60,8 @@ def document(*, keyed: bool) -> dict[str, Any]:
     for path, (name, summary, media_type, kind) in _OTHER_ROUTES.items():
         success = {"description": "Success.", "content": {media_type: {"schema": {"type": kind}}}}
         paths[path] = {"get": {"operationId": name, "summary": summary, "responses": {"200": success}}}
+    paths["/v1/questions"]["get"]["parameters"] = [{"name": "model", "in": "query", "schema": {"type": "string"}}]
+    definitions["$defs"][Request.__name__]["required"].remove("questions")  # A fixed-label model has its own.
     return {
         "openapi": "3.1.0",
         "info": {"title": "Schema Head", "version": version("schema-head")},

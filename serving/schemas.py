@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from schema_head.protocol import Fingerprint, Probability
-from schema_head.protocol.answers import Answerer
+from schema_head.protocol import Fingerprint, Probability, Question
+from schema_head.protocol.answers import Answerer, OutOfScope, ScopeScore
 
 
 class PredicateDecision(BaseModel):
@@ -27,6 +27,8 @@ class ChoiceDecision(BaseModel):
     confidence: Probability
     probabilities: list[ValueProbability]
     x_model: Answerer = None
+    x_out_of_scope: OutOfScope = None
+    x_out_of_scope_score: ScopeScore = None
 
 
 class LevelProbability(BaseModel):
@@ -74,6 +76,11 @@ class Error(BaseModel):
 
 class Health(BaseModel):
     status: Literal["ok"]
+
+
+class OwnQuestions(BaseModel):
+    model: str
+    questions: dict[str, Question] = Field(description="Empty for a model that answers any question.")
 
 
 class ModelList(BaseModel):

@@ -102,7 +102,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def evaluate(out, tiny_folder, monkeypatch):
-    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)
+    monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda **_: None)
 
     def call(*arguments, models=(tiny_folder,), output=out):
         flags = [flag for model in models for flag in ("--model", model)]

@@ -31,9 +31,10 @@ def choose_recipe(*, fixed: bool, config: Path | None, backbone: str | None, **f
 def _purpose(recipe: Recipe) -> str:
     if isinstance(recipe, Continued):
         return f"continues from {recipe.start}, so the model goes on reading any question."
+    name = recipe.backbone.name.partition("@")[0]
     if isinstance(recipe, FixedLabels):
         return (
-            f"learns a fixed label set on {recipe.backbone.name}: quick to train and to serve, for these questions "
+            f"learns a fixed label set on {name}: quick to train and to serve, for these questions "
             "alone. Where the answer takes comparing texts, as in grading, use --from base."
         )
-    return f"trains a new head on {recipe.backbone.name}."
+    return f"trains a new head on {name}."

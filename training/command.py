@@ -10,6 +10,9 @@ from schema_head.data.flags import add_data_flags
 from schema_head.protocol import SetupError
 from schema_head.scoring.settings import number
 
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2@e8f8c211226b894fcb81acc59f3b34ba3efd5f42"
+ACCURATE = "sentence-transformers/all-mpnet-base-v2@e8c3b32edf5434bc2275fc9bab85f82640a19130"
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
@@ -22,8 +25,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, type=Path, metavar="DIR", help="the model folder to write")
     add("--minutes", type=number(0.01, kind=float), metavar="N", help="the time to fit into (default: the recipe's)")
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
-    add = parser.add_argument_group("recipe (default: chosen from the data)").add_argument
-    add("--backbone", metavar="NAME|DIR", help="the sentence encoder of a fixed-label model")
+    add("--teacher", metavar="MODEL|URL", help="a model or server that answers --questions for the unlabelled rows")
+    group = parser.add_argument_group("recipe (default: chosen from the data)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--multilingual", dest="backbone", action="store_const", const=MULTILINGUAL, help="for rows in 50 languages")
+    add("--accurate", dest="backbone", action="store_const", const=ACCURATE, help="a larger encoder: about 6x the time")
+    add("--backbone", metavar="NAME|DIR", help="any other sentence encoder, for a fixed-label model")
+    add = group.add_argument
     add("--from", dest="start", metavar="NAME|DIR", help="continue from this model: for grading and varied questions")
     add("--adapter", metavar="DIR", help="the LoRA adapter that a published checkpoint in --from needs")
     add("--config", type=Path, metavar="FILE", help="a recipe of your own, like those in configs/")
@@ -47,13 +55,19 @@ def _train(args: argparse.Namespace) -> None:
     from schema_head.data.inputs import read_questions
     from schema_head.data.tables import Reading
     from schema_head.evaluation.terminal import progress_bars, say, warn
-    from schema_head.training.data import read_data
+    from schema_head.training.data import check_labels, read_data
 
     questions = read_questions(args.questions) if args.questions else {}
     reading = Reading(questions, args.text_column, {}, args.sheet, args.encoding)
-    data = read_data(args.data, reading, args.label_column, args.output, warn)
-    warn(f"Read {len(data.records)} rows.")
+    data = read_data(args.data, reading, args.label_column, args.output, warn, args.tag_separator)
+    if not args.teacher:
+        check_labels(data)
+    warn(f"Read {len(data.records) + len(data.unlabelled)} rows.")
+    if tags := data.reading.tags:
+        warn(f"{tags.column}: {len(tags.names)} tags, each a noul.")
     for key, known in data.questions.items():
+        if tags and key in tags.names:
+            continue
         unseen = f" No row has {', '.join(map(repr, known.unseen))}." if known.unseen else ""
         warn(f"{key}: a {known.question.type} with {len(known.question.options)} labels.{unseen}")
 
@@ -63,10 +77,10 @@ def _train(args: argparse.Namespace) -> None:
 
     tune_process(training=True)
     flags = {name: getattr(args, name) for name in ("config", "start", "adapter", "backbone", "minutes")}
-    recipe, reason = choose_recipe(fixed=bool(data.questions), **flags)
+    recipe, reason = choose_recipe(fixed=data.fixed, **flags)
     warn(reason)
     with progress_bars() as progress:
-        lines = train(recipe, data, args.output, args.device, progress)
+        lines = train(recipe, data, args.output, args.device, progress, args.teacher)
     for line in lines:
         say(line)
     say(f"Report: {args.output / REPORT_FILE}")

@@ -1,26 +1,57 @@
-"""The labelled records to train on, read as eval-head reads them, and checked as a whole."""
+"""The records to train on, read as eval-head reads them, and checked as a whole."""
 
-import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from schema_head.data.flags import label_columns
-from schema_head.data.inputs import all_rows, find_files
-from schema_head.data.records import BadRow, Record
-from schema_head.data.tables import Reading
+from schema_head.data.flags import gold_columns
+from schema_head.data.inputs import DataFile, find_files
+from schema_head.data.records import BadRow, Record, Row
+from schema_head.data.tables import Reading, TableRows
 from schema_head.protocol import SetupError
 from schema_head.render.known import Known
-from schema_head.training.columns import derive_question
+from schema_head.training.columns import with_questions
+from schema_head.training.sheets import Sheet, read_sheets
 
 LISTED_ROWS = 5
 
 
 @dataclass(frozen=True)
+class TableRow:
+    record: Record  # With the user's own labels, and never a teacher's.
+    sheet: Sheet
+    name: str  # Among the sheet's lines.
+
+
+@dataclass(frozen=True)
 class Data:
-    records: list[Record]
-    questions: dict[str, Known]  # Those with labels, if every record asks the same. Else empty.
+    records: list[Record]  # Those with a label.
+    unlabelled: list[Record]
+    rows: list[TableRow]  # Those of either kind that came from tables.
+    reading: Reading
+
+    @cached_property
+    def fixed(self) -> bool:
+        """Whether every record with a label asks the same."""
+        first, *rest = self.records or self.unlabelled
+        return all(record.request.questions == first.request.questions for record in rest)
+
+    @cached_property
+    def questions(self) -> dict[str, Known]:
+        """Those with labels, if they are fixed."""
+        if not (self.records and self.fixed):
+            return {}
+        seen: dict[str, set[str]] = defaultdict(set)
+        for record in self.records:
+            for key, shares in targets(record).items():
+                seen[key] |= {name for name, share in shares.items() if share}
+        return {
+            key: Known(question=question, unseen=[name for name in question.options if name not in seen[key]])
+            for key, question in self.records[0].request.questions.items()
+            if key in seen
+        }
 
 
 def targets(record: Record) -> dict[str, dict[str, float]]:
@@ -29,66 +60,85 @@ def targets(record: Record) -> dict[str, dict[str, float]]:
 
 
 def read_data(
-    paths: Sequence[Path], reading: Reading, columns: Sequence[str], output: Path, say: Callable[[str], None]
+    paths: Sequence[Path],
+    reading: Reading,
+    columns: Sequence[str],
+    output: Path,
+    say: Callable[[str], None],
+    separator: str | None = None,
 ) -> Data:
-    """`columns` are the --label-column flags. Without questions in `reading`, each gives a question of its name."""
+    """`columns` are the --label-column flags. Without questions in `reading`, they are made from those columns."""
     if reading.questions:
-        reading = dataclasses.replace(reading, label_columns=label_columns(columns, reading.questions))
+        labels, tags = gold_columns(columns, reading.questions, separator)
+        reading = replace(reading, label_columns=labels, tags=tags)
     else:
-        reading = dataclasses.replace(reading, label_columns={name: name for name in columns})
-        if tables := [file for file in find_files(paths, reading, output) if file.is_table]:
-            if not columns:
-                raise SetupError(f"{tables[0].path} is a table. Name its labels with --label-column or --questions.")
-            reading = dataclasses.replace(reading, questions={name: derive_question(tables, name) for name in columns})
+        reading = replace(reading, label_columns={name: name for name in columns})
     files = find_files(paths, reading, output)
+    tables = [file for file in files if file.is_table]
+    if tables and not (reading.questions or columns):
+        raise SetupError(f"{tables[0].path} is a table. Name its labels with --label-column or --questions.")
+    sheets = read_sheets(tables)
+    if tables and not reading.questions:
+        reading = with_questions(reading, [sheet.table for sheet in sheets], separator, say)
     for file in files:
         for notice in file.notices():
             say(notice)
 
-    records, faults, unlabelled = [], [], []
-    for row in all_rows(files):
+    data, faults = Data([], [], [], reading), []
+    for row, origin in _rows(files, iter(sheets), reading):
         if isinstance(row, BadRow):
             faults.append(str(row))
-        elif not targets(row):
-            unlabelled.append(row.place)
-        else:
-            records.append(row)
+            continue
+        (data.records if row.gold or row.soft else data.unlabelled).append(row)
+        if origin:
+            data.rows.append(TableRow(row, *origin))
     if faults:
         more = [f"{len(faults) - LISTED_ROWS} more rows cannot be used."] * (len(faults) > LISTED_ROWS)
         raise SetupError("\n".join(faults[:LISTED_ROWS] + more))
-    if not records:
-        raise SetupError("No row has a label." if unlabelled else "The data has no rows.")
-    if unlabelled:
-        total, places = len(records) + len(unlabelled), "; ".join(unlabelled[:LISTED_ROWS])
+    if not (data.records or data.unlabelled):
+        raise SetupError("The data has no rows.")
+    for line in _missing_labels(data):
+        say(line)
+    return data
+
+
+def _rows(
+    files: Sequence[DataFile], sheets: Iterator[Sheet], reading: Reading
+) -> Iterator[tuple[Row, tuple[Sheet, str] | None]]:
+    for file in files:
+        if file.is_table:
+            sheet = next(sheets)
+            rows = TableRows(file.path, reading, file.suite, sheet.table)
+            yield from ((row, (sheet, name)) for row, name in zip(rows, sheet.lines, strict=True))
+        else:
+            yield from ((row, None) for row in replace(file, reading=reading).rows())
+
+
+def _missing_labels(data: Data) -> Iterator[str]:
+    records, unlabelled, tags = data.records, data.unlabelled, data.reading.tags
+    if records and unlabelled:
+        places = "; ".join(record.place for record in unlabelled[:LISTED_ROWS])
         places += "; ..." * (len(unlabelled) > LISTED_ROWS)
-        say(f"{len(unlabelled)} of the {total} rows have no label (blank, or N/A), and are left out: {places}")
+        yield f"{len(unlabelled)} of the {len(records) + len(unlabelled)} rows have no label (blank, or N/A): {places}"
+    first_of_column = {data.reading.gold_column(key): key for key in reversed(list(data.reading.questions))}
+    for column, key in reversed(first_of_column.items()):
+        lacking = (key in one.request.questions and key not in one.gold and key not in one.soft for one in records)
+        if blank := sum(lacking):
+            yield f"{blank} of the {len(records)} labelled rows have no label for {column!r}."
+        if tags and records and column == tags.column and (blank or unlabelled):
+            yield f"A blank in {column!r} means that the row is not labelled yet. If no tag applies, write none."
 
-    questions = _shared_questions(records)
-    for key in reading.questions:
-        if blank := sum(key in record.request.questions and key not in targets(record) for record in records):
-            say(f"{blank} of the {len(records)} rows have no label for {key!r}, and teach only the other questions.")
-    _check_classes(records, questions)
-    return Data(records, questions)
 
-
-def _shared_questions(records: Sequence[Record]) -> dict[str, Known]:
-    asked = records[0].request.questions
-    if any(record.request.questions != asked for record in records):
-        return {}
-    seen: dict[str, set[str]] = defaultdict(set)
-    for record in records:
-        for key, shares in targets(record).items():
-            seen[key] |= {name for name, share in shares.items() if share}
-    return {
-        key: Known(question=question, unseen=[name for name in question.options if name not in seen[key]])
-        for key, question in asked.items()
-        if key in seen
+def check_labels(data: Data) -> None:
+    if not data.records:
+        raise SetupError("No row has a label. Label some, or have a model do it with --teacher.")
+    tags = data.reading.tags.names if data.reading.tags else ()
+    used: Mapping[str, set[str]] = {
+        f"of {key!r}": set(known.question.options) - set(known.unseen)
+        for key, known in data.questions.items()
+        if key not in tags  # One tag may well be on every row, or on none.
     }
-
-
-def _check_classes(records: Sequence[Record], questions: Mapping[str, Known]) -> None:
-    used = {f"of {key!r}": set(known.question.options) - set(known.unseen) for key, known in questions.items()}
-    overall = {name for record in records for shares in targets(record).values() for name in shares if shares[name]}
+    overall = {name for one in data.records for shares in targets(one).values() for name in shares if shares[name]}
     for whose, names in (used or {"in the data": overall}).items():
         if len(names) == 1:
             raise SetupError(f"Every label {whose} is {names.pop()!r}. Training needs rows of at least two classes.")

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
-from schema_head.model.backbones.base import Backbone, by_block
+from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.model.files import read_tensors
 from schema_head.model.head import SchemaHead, Tap
@@ -31,15 +31,7 @@ class Extractor:
     whole_rows: bool = False  # Each block is read together with its parents, and shares nothing.
 
     def __call__(self, examples: Sequence[Example]) -> Tensor:
-        """No gradient goes through constant blocks: they are many, and the linear term does not read them."""
-        blocks = distinct_blocks(prompts_of(examples))
-        if not (constant := [block for block in blocks if block.constant]):
-            return self.blocks(blocks)
-        with torch.no_grad():
-            found = by_block(constant, self.blocks(constant))
-        states = [block for block in blocks if not block.constant]
-        found |= by_block(states, self.blocks(states))
-        return torch.cat([found[block] for block in blocks])
+        return self.blocks(distinct_blocks(prompts_of(examples)))
 
     def blocks(self, blocks: Sequence[Block]) -> Tensor:
         with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.bfloat16):

@@ -79,17 +79,15 @@ def fit(
     checkpoint: Path,
     progress: Progress,
     watch: Watch | None = None,
-    stop: int | None = None,
 ) -> int:
     """AdamW over groups of (parameters, peak rate). Going on from a checkpoint gives an unbroken run's weights.
 
-    The rates are planned for all the batches, even with an earlier `stop`. Returns the step whose weights are kept:
-    the last, or under `watch` the best, which may be 0.
+    Returns the step whose weights are kept: the last, or under `watch` the best, which may be 0.
     """
     parameters = [parameter for members, _ in groups for parameter in members]
     optimizer = torch.optim.AdamW([{"params": members} for members, _ in groups], betas=(0.9, 0.98), fused=True)
     state = _restore(checkpoint, parameters, optimizer) if checkpoint.exists() else _State()
-    end = len(batches[:stop])
+    end = len(batches)
     checks = {math.ceil(end * number / CHECKS) for number in range(1, CHECKS + 1)}
     task = progress.add_task(title, total=end, completed=state.step)
     if watch and not state.losses:

@@ -1,6 +1,6 @@
 """The model in training: made new on a backbone or loaded from an earlier one, and saved as a model folder."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -15,7 +15,7 @@ from schema_head.model.adapters import Adapters, save_adapter
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.loading import count_weights, load_backbone, read_config
 from schema_head.model.encoders import trained_encoder
-from schema_head.model.head import SchemaHead
+from schema_head.model.head import SchemaHead, Tap
 from schema_head.model.head_source import HeadFiles
 from schema_head.model.hub import locate, pin
 from schema_head.model.loading import find_sources
@@ -25,7 +25,6 @@ from schema_head.model.settings import ModelSettings
 from schema_head.model.trained_states import read_trained_states, write_trained_states
 from schema_head.protocol import SetupError
 from schema_head.render.blocks import Encoder
-from schema_head.render.known import Known
 from schema_head.training.features import Extractor
 from schema_head.training.lora import fuse_updates, new_adapter
 from schema_head.training.recipe import Continued, FixedLabels, NewHead, Recipe
@@ -42,10 +41,6 @@ class Learner:
     trained_states: frozenset[str] = frozenset()
     extract: Extractor = field(init=False)
 
-    @property
-    def adapter_parameters(self) -> list[nn.Parameter]:
-        return [parameter for name, parameter in self.backbone.module.named_parameters() if "lora_" in name]
-
     def save(self, path: Path, temperatures: folder.Temperatures, states: Iterable[str]) -> folder.Manifest:
         changes = {"temperature_by_type": self.manifest.temperature_by_type | temperatures}
         manifest = self.manifest.model_copy(update=changes | {"has_adapter": self.adapter is not None})
@@ -58,51 +53,61 @@ class Learner:
 
 
 @quietly()
-def make_learner(recipe: Recipe, questions: Mapping[str, Known], device: torch.device) -> Learner:
-    # A CPU compiles a bfloat16 kernel for each new shape, which takes longer than a small encoder's products.
-    pays = has_fast_bfloat16(device) and not (device.type == "cpu" and isinstance(recipe, FixedLabels))
-    bfloat16 = pays if recipe.precision == "auto" else recipe.precision == "bfloat16"
-    # An accelerator may have no room for a float32 copy.
-    dtype = torch.bfloat16 if bfloat16 and device.type != "cpu" else torch.float32
-    load = partial(_load, device=device, dtype=dtype)
-    learner = _continued(recipe, load) if isinstance(recipe, Continued) else _new(recipe, load, questions)
+def make_learner(recipe: NewHead | Continued, device: torch.device) -> Learner:
+    load = partial(load_for_training, recipe=recipe, device=device)
+    learner = _continued(recipe, load) if isinstance(recipe, Continued) else _new(recipe, load)
     if recipe.lora and not learner.adapter:
         torch.manual_seed(recipe.seed)
         learner.adapter = new_adapter(learner.backbone, recipe.lora)
-    for name, layer in learner.backbone.module.named_modules():
-        if bfloat16 and isinstance(layer, nn.Linear) and "lora_" not in name:
-            layer.bfloat16()  # Once, where autocast would convert the frozen weights at every call.
-    for parameter in learner.adapter_parameters:
-        parameter.data = parameter.data.float()  # peft gave it the frozen weights' type, too coarse for updates.
-        parameter.requires_grad_(True)
-    fuse_updates(learner.backbone.module)
     learner.head.requires_grad_(True)
-    extract = Extractor(learner.backbone, learner.head.taps, bfloat16)
-    learner.extract = extract if device.type == "cpu" else extract.checkpointed()
+    learner.extract = make_trainable(learner.backbone, learner.head.taps, recipe)
     return learner
 
 
-def _load(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
+def _in_bfloat16(recipe: Recipe, device: torch.device) -> bool:
+    # A CPU compiles a bfloat16 kernel for each new shape, which takes longer than a small encoder's products.
+    pays = has_fast_bfloat16(device) and not (device.type == "cpu" and isinstance(recipe, FixedLabels))
+    return pays if recipe.precision == "auto" else recipe.precision == "bfloat16"
+
+
+def load_for_training(snapshot: Path, recipe: Recipe, device: torch.device) -> Backbone:
+    # An accelerator may have no room for a float32 copy.
+    dtype = torch.bfloat16 if _in_bfloat16(recipe, device) and device.type != "cpu" else torch.float32
     if figures := shortfall(count_weights(snapshot, read_config(snapshot)), dtype, device):
         raise SetupError(f"{figures} Train a smaller model.")
     return load_backbone(snapshot, device, dtype)
 
 
-def _manifest(recipe: Recipe, **parts: object) -> folder.Manifest:
+def make_trainable(backbone: Backbone, taps: Sequence[Tap], recipe: Recipe) -> Extractor:
+    """Readies a backbone that has its adapter."""
+    bfloat16 = _in_bfloat16(recipe, backbone.device)
+    for name, layer in backbone.module.named_modules():
+        if bfloat16 and isinstance(layer, nn.Linear) and "lora_" not in name:
+            layer.bfloat16()  # Once, where autocast would convert the frozen weights at every call.
+    for name, parameter in backbone.module.named_parameters():
+        if "lora_" in name:
+            parameter.data = parameter.data.float()  # peft gave it the frozen weights' type, too coarse for updates.
+            parameter.requires_grad_(True)
+    fuse_updates(backbone.module)
+    extract = Extractor(backbone, taps, bfloat16)
+    return extract if backbone.device.type == "cpu" else extract.checkpointed()
+
+
+def new_manifest(recipe: Recipe, **parts: object) -> folder.Manifest:
     fixed = {"format_version": folder.FORMAT_VERSION, "description": recipe.description, "release_date": date.today()}
     return folder.Manifest.model_validate(fixed | {"has_adapter": False, "temperature_by_type": {}} | parts)
 
 
-def _new(recipe: NewHead | FixedLabels, load: Callable[[Path], Backbone], questions: Mapping[str, Known]) -> Learner:
-    name, known = recipe.backbone.name, questions if isinstance(recipe, FixedLabels) else {}
+def _new(recipe: NewHead, load: Callable[[Path], Backbone]) -> Learner:
+    name = recipe.backbone.name
     backbone = load(snapshot := locate(name, recipe.backbone.revision))
     head_files.check_taps(recipe.taps, backbone, "The recipe")
-    encoder = trained_encoder(recipe.template, backbone, snapshot, known)
+    encoder = trained_encoder(recipe.template, backbone, snapshot, {})
     torch.manual_seed(recipe.seed)
-    labels = sum(len(entry.question.options) for entry in known.values())
-    head = head_files.new_head(recipe.head, backbone, recipe.taps, labels).to(backbone.device)
-    manifest = _manifest(recipe, backbone=pin(name, snapshot), template=recipe.template, questions=known)
-    return Learner(backbone, head, encoder, manifest)
+    head = SchemaHead(recipe.head, backbone.hidden_size, recipe.taps).to(backbone.device)
+    return Learner(
+        backbone, head, encoder, new_manifest(recipe, backbone=pin(name, snapshot), template=recipe.template)
+    )
 
 
 def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
@@ -116,11 +121,11 @@ def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
     head = head_files.load_head(source.head, backbone)
     encoder, _ = source.encoder(backbone, head, isolate=False)
     if old := source.manifest:
-        manifest = _manifest(
+        manifest = new_manifest(
             recipe, backbone=old.backbone, template=old.template, temperature_by_type=old.temperature_by_type
         )
     else:
-        manifest = _manifest(recipe, backbone=pin(recipe.start, source.snapshot), template=None)
+        manifest = new_manifest(recipe, backbone=pin(recipe.start, source.snapshot), template=None)
     adapter = Adapters(backbone.module).attach(source.adapter, "default") if source.adapter else None
     preview = head_files.read_head_config(source.head).preview
     return Learner(backbone, head, encoder, manifest, adapter, preview, read_trained_states(found.root))

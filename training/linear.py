@@ -1,77 +1,111 @@
-"""The linear term of a fixed-label model: logistic regression on the frozen encoder's mean embeddings."""
+"""Logistic regression on sentence vectors, for all of a fixed-label model's questions at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import torch
 from rich.progress import Progress
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
-from schema_head.model.label_head import LabelHead, embed
-from schema_head.render.blocks import Block
-from schema_head.training.examples import Example, prompts_of
-from schema_head.training.features import Extractor
+from schema_head.data.records import Record
+from schema_head.render.known import Known, label_rows
+from schema_head.training.data import targets
 
-PREFILL_TEXTS = 64
-ITERATIONS = 300
-SIMILARITY_SCALE = 20.0  # Sentence encoders are trained with their cosines multiplied by this.
+ITERATIONS = 200
+FOLDS = 5
+INVERSE_PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0, 300.0)
+CHOOSING_ROWS = 3000  # The penalty is chosen on at most so many.
+_TEMPERATURES = torch.logspace(-2, 2, 17, base=2)
+_ABSENT = -1e4  # The logit that pads a question to the size of the largest.
 
-
-@torch.no_grad()
-def embeddings(texts: Sequence[Sequence[Block]], extract: Extractor, progress: Progress) -> Tensor:
-    """One for each text, which is given as its windows."""
-    parts = []
-    for start in progress.track(range(0, len(texts), PREFILL_TEXTS), description="Embeddings"):
-        batch = texts[start : start + PREFILL_TEXTS]
-        features = extract.blocks([block for text in batch for block in text])
-        lengths = torch.tensor([sum(len(block.ids) for block in text) for text in batch], device=features.device)
-        parts.append(embed(features, torch.repeat_interleave(lengths)))
-    return torch.cat(parts)
+Weights = tuple[Tensor, Tensor]  # And biases.
 
 
-def windows_of(example: Example) -> list[Block]:
-    return [block for block in example.prompts[0].blocks if not block.constant]
+class Labels:
+    """Tables have a row for each text and a column for each label, question after question."""
+
+    def __init__(self, known: Mapping[str, Known], device: torch.device) -> None:
+        self.known, self.columns, self._device = known, label_rows(known), device
+        self.count = sum(map(len, self.columns.values()))
+        self._index = pad_sequence([torch.tensor(own, device=device) for own in self.columns.values()], True, -1)
+
+    def shares(self, records: Sequence[Record]) -> Tensor:
+        """What is to be learned. A question without a label has zeros."""
+        column = {
+            (key, name): at
+            for key, own in self.columns.items()
+            for name, at in zip(self.known[key].question.options, own, strict=True)
+        }
+        table = torch.zeros(len(records), self.count).numpy()
+        for row, record in zip(table, records, strict=True):
+            for key, shares in targets(record).items():
+                row[[column[key, name] for name in shares]] = list(shares.values())
+        return torch.from_numpy(table).to(self._device)
+
+    def by_question(self, table: Tensor, filler: float = _ABSENT) -> Tensor:
+        """[texts, questions, labels]"""
+        if len(self.columns) == 1:
+            return table[:, None]
+        return table[:, self._index].masked_fill(self._index < 0, filler)
+
+    def losses(self, logits: Tensor, shares: Tensor) -> Tensor:
+        """For each text, the sum over its questions."""
+        return -(self.by_question(logits).log_softmax(2) * self.by_question(shares, 0)).sum((1, 2))
+
+    def calibrated(self, logits: Tensor, shares: Tensor) -> Tensor:
+        """The logits at their best temperature, which forgives the overconfidence that calibration mends."""
+        return logits / float(min(_TEMPERATURES, key=lambda one: float(self.losses(logits / one, shares).sum())))
 
 
-def label_texts(examples: Sequence[Example]) -> tuple[list[list[Block]], list[list[int]]]:
-    """The text of each row of the linear term, and each question's rows."""
-    texts: dict[int, Block] = {}
-    groups = set()
-    for prompt in prompts_of(examples):
-        if (rows := tuple(sorted(labels := prompt.questions[0].labels))) not in groups:
-            groups.add(rows)
-            texts |= dict(zip(labels, prompt.blocks[-len(rows) :], strict=True))
-    return [[texts[row]] for row in range(len(texts))], sorted(map(list, groups))
-
-
-@torch.no_grad()
-def start_from_names(head: LabelHead, names: Tensor) -> None:
-    """What the encoder knows before any training: how near a state is to each label's own text."""
-    head.label_term.weight.copy_(SIMILARITY_SCALE * names)
-    head.label_term.bias.zero_()
-
-
-def fit_linear(
-    head: LabelHead, states: Tensor, examples: Sequence[Example], names: Tensor, groups: Sequence[list[int]], c: float
-) -> None:
+@dataclass(frozen=True)
+class Regression:
     """Each label's own text counts as one more row, which helps where rows are few."""
-    shares = torch.zeros(len(examples), len(names))
-    for row, example in zip(shares, examples, strict=True):
-        for prompt, target in zip(example.prompts, example.targets, strict=True):
-            row[list(prompt.questions[0].labels)] = torch.tensor(target)
-    inputs, shares = torch.cat([states, names]), torch.cat([shares, torch.eye(len(names))]).to(states.device)
-    weight = inputs.new_zeros(head.label_term.weight.shape, requires_grad=True)
-    bias = inputs.new_zeros(len(names), requires_grad=True)
-    optimizer = torch.optim.LBFGS([weight, bias], max_iter=ITERATIONS, history_size=20, line_search_fn="strong_wolfe")
 
-    def loss() -> Tensor:
-        optimizer.zero_grad()
-        logits = functional.linear(inputs, weight, bias)
-        total = weight.square().sum() / (2 * c)
-        for rows in groups:
-            total = total - (logits[:, rows].log_softmax(1) * shares[:, rows]).sum()
-        torch.autograd.backward(mean := total / len(inputs))
-        return mean
+    labels: Labels
+    vectors: Tensor
+    shares: Tensor
+    names: Tensor  # The vectors of the labels' texts.
 
-    optimizer.step(loss)
-    head.label_term.load_state_dict({"weight": weight, "bias": bias})
+    def fit(self, rows: Sequence[int], c: float, start: Weights | None = None) -> Weights:
+        inputs = torch.cat([self.vectors[list(rows)], self.names])
+        shares = torch.cat([self.shares[list(rows)], torch.eye(self.labels.count, device=inputs.device)])
+        start = start or (torch.zeros_like(self.names), inputs.new_zeros(self.labels.count))
+        weight, bias = (part.clone().requires_grad_() for part in start)
+        optimizer = torch.optim.LBFGS(
+            [weight, bias], max_iter=ITERATIONS, history_size=10, line_search_fn="strong_wolfe"
+        )
+
+        def loss() -> Tensor:
+            optimizer.zero_grad()
+            total = self.labels.losses(functional.linear(inputs, weight, bias), shares).sum()
+            torch.autograd.backward(mean := (total + weight.square().sum() / (2 * c)) / len(inputs))
+            return mean
+
+        optimizer.step(loss)
+        return weight.detach(), bias.detach()
+
+    def unseen_logits(self, folds: Mapping[int, int], cs: Sequence[float], progress: Progress) -> Tensor:
+        """[cs, texts, labels]. `folds` gives each row's fold, and a row is judged by a fit on the other folds."""
+        logits = self.shares.new_zeros(len(cs), *self.shares.shape)
+        for fold in progress.track(range(FOLDS), description="Cross-validation"):
+            inside, weights = [row for row in folds if folds[row] == fold], None
+            for table, c in zip(logits, cs, strict=True):
+                weights = self.fit([row for row in folds if folds[row] != fold], c, weights)
+                table[inside] = functional.linear(self.vectors[inside], *weights)
+        return logits
+
+    def choose_c(self, rows: Sequence[int], states: Sequence[str], progress: Progress) -> float:
+        """The inverse penalty with the least loss on unseen rows."""
+        rows = list(rows[:CHOOSING_ROWS])
+        own = Regression(self.labels, self.vectors[rows], self.shares[rows], self.names)
+        tables = own.unseen_logits(own.folds([states[row] for row in rows]), INVERSE_PENALTIES, progress)
+        losses = [self.labels.losses(self.labels.calibrated(one, own.shares), own.shares).sum() for one in tables]
+        return INVERSE_PENALTIES[int(torch.stack(losses).argmin())]
+
+    def folds(self, states: Sequence[str]) -> dict[int, int]:
+        """Each label is spread over the folds, and rows with the same state share one."""
+        ordered = dict.fromkeys(state for _, state in sorted(zip(self.shares.argmax(1).tolist(), states, strict=True)))
+        fold = {state: place % FOLDS for place, state in enumerate(ordered)}
+        return {row: fold[state] for row, state in enumerate(states)}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import torch
+from rich.progress import Progress
 
 from schema_head.data.outputs import write_json
 from schema_head.model.runtime import now
@@ -20,7 +21,7 @@ from schema_head.training.learner import Learner
 from schema_head.training.recipe import Recipe
 
 if TYPE_CHECKING:
-    from schema_head.training.courses import Course
+    from schema_head.training.head_course import HeadCourse
 
 PROBE_BATCHES, PROBE_SECONDS = 6, 6.0
 MARGIN = 0.85  # Of the time allowed. The rest absorbs the estimate's error.
@@ -31,7 +32,7 @@ FEWEST_HELD = 100
 class Schedule:
     frozen_records: int
     lora_steps: int
-    held_records: int
+    held_records: int = 0
     seconds: float = 0.0  # The estimate.
     share: float = 1.0  # Of the recipe's work.
 
@@ -70,8 +71,8 @@ def measure(learner: Learner, examples: Sequence[Example], recipe: Recipe) -> Pa
     return Pace(*(part * average / tokens for part in seconds))
 
 
-def plan(recipe: Recipe, course: "Course", pace: Pace, spent: float) -> Schedule:
-    second, held = course.lora_records, min(len(course.out), recipe.holdout.records)
+def plan(recipe: Recipe, course: "HeadCourse", pace: Pace, spent: float) -> Schedule:
+    second, held = len(course.second), min(len(course.out), recipe.holdout.records)
     steps = lora.passes * math.ceil(second / lora.batch_records) if (lora := recipe.lora) else 0
 
     def scaled(share: float) -> Schedule:
@@ -80,19 +81,30 @@ def plan(recipe: Recipe, course: "Course", pace: Pace, spent: float) -> Schedule
         fitting = kept_steps * min(lora.batch_records, second) * pace.full_step if lora else 0.0
         if kept_steps and lora:
             seconds += fitting + scored * pace.judge * (min(CHECKS, kept_steps) if lora.patience else 1)
-        records, more = course.cost(pace, share, scored, fitting)
+        records, more = course.cost(pace, share, scored)
         return Schedule(records, kept_steps, scored, seconds + more, share)
 
-    allowed = math.inf if recipe.minutes is None else 60 * MARGIN * recipe.minutes
     shrinking = (scaled(0.97**n) for n in range(400))
-    return next((schedule for schedule in shrinking if schedule.seconds <= allowed), scaled(0.0))
+    return next((schedule for schedule in shrinking if schedule.seconds <= _allowed(recipe.minutes)), scaled(0.0))
 
 
-def remembered(path: Path, make: Callable[[], Schedule]) -> tuple[Schedule, bool]:
-    """The schedule, and whether the run is resumed. It then keeps its first, whatever the speed is now."""
+def plan_steps(steps: int, step_seconds: float, other_seconds: float, minutes: float | None) -> Schedule:
+    """For a run of which only the steps can shrink."""
+    kept = int(min(steps, max(0, (_allowed(minutes) - other_seconds) / step_seconds)))
+    return Schedule(0, kept, seconds=other_seconds + kept * step_seconds, share=kept / steps)
+
+
+def _allowed(minutes: float | None) -> float:
+    return math.inf if minutes is None else 60 * MARGIN * minutes
+
+
+def remembered(path: Path, make: Callable[[], Schedule], minutes: float | None, progress: Progress) -> Schedule:
+    """A resumed run keeps its first schedule, whatever the speed is now."""
     if not (resumed := path.exists()):
         write_json(path, dataclasses.asdict(make()))
-    return Schedule(**json.loads(path.read_bytes())), resumed
+    schedule = Schedule(**json.loads(path.read_bytes()))
+    progress.console.print(f"Resuming from {path.parent}." if resumed else describe(schedule, minutes))
+    return schedule
 
 
 def describe(schedule: Schedule, minutes: float | None) -> str:

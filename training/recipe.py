@@ -50,7 +50,14 @@ class LoraStage(Stage):
 
 
 class Linear(_Section):
-    c: PositiveFloat  # The inverse of the weight penalty, as in logistic regression.
+    c: PositiveFloat | None = None  # The inverse of the weight penalty. Without it, cross-validation chooses.
+
+
+class Contrast(_Section):
+    """With so few rows, the LoRA stage draws rows of one label together, and does not learn the labels themselves."""
+
+    rows_a_label: PositiveInt  # At most, on average.
+    passes: PositiveInt
 
 
 class _Common(_Section):
@@ -66,7 +73,6 @@ class _OnBackbone(_Common):
     backbone: BackboneSource
     taps: Annotated[list[Tap], Field(min_length=1)]
     template: StoredTemplate
-    head: _Head
 
     @model_validator(mode="after")
     def _layout_fits_stages(self) -> Self:
@@ -76,11 +82,14 @@ class _OnBackbone(_Common):
 
 
 class NewHead(_OnBackbone):
+    head: _Head
     frozen: Stage
 
 
 class FixedLabels(_OnBackbone):
+    head: _Head | None = None  # Not used. Users' recipes may have it.
     linear: Linear
+    contrast: Contrast | None = None
 
 
 class Continued(_Common):

@@ -1,21 +1,27 @@
 """What a training run says of its model: the card, and eval-head's page for the held-out records."""
 
 import dataclasses
+import json
+import re
 from collections import Counter
 from collections.abc import Sequence
+from shlex import quote
 
+from schema_head.data.cells import cell_text
 from schema_head.data.records import Record
-from schema_head.evaluation.calibration import Observation
 from schema_head.evaluation.page import model_page
 from schema_head.evaluation.predictions import prediction
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import gather
-from schema_head.model.folder import Manifest, Temperatures
+from schema_head.evaluation.summaries import Summary
+from schema_head.model.folder import Manifest
 from schema_head.protocol import Options
 from schema_head.scoring.answers import answer
 from schema_head.scoring.outcomes import Reply
+from schema_head.scoring.settings import DEFAULT_PORT
 from schema_head.training.data import targets
 from schema_head.training.recipe import Continued, Recipe
+from schema_head.training.validation import NO_ACCURACY, Results
 
 Records = Sequence[Record]
 
@@ -25,21 +31,28 @@ NOTE = (
 )
 
 
-def held_out_page(name: str, held: Sequence[Record], seen: Sequence[Observation], temperatures: Temperatures) -> str:
-    """`seen` has an entry for each labelled question of the records, in order."""
-    remaining, lines = iter(seen), []
+def held_out_page(
+    name: str, held: Records, results: Results, manifest: Manifest, more: Sequence[Summary]
+) -> tuple[str, list[str]]:
+    """With lines for the card."""
+    remaining, temperatures, lines = iter(results.last), manifest.temperature_by_type, []
+    note = NOTE if results.real else NO_ACCURACY
     for index, record in enumerate(held):
         questions = {key: record.request.questions[key] for key in targets(record)}
         answers = {
             key: answer(question, next(remaining).logits, temperatures.get(question.type, 1.0), Options(), "entropy")
             for key, question in questions.items()
         }
-        response = {"answers": {key: dict(one) for key, one in answers.items()}, "metadata": {"x_warnings": [NOTE]}}
+        response = {"answers": {key: dict(one) for key, one in answers.items()}, "metadata": {"x_warnings": [note]}}
         labelled = dataclasses.replace(record, request=record.request.model_copy(update={"questions": questions}))
         # The page shows no latency.
         lines.append(prediction(index, labelled, Reply(response, 0.0)))
-    results = gather(lines)
-    return model_page(build_report(results, {"model": name, "fingerprint": None}), results.clean, held)
+    found = gather(lines)
+    report, notes = build_report(found, {"model": name, "fingerprint": None}, manifest.tags), []
+    if tags := report.get("tags"):
+        figures = f"micro F1 {tags['micro_f1']:.1%} and macro F1 {tags['macro_f1']:.1%}"
+        notes.append(f"The held-out tags have {figures}. Accuracy is higher, as it counts each absent tag as right.")
+    return model_page(report, found.clean, held, more), notes
 
 
 def model_card(
@@ -59,7 +72,33 @@ def model_card(
         *(f"- {note}" for note in notes if note),
         f"- Temperatures: {temperatures or 'none, since the held-out questions were too few'}.",
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines + _usage(name, manifest)) + "\n"
+
+
+def _usage(name: str, manifest: Manifest) -> list[str]:
+    if not manifest.questions:
+        return []
+    tags = manifest.tags.names if manifest.tags else ()
+    lines = ["", "## Labels", ""]
+    for key, known in manifest.questions.items():
+        if key not in tags:
+            question = known.question
+            labels = [cell_text(text) if question.ordered else label for label, text in question.options.items()]
+            lines.append(f"- {_code(key)}, a {question.type}: {', '.join(map(_code, labels))}")
+    lines += [f"- Tags, each a noul of its own: {', '.join(map(_code, tags))}"] * bool(tags)
+    body = json.dumps({"model": name, "state": "Your text"}, ensure_ascii=False)
+    request = f"curl http://127.0.0.1:{DEFAULT_PORT}/v1/systemone -H 'Content-Type: application/json' -d {quote(body)}"
+    advice = (
+        "A request without `questions` is asked all of them. `questions.json` has them, for clients that need them."
+    )
+    return [*lines, "", "## A request", "", f"    serve-head --model {quote(name)}", f"    {request}", "", advice]
+
+
+def _code(text: str) -> str:
+    """Markdown that shows any text as it is."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
 
 
 def _sources(records: Records) -> str:

@@ -1,78 +1,30 @@
 """A table in, a fixed-label model out."""
 
-import csv
-import itertools
 import json
-import shutil
 
 import pytest
 import torch
-import transformers
 from safetensors.torch import load_file
 
 import eval_head
 import train_head
 from schema_head import RequestError, load_scorer
-from schema_head.training import fitting, stages
-from tests.model.test_backbones import ENCODER
-from tests.support import CHECKPOINT, ROOT, assert_same, probabilities, score_plain
-
-WORDS = {"billing": "invoice", "sales": "price", "shipping": "parcel"}
-
-
-def row(number):
-    team, urgent = list(WORDS)[number % 3], number % 2
-    return [
-        f"{WORDS[team]} {WORDS[team]} {'now now' if urgent else 'later later'} {number}",
-        team,
-        ["No", "yes"][urgent],
-    ]
+from schema_head.model.folder import read_manifest
+from schema_head.protocol import parse_request
+from schema_head.training import fitting, label_learner, tuning
+from schema_head.training.recipe import read_recipe
+from tests.support import assert_same, probabilities, request, score_plain
+from tests.training.tables import WORDS, row, train, write_table
 
 
-def write_table(path, rows):
-    with path.open("w", newline="") as file:
-        csv.writer(file).writerows([["text", "team", "urgent"], *rows])
-    return path
+@pytest.fixture
+def model(label_model):
+    return label_model
 
 
-@pytest.fixture(scope="module")
-def place(tmp_path_factory):
-    """A folder with a random BERT, a table, and the shipped recipe cut to one pass."""
-    path = tmp_path_factory.mktemp("labels")
-    torch.manual_seed(0)
-    transformers.AutoModel.from_config(transformers.AutoConfig.for_model("bert", **ENCODER)).save_pretrained(
-        path / "bert"
-    )
-    shutil.copy(CHECKPOINT / "tokenizer.json", path / "bert")
-    write_table(path / "rows.csv", map(row, range(180)))
-    recipe = (ROOT / "configs" / "labels.toml").read_text()
-    (path / "recipe.toml").write_text(
-        'precision = "float32"\n'
-        + recipe.replace("\npasses = ", "\npasses = 1 # ").replace("batch_records = ", "batch_records = 32 # ")
-    )
-    return path
-
-
-def train(place, output, *flags, data=None, columns=("team", "urgent")):
-    labels = [part for column in columns for part in ("--label-column", column)]
-    common = ["--text-column", "text", "--backbone", place / "bert", "--config", place / "recipe.toml"]
-    train_head.main(list(map(str, [data or place / "rows.csv", *common, *labels, "--output", output, *flags])))
-    return output
-
-
-@pytest.fixture(scope="module")
-def model(place):
-    return train(place, place / "model")
-
-
-@pytest.fixture(scope="module")
-def questions(model):
-    return json.loads((model / "questions.json").read_text())
-
-
-@pytest.fixture(scope="module")
-def fixed(model):
-    return load_scorer(model=model, device="cpu")[0]
+@pytest.fixture
+def questions(label_questions):
+    return label_questions
 
 
 def test_columns_become_questions_that_the_model_answers(model, questions, fixed):
@@ -167,31 +119,50 @@ def test_evaluation_warns_of_rows_that_were_trained_on(model, tmp_path, capsys):
     assert "Warning on 2 of the rows: The model was trained on" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("call", [4, 8])  # In the first LoRA stage, and in its repeat on all rows.
-def test_a_killed_run_goes_on_to_the_same_weights(place, tmp_path, monkeypatch, capsys, call):
-    falling = itertools.count(0, -1)  # So that LoRA counts as a help, and is repeated.
-    monkeypatch.setattr(stages, "calibrated_loss", lambda _: next(falling))
-    model = train(place, tmp_path / "unbroken")
+@pytest.mark.parametrize("call", [7, 10])  # After three timed steps: in the measured stage, and in that on all rows.
+def test_a_killed_run_goes_on_to_the_same_weights(place, model, tmp_path, monkeypatch, capsys, call):
     monkeypatch.setattr(fitting, "CHECKPOINT_SECONDS", 0)
-    calls = []
+    calls, loss = [], tuning.ByLabel.loss
 
     def counting(*arguments):
         calls.append(1)
         if len(calls) == call:
             raise KeyboardInterrupt
-        return fitting.mean_loss(*arguments)
+        return loss(*arguments)
 
-    monkeypatch.setattr(stages, "mean_loss", counting)
+    monkeypatch.setattr(tuning.ByLabel, "loss", counting)
     with pytest.raises(SystemExit, match="Run the same command"):
         train(place, tmp_path / "m")
     assert not (tmp_path / "m").exists()
     train(place, tmp_path / "m")
     assert "Resuming" in capsys.readouterr().err
-    assert len(calls) == 5 + 6 + 1
-    for file in ("head/schema_head.safetensors", "adapter/adapter_model.safetensors"):
-        resumed, unbroken = load_file(tmp_path / "m" / file), load_file(model / file)
-        for name in unbroken.keys() - {"scorer.2.bias"}:  # It shifts all logits alike, so its gradient is only noise.
-            torch.testing.assert_close(resumed[name], unbroken[name], atol=1e-4, rtol=0)
+    assert len(calls) == 3 + 5 + 2 + 1
+    assert_same_weights(tmp_path / "m", model)
+
+
+def assert_same_weights(first, second):
+    for file in ("head/label_term.safetensors", "adapter/adapter_model.safetensors"):
+        torch.testing.assert_close(load_file(first / file), load_file(second / file), atol=1e-3, rtol=0)
+
+
+def test_texts_that_are_read_in_several_passes_give_the_same_gradient(place, model, monkeypatch):
+    recipe = read_recipe(place / "recipe.toml").model_copy(update={"backbone": read_manifest(model).backbone})
+    learner = label_learner.make_label_learner(recipe, read_manifest(model).questions, None, torch.device("cpu"), print)
+    texts = [learner.encoder.windows(parse_request(request(text))) for text in ("price", "parcel now. " * 300, "a b")]
+    parameters, found = [one for one in learner.extract.backbone.module.parameters() if one.requires_grad], []
+    for tokens in (10_000, 10):
+        monkeypatch.setattr(label_learner, "PASS_TOKENS", tokens)
+        found.append(torch.autograd.grad(learner.vectors(texts)[:, 0].sum(), parameters))
+    assert any(part.any() for part in found[0])
+    torch.testing.assert_close(*found)
+
+
+def test_tuning_that_does_harm_is_undone(place, tmp_path, capsys):
+    (tmp_path / "r.toml").write_text((place / "recipe.toml").read_text().replace("\nrate = ", "\nrate = 0.3 # "))
+    model = train(place, tmp_path / "m", "--config", tmp_path / "r.toml")
+    assert "was undone" in capsys.readouterr().err
+    assert not (model / "adapter").exists()
+    assert load_scorer(model=model)[0].score({"state": row(1001)[0]})["answers"]["team"]["choice"] == "shipping"
 
 
 @pytest.mark.parametrize(

@@ -6,16 +6,17 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from rich.progress import Progress
 
 from schema_head.data.inputs import read_records
 from schema_head.evaluation.calibration import Observation
 from schema_head.protocol.errors import SetupError
 from schema_head.training.choice import choose_recipe
-from schema_head.training.courses import course_of
-from schema_head.training.pace import Pace, describe, plan
+from schema_head.training.head_course import HeadCourse
+from schema_head.training.pace import Pace, describe, plan, plan_steps
 from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Holdout, NewHead
 from schema_head.training.sampling import split
-from schema_head.training.validation import verdict
+from schema_head.training.validation import Results
 
 
 def choose(fixed, **flags):
@@ -69,11 +70,13 @@ def test_the_held_out_rows_are_stratified_with_duplicates_on_one_side(tmp_path, 
 @pytest.mark.parametrize("fixed", [True, False])
 def test_the_schedule_shrinks_to_the_minutes(fixed):
     def schedule(minutes):
+        if fixed:
+            return plan_steps(500, 2.0, 30, minutes)
         recipe, _ = choose(fixed, minutes=minutes)
-        return plan(recipe, course_of(recipe, [None] * 4000, [None] * 400), Pace(0.02, 0.001, 0.1), spent=5)
+        return plan(recipe, HeadCourse(recipe, [None] * 4000, [None] * 400), Pace(0.02, 0.001, 0.1), spent=5)
 
     whole, cut, least = schedule(1000), schedule(10), schedule(0.01)
-    assert (whole.share, whole.held_records) == (1, 400)
+    assert (whole.share, whole.held_records) == (1, 0 if fixed else 400)
     assert 0.75 * 600 < cut.seconds < 600
     assert whole.lora_steps > cut.lora_steps > least.lora_steps == 0
     assert "--minutes allows more" in describe(cut, 10)
@@ -81,6 +84,12 @@ def test_the_schedule_shrinks_to_the_minutes(fixed):
 
 
 def test_the_verdict_says_when_training_did_harm():
+    def verdict(by_time):
+        results = Results(Progress(disable=True))
+        for when, observations in by_time.items():
+            results.add(when, observations)
+        return results.verdict()
+
     def seen(right):
         return [Observation("noul", np.array([[1.0, 0.0]]), int(n >= right)) for n in range(100)]
 

@@ -1,0 +1,42 @@
+"""Models whose own questions differ, such as two versions of one, on the same rows.
+
+Gold labels are read against the questions of all the models together. Each model is asked only what it knows.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from schema_head.data.records import Record
+from schema_head.protocol import SetupError, parse_request
+
+Questions = Mapping[str, Any]
+
+
+def joined(own: Iterable[Questions]) -> dict[str, Any]:
+    """Every question of any model, and for a choice every option."""
+    questions: dict[str, Any] = {}
+    for key, question in (pair for one in own for pair in one.items()):
+        first = questions.setdefault(key, question)
+        if first["type"] == question["type"] == "choice":
+            added = {name: text for name, text in question["criteria"].items() if name not in first["criteria"]}
+            questions[key] = first | {"criteria": first["criteria"] | added}
+        elif first["type"] != question["type"] or (
+            first["type"] == "score" and first["criteria"] != question["criteria"]
+        ):
+            raise SetupError(f"The models mean different things by {key!r}. Give the questions to ask as --questions.")
+    return questions
+
+
+class Asker:
+    """Gives one model's own questions to the records that have the joined ones."""
+
+    def __init__(self, own: Questions, shared: Questions) -> None:
+        self._own, self._shared = dict(own), shared
+        self._parsed = parse_request({"state": "", "questions": self._own}).questions
+
+    def __call__(self, record: Record) -> Record:
+        if record.body["questions"] != self._shared:
+            return record
+        request = record.request.model_copy(update={"questions": self._parsed})
+        return replace(record, body=record.body | {"questions": self._own}, request=request)

@@ -1,0 +1,89 @@
+"""Sentence encoders, used as their sentence-transformers files say."""
+
+import json
+import shutil
+
+import pytest
+import torch
+import transformers
+from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
+
+from schema_head import load_scorer
+from schema_head.training.sentence_files import read_sentence_encoder
+from tests.training.tables import WORDS, row, train, write_table
+
+POOLED = {
+    "cls_token": lambda tokens: tokens[0],
+    "max_tokens": lambda tokens: tokens.amax(0),
+    "mean_tokens": lambda tokens: tokens.mean(0),
+    "lasttoken": lambda tokens: tokens[-1],
+}
+
+
+def write_encoder(place, path, mode, kinds=("Transformer", "Pooling", "Dense", "Normalize")):
+    shutil.copytree(place / "bert", path)
+    files = {
+        "modules.json": [{"path": kind, "type": f"sentence_transformers.models.{kind}"} for kind in kinds],
+        "Pooling/config.json": {f"pooling_mode_{mode}": True},
+        "Dense/config.json": {"out_features": 12, "activation_function": "torch.nn.modules.activation.Tanh"},
+        "sentence_bert_config.json": {"max_seq_length": 40},
+        "config_sentence_transformers.json": {"prompts": {"query": "query:", "document": "passage:"}},
+    }
+    for name, content in files.items():
+        (path / name).parent.mkdir(exist_ok=True)
+        (path / name).write_text(json.dumps(content))
+    dense = torch.nn.Linear(transformers.AutoConfig.from_pretrained(path).hidden_size, 12)
+    save_file({f"linear.{name}": part for name, part in dense.state_dict().items()}, path / "Dense/model.safetensors")
+    return dense
+
+
+@pytest.mark.parametrize("mode", POOLED)
+@torch.no_grad()
+def test_the_served_vector_is_the_makers(place, tmp_path, mode):
+    dense = write_encoder(place, encoder := tmp_path / "encoder", mode)
+    with torch.enable_grad():
+        model = train(place, tmp_path / "m", "--backbone", encoder, "--minutes", 0.01, columns=["team"])
+    scorer = load_scorer(model=model)[0]
+    predictor = scorer.models[0].predictor
+    response = scorer.score({"state": "price", "options": {"return_logprobs": True}})
+
+    (prompt,) = scorer.plan({"state": "price", "questions": predictor.info.questions}).encoded.prompts
+    assert "query:price" in Tokenizer.from_file(str(encoder / "tokenizer.json")).decode(prompt.ids).replace(" ", "")
+    tokens = transformers.AutoModel.from_pretrained(encoder)(torch.tensor([prompt.ids])).last_hidden_state[0]
+    vector = torch.nn.functional.normalize(dense(POOLED[mode](tokens)).tanh(), dim=0)
+    weights = load_file(model / "head" / "label_term.safetensors")
+    expected = (weights["linear.weight"] @ vector + weights["linear.bias"]).log_softmax(0)
+    assert response["answers"]["team"]["logprobs"] == [
+        pytest.approx(dict(zip(WORDS, expected.tolist(), strict=True)), abs=1e-4)
+    ]
+
+    (long,) = scorer.plan({"state": "parcel " * 60, "questions": predictor.info.questions}).encoded.prompts
+    assert max(len(window.ids) for window in long.blocks) == 40
+
+
+def test_a_module_that_cannot_be_followed_is_named(place, tmp_path):
+    write_encoder(place, tmp_path / "e", "cls_token", ("Transformer", "LSTM", "Pooling"))
+    assert "LSTM" in read_sentence_encoder(tmp_path / "e", "e").doubt
+
+
+@pytest.mark.parametrize(("name", "prompt"), [("intfloat/e5-small-v2@abc", "query: "), ("a/be5-small", "")])
+def test_e5_gets_its_prompt_without_a_file(tmp_path, name, prompt):
+    assert read_sentence_encoder(tmp_path, name).prompt == prompt
+
+
+def test_rows_in_another_language_name_the_flag(place, tmp_path):
+    rows = [[f"Meine Rechnung ist leider fehlerhaft {n}", *row(n)[1:]] for n in range(12)]
+    model = train(place, tmp_path / "m", data=write_table(tmp_path / "t.csv", rows))
+    assert "--multilingual" in (model / "README.md").read_text()
+
+
+def test_few_rows_are_tuned_by_contrast_and_c_is_chosen(place, tmp_path):
+    recipe = (place / "recipe.toml").read_text().replace("c = 30", "")
+    (tmp_path / "r.toml").write_text(recipe + "\n[head]\nd = 64\nheads = 2\n")  # As users' recipes have it.
+    table = write_table(tmp_path / "t.csv", map(row, range(30)))
+    card = (
+        train(place, tmp_path / "m", "--config", tmp_path / "r.toml", data=table, columns=["team"]) / "README.md"
+    ).read_text()
+    assert "tuned by contrast" in card
+    assert "after tuning the encoder: 100.0%" in card

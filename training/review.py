@@ -1,0 +1,128 @@
+"""The review lists beside a fixed-label model: the rows to label next, and the labels to check."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from rich.progress import Progress
+from torch import Tensor
+
+from schema_head.data.cells import Cell, Grid, cell_text
+from schema_head.data.outputs import unused_name
+from schema_head.data.records import Record
+from schema_head.data.tables import Reading
+from schema_head.data.writers import write_table
+from schema_head.evaluation.export import answer_cell
+from schema_head.evaluation.summaries import Summary
+from schema_head.training import doubtful
+from schema_head.training.data import Data, TableRow
+from schema_head.training.label_learner import LabelLearner
+from schema_head.training.linear import Labels
+from schema_head.training.sheets import ROW_COLUMN
+
+NEXT_FILE, SUSPECTS_FILE = "label-next.csv", "suspect-labels.csv"
+NEXT_ROWS = 100
+CANDIDATES = 20_000  # The unlabelled rows that are read, at most.
+SHOWN_ROWS, SHOWN_CHARACTERS = 15, 300
+_AGAIN = "Then train again, with this file as a further input."
+
+
+@dataclass(frozen=True)
+class _Guess:
+    answer: Cell
+    probability: float  # For tags, that of the least sure one.
+
+
+@dataclass(frozen=True)
+class ReviewList:
+    file: str
+    title: str
+    advice: str
+    rows: Sequence[tuple[TableRow, dict[str, _Guess]]]  # The guesses are by label column.
+
+    def write(self, folder: Path, reading: Reading) -> None:
+        given = [row.sheet.cells(row.name) for row, _ in self.rows]
+        own = list(dict.fromkeys(name for cells in given for name in cells))
+        first = self.rows[0][0].sheet.table
+        own += [column for column in self.rows[0][1] if first.column(column) is None and column not in own]
+        header = list(own)
+        for column in self.rows[0][1]:
+            for part in ("guess", "probability"):
+                header.append(unused_name(f"{column}_{part}", header))
+        table: list[list[Cell]] = [[*header, ROW_COLUMN]]
+        for cells, (row, guesses) in zip(given, self.rows, strict=True):
+            added = [cell for guess in guesses.values() for cell in (guess.answer, round(guess.probability, 3))]
+            table.append([*map(cells.get, own), *added, row.name])
+        like = Grid(lambda: iter(()), ";" if first.grid.delimiter == ";" else ",")
+        write_table(folder / self.file, like, ((cells, ()) for cells in table), reading.encoding)
+
+    def summary(self) -> Summary:
+        lines = []
+        for row, guesses in self.rows[:SHOWN_ROWS]:
+            text, table, cells = cell_text(row.record.request.state), row.sheet.table, row.sheet.lines[row.name].cells
+            places = [table.column(column) for column in guesses]
+            labels = [cell_text(cells[at]) for at in places if at is not None and at < len(cells)]
+            said = [f"{cell_text(guess.answer)} ({guess.probability:.0%})" for guess in guesses.values()]
+            lines.append(
+                (text[:SHOWN_CHARACTERS] + "…" * (len(text) > SHOWN_CHARACTERS), *map(", ".join, (labels, said)))
+            )
+        shown = f"These are the first {len(lines)} of the {len(self.rows)} rows in {self.file}."
+        return Summary(self.title, ("Text", "Label", "The model's guess"), lines, (shown, self.advice))
+
+
+def candidates(data: Data) -> list[TableRow]:
+    """Rows that lack one of the user's own labels."""
+    rows = [row for row in data.rows if data.questions.keys() - row.record.gold.keys()]
+    return random.Random(0).sample(rows, CANDIDATES) if len(rows) > CANDIDATES else rows
+
+
+@torch.no_grad()
+def label_next(
+    rows: Sequence[TableRow],
+    learner: LabelLearner,
+    labels: Labels,
+    temperatures: Tensor,
+    reading: Reading,
+    bars: Progress,
+) -> ReviewList:
+    vectors = learner.embed([learner.windows(row.record) for row in rows], "Unlabelled rows", bars)
+    p = (labels.by_question(learner.term.linear(vectors)) / temperatures[:, None]).softmax(2)
+    unlabelled = p.new_tensor([[key not in row.record.gold for key in labels.known] for row in rows])
+    picked = doubtful.worth_labelling(p, unlabelled, vectors, NEXT_ROWS)
+    advice = f"Of {len(rows)} rows that lack a label, these would teach the model most. Fill in their labels. {_AGAIN}"
+    return ReviewList(NEXT_FILE, "Rows to label next", advice, _guessed(rows, p, picked, labels, reading))
+
+
+def suspect_labels(data: Data, records: Sequence[Record], unseen: Tensor, labels: Labels) -> ReviewList:
+    """`unseen` has the logits of `records`. Only the user's own labels are checked, and never a teacher's."""
+    place = {id(record.request): index for index, record in enumerate(records)}
+    rows = [row for row in data.rows if row.record.gold]
+    p = labels.by_question(unseen[[place[id(row.record.request)] for row in rows]]).softmax(2)
+    given = labels.by_question(labels.shares([replace(row.record, soft={}) for row in rows]), 0)
+    advice = (
+        "A model that was trained without these rows disagrees with their labels. "
+        f"The worst come first, and further down it is more often the model that errs. Correct the wrong ones. {_AGAIN}"
+    )
+    guessed = _guessed(rows, p, doubtful.suspects(p, given), labels, data.reading)
+    return ReviewList(SUSPECTS_FILE, "Labels to check", advice, guessed)
+
+
+def _guessed(
+    rows: Sequence[TableRow], p: Tensor, picked: Sequence[int], labels: Labels, reading: Reading
+) -> list[tuple[TableRow, dict[str, _Guess]]]:
+    found = []
+    for index in picked:
+        cells = {
+            key: known.question.cells(dict(zip(known.question.options, shares, strict=False)))
+            for (key, known), shares in zip(labels.known.items(), p[index].tolist(), strict=True)
+        }
+        guesses = {reading.gold_column(key): _Guess(answer_cell(own[0]), float(own[1])) for key, own in cells.items()}
+        if tags := reading.tags:
+            joined = tags.joined({key: own[0] for key, own in cells.items()})
+            guesses[tags.column] = _Guess(
+                joined or "none", min(float(cells[key][1]) for key in tags.names if key in cells)
+            )
+        found.append((rows[index], guesses))
+    return found
