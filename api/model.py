@@ -43,6 +43,7 @@ class Model:
         *,
         permutations: int = 1,
         read_all: bool = False,
+        evidence: bool = False,
         progress: bool = True,
     ) -> Predictions:
         """Answers the questions about each text of a list or series, or each row of a data frame.
@@ -54,7 +55,7 @@ class Model:
             raise RequestError("invalid_request", f"{self._name} comes with no questions. Give some.", "questions")
         shared = {"questions": plain(questions, ("questions",))}
         # Not every server knows these, so they are sent only where they matter.
-        options = {"permutations": (permutations, 1), "read_all": (read_all, False)}
+        options = {"permutations": (permutations, 1), "read_all": (read_all, False), "evidence": (evidence, False)}
         if changed := {name: value for name, (value, usual) in options.items() if value != usual}:
             shared["options"] = plain(changed, ("options",))
         asked = parse_request({"state": "", **shared}).questions

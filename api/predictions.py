@@ -60,6 +60,10 @@ class Predictions(Sequence[Prediction]):
             flags = [getattr(row.answers.get(key), "x_out_of_scope", None) for row in self._rows]
             if any(flag is not None for flag in flags):
                 columns[f"{key}_out_of_scope"] = pandas.Series(flags, dtype="boolean")
+            found = [getattr(row.answers.get(key), "x_evidence", None) for row in self._rows]
+            if any(own is not None for own in found):
+                texts = [(own and "\n".join(one.text for one in own)) or None for own in found]
+                columns[f"{key}_evidence"] = pandas.Series(texts, dtype="string")
         columns["warnings"] = pandas.Series([" ".join(row.warnings) or None for row in self._rows], dtype="string")
         columns["error"] = pandas.Series([row.error and row.error.message for row in self._rows], dtype="string")
         frame = pandas.DataFrame(columns).set_axis(self._labels)

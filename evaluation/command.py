@@ -41,6 +41,10 @@ def _parser() -> argparse.ArgumentParser:
     rotations = "rotations of the options, 1 to 16 (default: each row's own, or 1)"
     add("--permutations", type=number(1, 16), metavar="K", help=rotations)
     add("--read-all", action="store_true", help="read every passage of a long state, which is slower")
+    add("--evidence", action="store_true", help="add the passages that decided each answer, which is slower")
+    add = parser.add_argument_group("grading a model's outputs").add_argument
+    add("--grader", choices=["faithfulness", "correctness", "preference", "rubric"], help="in place of questions")
+    add("--column", action="append", default=[], metavar="FIELD=NAME", help="a column of the grader's; repeats")
     add = parser.add_argument_group("decisions").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
     add("--max-error", type=_share, metavar="RATE", help="find the threshold that keeps errors within this rate")
@@ -62,21 +66,33 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--max-error must be above 0 and below 1")
     if args.url and dataclasses.replace(settings_from(args), model=()) != Settings():
         parser.error("with --url the server holds the model, so of the model flags only --model applies")
+    if args.column and not args.grader:
+        parser.error("--column needs --grader")
+    for flag in ("text_column", "tag_separator", "calibrate", *["evidence"] * (args.grader != "faithfulness")):
+        if args.grader and getattr(args, flag):
+            parser.error(f"--{flag.replace('_', '-')} does not go with --grader {args.grader}")
     # Imported late, so that --help and a mistyped flag answer at once.
-    from schema_head.data.inputs import find_files, read_questions
+    from schema_head.data.inputs import all_rows, find_files, read_questions
     from schema_head.data.tables import Reading
+    from schema_head.evaluation.grading import Grading
     from schema_head.evaluation.job import Job, evaluate
     from schema_head.evaluation.terminal import warn
     from schema_head.evaluation.versions import joined
 
     try:
-        own = {} if args.questions else _own_questions(args)
+        own = {} if args.questions or args.grader else _own_questions(args)
         questions = read_questions(args.questions) if args.questions else joined(own.values())
+        if grading := Grading(args.grader, questions, args.column) if args.grader else None:
+            questions = grading.grader.questions
         labels, tags = gold_columns(args.label_column, questions, args.tag_separator, _own_tags(args, questions))
         reading = Reading(questions, args.text_column, labels, args.sheet, args.encoding, tags)
         files = find_files(args.data, reading, args.output)
-        options = {name: value for name in ("permutations", "read_all") if (value := getattr(args, name))}
+        if grading:
+            grading.check(all_rows(files))
+        options = {name: value for name in ("permutations", "read_all", "evidence") if (value := getattr(args, name))}
         models = _remote_models(args, own, questions) if args.url else _local_models(args)
+        if grading:
+            models = {name: partial(grading.around, opener) for name, opener in models.items()}
         asked = {name: own[given] for name, given in zip(models, args.model or (), strict=False) if given in own}
         job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, asked)
         return evaluate(job, models)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from schema_head.model.trained_states import read_trained_states, state_hash
 from schema_head.protocol import SetupError
@@ -75,4 +75,7 @@ class RemoteEngine:
         }
 
 
-Engine = LocalEngine | RemoteEngine
+class Engine(Protocol):
+    identity: dict[str, Any]
+
+    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]: ...

@@ -1,6 +1,6 @@
 """Each input table again, with its answers in further columns."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -11,21 +11,23 @@ from schema_head.data.outputs import unused_name
 from schema_head.data.tables import Reading, open_table
 from schema_head.data.text_files import kind_of, stem_of
 from schema_head.data.writers import Row, write_table
-from schema_head.evaluation.predictions import Prediction, out_of_scope
+from schema_head.evaluation.predictions import Prediction, remarks
 from schema_head.protocol import Question, parse_request
 from schema_head.scoring.outcomes import warnings_of
 
 _DIGITS = 6
+
+Extras = Mapping[str, Collection[str]]
 
 
 def export_tables(
     files: Sequence[DataFile],
     sizes: Sequence[int],
     predictions: Iterator[Prediction],
-    scoped: Collection[str],
+    extras: Extras,
     folder: Path,
 ) -> None:
-    """`sizes` are the files' row counts, and `scoped` the questions whose answers say if they are in scope."""
+    """`sizes` are the files' row counts, and `extras` each question's further columns."""
     if not any(file.is_table for file in files):
         return
     written: list[str] = []
@@ -36,14 +38,14 @@ def export_tables(
             written.append(unused_name(stem_of(file.path), written))
             kind = ".csv" if table.grid.named else kind_of(file.path)
             path = folder / f"{written[-1]}.scored{kind}"
-            write_table(path, table.grid, _rows(table, file.reading, scoped, own))
+            write_table(path, table.grid, _rows(table, file.reading, extras, own))
         for _ in own:
             pass
 
 
-def _rows(table: Table, reading: Reading, scoped: Collection[str], predictions: Iterable[Prediction]) -> Iterator[Row]:
+def _rows(table: Table, reading: Reading, extras: Extras, predictions: Iterable[Prediction]) -> Iterator[Row]:
     questions, tags = parse_request({"state": "", "questions": dict(reading.questions)}).questions, reading.tags
-    parts = {key: (*question.columns, *["out_of_scope"] * (key in scoped)) for key, question in questions.items()}
+    parts = {key: (*question.columns, *extras.get(key, ())) for key, question in questions.items()}
     added = [*([f"{tags.column}_answer"] if tags else []), *(f"{key}_{part}" for key in parts for part in parts[key])]
     names, width = list(table.names), len(table.names)
     for name in (*added, "warnings", "error"):
@@ -66,10 +68,7 @@ def _rows(table: Table, reading: Reading, scoped: Collection[str], predictions: 
 
 def _answer(prediction: Prediction, row: Prediction, question: Question) -> dict[str, Cell]:
     cells = question.cells(dict(zip(row["keys"], row["p"], strict=True)))
-    return {
-        **dict(zip(question.columns, cells, strict=True)),
-        "out_of_scope": out_of_scope(prediction, row["question"]),
-    }
+    return {**dict(zip(question.columns, cells, strict=True)), **remarks(prediction, row["question"])}
 
 
 def answer_cell(value: Cell) -> Cell:

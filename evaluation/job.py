@@ -115,7 +115,7 @@ def _evaluate_one(
             score_rows(partial(job.rows, name), sum(sizes), engine, job.options, folder / PREDICTIONS_FILE, progress)
         results = gather(read_predictions(folder / PREDICTIONS_FILE))
         report, clean = build_report(results, engine.identity, job.files[0].reading.tags), results.clean
-        export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), results.scoped, folder)
+        export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), results.remarks, folder)
         if job.max_error is not None:
             report["threshold"] = threshold_report(clean, job.max_error)
         if job.calibrate:

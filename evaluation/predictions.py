@@ -42,6 +42,17 @@ def out_of_scope(line: Prediction, key: str) -> bool | None:
     return flag if isinstance(flag, bool) else None
 
 
+def remarks(line: Prediction, key: str) -> dict[str, bool | str]:
+    """What an answer says beside its probabilities, by the name of its column in a scored table."""
+    answer, found = line["response"]["answers"][key], dict[str, bool | str]()
+    if (flag := out_of_scope(line, key)) is not None:
+        found["out_of_scope"] = flag
+    for name in ("unsupported", "evidence"):
+        if isinstance(given := answer.get(f"x_{name}"), list):
+            found[name] = "\n".join(str(one.get("text") if isinstance(one, dict) else one) for one in given)
+    return found
+
+
 def read_predictions(path: Path) -> Iterator[Prediction]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):

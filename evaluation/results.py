@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from schema_head.evaluation.predictions import Prediction, out_of_scope
+from schema_head.evaluation.predictions import Prediction, out_of_scope, remarks
 from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
 
@@ -71,6 +71,7 @@ class Results:
     changed: Counter[str] = field(default_factory=Counter)  # Those whose most probable option differs among them.
     scoped: Counter[str] = field(default_factory=Counter)  # By question id, the answers that say if they are in scope.
     outside: Counter[str] = field(default_factory=Counter)  # Those that are not.
+    remarks: dict[str, dict[str, None]] = field(default_factory=dict)  # By question id, the names of those given.
 
     @property
     def clean(self) -> list[Graded]:
@@ -107,6 +108,7 @@ def _add(results: Results, line: Prediction) -> None:
         if logits is not None and len(logits) > 1 and len(keys) > 1 and row["type"] != "score":
             results.rotated[row["type"]] += 1
             results.changed[row["type"]] += len(set(logits.argmax(1))) > 1
+        results.remarks.setdefault(row["question"], {}).update(dict.fromkeys(remarks(line, row["question"])))
         if (outside := out_of_scope(line, row["question"])) is not None:
             results.scoped[row["question"]] += 1
             results.outside[row["question"]] += outside

@@ -28,6 +28,22 @@ Fingerprint = Annotated[str, Field(description="A hash of the model. When it cha
 SCOPE_FIELDS = {"x_out_of_scope", "x_out_of_scope_score"}
 
 
+class Evidence(BaseModel, frozen=True):
+    """A passage of the state. Its text is the characters from `start` up to `end`, of the string at `path`."""
+
+    text: str
+    start: NonNegativeInt
+    end: PositiveInt
+    weight: Probability = Field(description="How far it moves the probability of the answer.")
+    path: list[str | int] | None = Field(default=None, description="Keys and indices, if the state is JSON.")
+
+
+Passages = Annotated[
+    list[Evidence] | None,
+    Field(description="With the option evidence: the most decisive first.", exclude_if=lambda found: found is None),
+]
+
+
 class ChoiceAnswer(BaseModel, frozen=True):
     type: Literal["choice"]
     choice: str
@@ -35,6 +51,7 @@ class ChoiceAnswer(BaseModel, frozen=True):
     confidence: Confidence
     logprobs: Logprobs = None
     x_model: Answerer = None
+    x_evidence: Passages = None
     x_out_of_scope: OutOfScope = None
     x_out_of_scope_score: ScopeScore = None
 
@@ -44,6 +61,7 @@ class NoulAnswer(BaseModel, frozen=True):
     noul: Probability = Field(description="The probability of true.")
     logprobs: Logprobs = None
     x_model: Answerer = None
+    x_evidence: Passages = None
 
 
 class ScoreAnswer(BaseModel, frozen=True):
@@ -54,6 +72,7 @@ class ScoreAnswer(BaseModel, frozen=True):
     confidence: Confidence
     logprobs: Logprobs = None
     x_model: Answerer = None
+    x_evidence: Passages = None
 
 
 Answer = Annotated[ChoiceAnswer | NoulAnswer | ScoreAnswer, Field(discriminator="type")]

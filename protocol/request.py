@@ -1,7 +1,8 @@
 """The request, and how a body becomes one."""
 
+import sys
 from itertools import islice
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator
 
@@ -16,6 +17,7 @@ _COUNTS = {
     "choice": ("bad_option_count", limits.MAX_OPTIONS, "options"),
     "score": ("bad_score_levels", limits.MAX_LEVELS, "levels"),
 }
+_MOST_QUESTIONS: dict[str, Any] = {"maxProperties": limits.MAX_QUESTIONS}  # `Limits` checks it.
 
 
 class Options(Strict):
@@ -26,6 +28,7 @@ class Options(Strict):
     permutations: Annotated[int, Field(ge=1, le=limits.MAX_PERMUTATIONS)] = 1
     return_logprobs: bool = False
     read_all: bool = False
+    evidence: bool = False
     assistant_prefix: str | None = None
 
     @property
@@ -42,7 +45,7 @@ class Asset(Strict):
 class Request(Strict):
     state: Text
     questions: Annotated[
-        dict[str, Question], Field(min_length=1, max_length=limits.MAX_QUESTIONS), NAMED, AfterValidator(check_names)
+        dict[str, Question], Field(min_length=1, json_schema_extra=_MOST_QUESTIONS), NAMED, AfterValidator(check_names)
     ]
     model: str | None = None
     images: Annotated[list[str], Field(fail_fast=True)] | None = None
@@ -62,6 +65,8 @@ def parse_request(body: object, within: Limits = limits.FORMAT_LIMITS) -> Reques
         raise RequestError("invalid_request", "The request must be a JSON object with state and questions.")
     if isinstance(body.get("questions"), dict):
         within.check(questions=len(body["questions"]))  # pydantic would first check every one.
+    if _is_temperature(given := body.get("temperature")) and isinstance(body.get("options"), dict | None):
+        body = body | {"options": {"temperature": given} | (body.get("options") or {})}  # As Pydantic AI sends it.
     try:
         request = Request.model_validate(body, context=(tally := Tally(within.nesting)))
     except ValidationError as error:
@@ -73,6 +78,11 @@ def parse_request(body: object, within: Limits = limits.FORMAT_LIMITS) -> Reques
         characters=tally.characters + sum(map(len, (*request.questions, *options, *(request.assets or ())))),
     )
     return request
+
+
+def _is_temperature(value: object) -> bool:
+    """Callers that also use generating models send 0, which has no meaning here."""
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= sys.float_info.max
 
 
 def _explain(error: ValidationError) -> RequestError:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from schema_head.protocol import QuestionType, Request
 
 Ids = tuple[int, ...]
+Source = tuple[tuple[str | int, ...], range | None]  # A path in the state, and characters of its string or else all.
 Picture = NDArray[np.uint8]  # [height, width, 3], at the size that the model reads.
 
 
@@ -72,6 +73,7 @@ class Encoded:
     warnings: tuple[str, ...] = ()
     image_tokens: int = 0  # Among `input_tokens`.
     readings: tuple[int, ...] = ()  # If given, how many prompts in a row ask each question, of different passages.
+    sources: tuple[tuple[Source, ...], ...] = ()  # For evidence: what each question read, if that is not everything.
 
     @cached_property
     def prompts(self) -> tuple[Prompt, ...]:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from schema_head.protocol import Request
-from schema_head.render.blocks import Block, Ids
+from schema_head.render.blocks import Block, Ids, Source
 from schema_head.render.layouts import Branched, Paired, Selective
 from schema_head.render.passages import beside, short_fields, split
 from schema_head.render.selection import Selector, Vectors
@@ -57,30 +57,31 @@ class Placer:
 
     def readings(
         self, request: Request, state: StateText, whole: Placed, questions: Sequence[Sequence[set[int]]]
-    ) -> tuple[Iterable[list[Placed]], list[str]]:
+    ) -> tuple[Iterable[list[Placed]], list[str], tuple[tuple[Source, ...], ...]]:
         """For each question, given as the tokens of its instructions and of each option, what it is read with.
 
-        Also returns any warning.
+        Also returns any warning, and the sources that evidence needs.
         """
         layout, size = self.layout, len(state.tokens.ids)
         if not isinstance(layout, Selective) or (size <= layout.window_tokens and layout.pairs(size)):
             warnings = [UNPAIRED.format(layout.most_tokens)] if isinstance(layout, Paired) and whole.windows else []
-            return [[whole]] * len(questions), warnings
+            return [[whole]] * len(questions), warnings, ()
         if layout.pairs(size) and not isinstance(request.state, dict):
-            return [[whole]] * len(questions), []
+            return [[whole]] * len(questions), [], ()
         passages = split(request.state, partial(self.texts.ids, limit=len(state.text)))
         short = short_fields(passages, layout.passage_tokens)
         if layout.pairs(size):
             if short:
                 whole = self._inline(beside((passage for passage in passages if passage not in short), short))
-            return [[whole]] * len(questions), []
+            return [[whole]] * len(questions), [], ()
 
         asked = (token for question in questions for part in question for token in part)
         selector = Selector(passages, short, layout.passage_tokens, self.vectors, asked)
         most = None if request.options.read_all else 1
         # Lazily, so that a request past the work limit is refused early.
         chosen = ([self._inline(ids) for ids in islice(selector.windows(*one), most)] for one in questions)
-        return chosen, [LEFT_OUT.format(layout.most_tokens)] if most else []
+        sources = tuple(selector.sources(*one) for one in questions) if most and request.options.evidence else ()
+        return chosen, [LEFT_OUT.format(layout.most_tokens)] if most else [], sources
 
     def _inline(self, ids: Ids) -> Placed:
         return Placed(inline=self.texts.opening + ids + self.closing)

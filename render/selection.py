@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schema_head.protocol import Array
-from schema_head.render.blocks import Ids
+from schema_head.render.blocks import Ids, Source
 from schema_head.render.passages import Passage, beside, joined
 
 Vectors = Callable[[list[int]], NDArray[np.float32]]  # The embeddings of tokens, at unit length.
@@ -54,13 +54,20 @@ class Selector:
 
     def windows(self, instructions: set[int], *options: set[int]) -> Iterator[Ids]:
         """First the best passages, and then all the others. Each window has its own in order, and the short fields."""
-        by_option = np.max([self._nearness(option) for option in options], axis=0) if options else 0.0
-        best = self._best(self._nearness(joined(self._short)) + self._nearness(instructions) + by_option)
-        yield self._text(best)
+        yield self._text(best := self._chosen(instructions, *options))
         if len(rest := np.setdiff1d(np.arange(len(self._long)), best)):
             ends = self._sizes[rest].cumsum()
             owners = (ends - 1) * -(-ends[-1] // self._room) // ends[-1]  # Windows of like size.
             yield from (self._text(rest[owners == owner].tolist()) for owner in np.unique(owners))
+
+    def sources(self, instructions: set[int], *options: set[int]) -> tuple[Source, ...]:
+        """Where the passages of the first window stand in the state."""
+        chosen = [self._long[index] for index in self._chosen(instructions, *options)]
+        return tuple((passage.path, passage.span) for passage in (*chosen, *self._short))
+
+    def _chosen(self, instructions: set[int], *options: set[int]) -> list[int]:
+        by_option = np.max([self._nearness(option) for option in options], axis=0) if options else 0.0
+        return self._best(self._nearness(joined(self._short)) + self._nearness(instructions) + by_option)
 
     def _nearness(self, query: Iterable[int]) -> Array:
         weighted = (self._excess[token] * rarity(token) for token in sorted(set(query)))

@@ -65,7 +65,7 @@ class SeparateEncoder:
         whole = self._placer.shared(state)
         pieces = self._tokenize(request, texts, state.tokens.ids, whole.stop)
         sought = [[set(part) - self._usual for part in (ids.heading, *ids.options)] for ids in pieces]
-        readings, warnings = self._placer.readings(request, state, whole, sought)
+        readings, warnings, sources = self._placer.readings(request, state, whole, sought)
 
         blocks: _Known = {}
         prompts: dict[tuple[_QuestionIds, tuple[int, ...]], list[Prompt]] = {}
@@ -86,7 +86,7 @@ class SeparateEncoder:
         warnings += self._texts.warnings("state", request.state)
         for name, parts in worded.items():
             warnings += [one for part in parts for one in self._texts.warnings(f"questions.{name}", part)][:1]
-        return Encoded(tuple(map(tuple, rotations)), tokens, tuple(warnings), readings=tuple(counts))
+        return Encoded(tuple(map(tuple, rotations)), tokens, tuple(warnings), readings=tuple(counts), sources=sources)
 
     def _tokenize(self, request: Request, texts: dict[str, list[str]], state: Ids, before: int) -> list[_QuestionIds]:
         template, tokenizer, gap = self._template, self._tokenizer, self._template.separator

@@ -11,14 +11,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from schema_head.api.grader import Grader as Grader
     from schema_head.api.model import Model as Model
     from schema_head.api.model import load as load
     from schema_head.api.predictions import Prediction as Prediction
     from schema_head.api.predictions import Predictions as Predictions
     from schema_head.protocol.answers import ChoiceAnswer as ChoiceAnswer
+    from schema_head.protocol.answers import Evidence as Evidence
     from schema_head.protocol.answers import NoulAnswer as NoulAnswer
     from schema_head.protocol.answers import ScoreAnswer as ScoreAnswer
     from schema_head.protocol.errors import RequestError as RequestError
+    from schema_head.scoring.graders import Claim as Claim
+    from schema_head.scoring.graders import Correctness as Correctness
+    from schema_head.scoring.graders import Faithfulness as Faithfulness
+    from schema_head.scoring.graders import Preference as Preference
+    from schema_head.scoring.graders import Rating as Rating
     from schema_head.scoring.loading import load_scorer as load_scorer
     from schema_head.scoring.scorer import HeadScorer as HeadScorer
 
@@ -34,6 +41,13 @@ _HOMES = {
     "ChoiceAnswer": "protocol.answers",
     "NoulAnswer": "protocol.answers",
     "ScoreAnswer": "protocol.answers",
+    "Grader": "api.grader",
+    "Faithfulness": "scoring.graders",
+    "Claim": "scoring.graders",
+    "Correctness": "scoring.graders",
+    "Preference": "scoring.graders",
+    "Rating": "scoring.graders",
+    "Evidence": "protocol.answers",
     "RequestError": "protocol.errors",
     "load_scorer": "scoring.loading",
     "HeadScorer": "scoring.scorer",

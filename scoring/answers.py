@@ -17,14 +17,17 @@ def rotation_mean(scaled: Array) -> Array:
     return mean
 
 
+def probabilities(logits: Array, type_temperature: float, options: Options) -> Array:
+    """`logits` is [rotations, options], in canonical order."""
+    with np.errstate(over="ignore", under="ignore"):  # An extreme temperature rightly ends in weights of 0.
+        p = rotation_mean((logits - logits.max(1, keepdims=True)) / type_temperature / options.effective_temperature)
+    return p / float(p.sum())
+
+
 def answer(
     question: Question, logits: Array, type_temperature: float, options: Options, method: ConfidenceMethod
 ) -> Answer:
-    """`logits` is [rotations, options], in canonical order."""
-    centred = logits - logits.max(1, keepdims=True)
-    with np.errstate(over="ignore", under="ignore"):  # An extreme temperature rightly ends in weights of 0.
-        p = rotation_mean(centred / type_temperature / options.effective_temperature)
-    p /= p.sum()
+    p, centred = probabilities(logits, type_temperature, options), logits - logits.max(1, keepdims=True)
     logprobs = None
     if options.return_logprobs:
         names, rows = list(question.options), centred - np.log(np.exp(centred).sum(1, keepdims=True))

@@ -1,15 +1,15 @@
 """Asks a second model the questions of which the first is unsure, and joins the two answers."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from schema_head.protocol import Array, Question, Request, RequestError, Response
+from schema_head.protocol import Array, Request, RequestError, Response
 from schema_head.protocol.answers import SCOPE_FIELDS
 from schema_head.scoring.answers import confidence
-from schema_head.scoring.outcomes import Body, Reply, warnings_of
+from schema_head.scoring.outcomes import Body, Reply, amended, shares_of, warnings_of
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import ConfidenceMethod
@@ -47,7 +47,7 @@ class Escalation:
     ) -> Generator[Step, Any, Response]:
         """The rest of a strategy whose first pass gave `first`."""
         answers = {key: answer.model_copy(update={"x_model": first.model}) for key, answer in first.answers.items()}
-        shares = {key: _shares(question, answers[key].model_dump()) for key, question in request.questions.items()}
+        shares = {key: shares_of(question, answers[key]) for key, question in request.questions.items()}
         outside = {key for key, answer in answers.items() if getattr(answer, "x_out_of_scope", False)}
         unsure = {
             key: one for key, one in request.questions.items() if key in outside or shares[key].max() < self.below
@@ -56,14 +56,17 @@ class Escalation:
             return first.model_copy(update={"answers": answers})
         try:
             if isinstance(self.to, RemoteScorer):
-                reply = yield Call(self.to, body | {"questions": {key: body["questions"][key] for key in unsure}})
+                sent = body | {"questions": {key: body["questions"][key] for key in unsure}}
+                if options := body.get("options"):
+                    sent["options"] = {name: value for name, value in options.items() if name != "evidence"}
+                reply = yield Call(self.to, sent)
                 name = f"remote:{reply.response.get('model') or self.to.model}"
             else:
                 second = replace(plan(request.model_copy(update={"questions": unsure}), self.to), spare=True)
                 reply, name = Reply(respond(second, (yield second)).wire(), 0.0), self.to.name
             theirs = {key: reply.distribution(key, one, list(one.options)) for key, one in unsure.items()}
         except RequestError as error:
-            return _amended(first, answers, 0, [FAILED.format(len(unsure), error)])
+            return amended(first, answers, 0, [FAILED.format(len(unsure), error)])
         for key, question in unsure.items():
             p = blend(shares[key], np.array(theirs[key]), out_of_scope=key in outside)
             joined = question.answer(p, confidence(p, question, method), answers[key].logprobs)
@@ -71,14 +74,4 @@ class Escalation:
         usage = reply.response.get("usage")
         tokens = usage.get("input_tokens") if isinstance(usage, dict) else None
         warnings = [f"{name}: {warning}" for warning in warnings_of(reply.response)]
-        return _amended(first, answers, max(tokens, 0) if isinstance(tokens, int) else 0, warnings)
-
-
-def _shares(question: Question, answer: Mapping[str, Any]) -> Array:
-    return np.array(list(question.shares(answer).values()))
-
-
-def _amended(first: Response, answers: Mapping[str, Any], tokens: int, warnings: list[str]) -> Response:
-    usage = first.usage.model_copy(update={"input_tokens": first.usage.input_tokens + tokens})
-    metadata = first.metadata.model_copy(update={"x_warnings": first.metadata.x_warnings + warnings})
-    return first.model_copy(update={"answers": answers, "usage": usage, "metadata": metadata})
+        return amended(first, answers, max(tokens, 0) if isinstance(tokens, int) else 0, warnings)

@@ -1,12 +1,14 @@
 """What becomes of each of many requests, whether a model in this process or a server answers them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from schema_head.protocol import Question, RequestError
+import numpy as np
+
+from schema_head.protocol import Answer, Array, Question, RequestError, Response
 
 Body = dict[str, Any]
 
@@ -28,6 +30,17 @@ class Reply:
 
 
 Outcome = Reply | RequestError  # An error here is one request's own. Anything worse raises.
+
+
+def shares_of(question: Question, answer: Answer) -> Array:
+    return np.array(list(question.shares(dict(answer)).values()))
+
+
+def amended(first: Response, answers: Mapping[str, Answer], tokens: int, warnings: list[str]) -> Response:
+    """With these answers, after a further step that read so many tokens."""
+    usage = first.usage.model_copy(update={"input_tokens": first.usage.input_tokens + tokens})
+    metadata = first.metadata.model_copy(update={"x_warnings": first.metadata.x_warnings + warnings})
+    return first.model_copy(update={"answers": answers, "usage": usage, "metadata": metadata})
 
 
 def warnings_of(response: dict[str, Any]) -> list[str]:

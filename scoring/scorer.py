@@ -29,6 +29,7 @@ from schema_head.render import schema_v1
 from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
 from schema_head.scoring.answers import CONFIDENCE_NAMES, answer, scoped
 from schema_head.scoring.escalation import Escalation
+from schema_head.scoring.explaining import Explainer
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
@@ -118,13 +119,13 @@ class HeadScorer:
             own = self.model_named(body.get("model")).info.questions
             body = body | {"questions": own} if own else body
         plan = self.plan(body, started, limits)
-        first = self.respond(plan, (yield plan))
-        if not self.escalation:
-            return first
-        again = partial(self.plan_on, started=plan.started, limits=limits)
-        last = yield from self.escalation.follow(
-            body, plan.request, first, again, self.respond, self.settings.confidence
-        )
+        explainer = Explainer(plan, limits.work) if plan.request.options.evidence else None
+        last = self.respond(plan, (yield plan))
+        if self.escalation:
+            again, method = partial(self.plan_on, started=plan.started, limits=limits), self.settings.confidence
+            last = yield from self.escalation.follow(body, plan.request, last, again, self.respond, method)
+        if explainer:
+            last = yield from explainer.follow(last)
         metadata = last.metadata.model_copy(update={"adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started)})
         return last.model_copy(update={"metadata": metadata})
 
@@ -172,7 +173,7 @@ class HeadScorer:
             len(plans) <= self.settings.max_batch_requests
             and all(plan.model is model and not plan.encoded.image_tokens for plan in plans)
             and sum(plan.tokens for plan in plans) <= self.max_batch_tokens  # Quick, where the next can be slow.
-            and model.predictor.cost([plan.encoded for plan in plans]) <= self.max_batch_tokens
+            and model.predictor.cost([one for plan in plans for one in plan.to_run]) <= self.max_batch_tokens
         )
 
     def batches(self, plans: Iterable[Plan]) -> list[list[Plan]]:
@@ -186,7 +187,8 @@ class HeadScorer:
         return batches
 
     def run(self, batch: Sequence[Plan], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
-        return batch[0].model.predictor.logits([plan.encoded for plan in batch], plain=plain, pause=pause)
+        encoded = [one for plan in batch for one in plan.to_run]
+        return batch[0].model.predictor.logits(encoded, plain=plain, pause=pause)
 
     def respond(self, plan: Plan, logits: Logits) -> Response:
         request, info, encoded = plan.request, plan.model.info, plan.encoded

@@ -35,6 +35,11 @@ class Plan:
     started: float
     spare: bool = False
     doubts: tuple[str, ...] = ()  # Warnings about the request itself.
+    parts: tuple[Encoded, ...] = ()  # If given, these requests about parts of the state are run in place of `encoded`.
+
+    @property
+    def to_run(self) -> tuple[Encoded, ...]:
+        return self.parts or (self.encoded,)
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,6 +126,6 @@ async def _on_error(request: Request, error: Exception) -> Response:
     if not isinstance(error, RequestError):
         error = RequestError("scoring_failed", "The server failed. Its log has the cause.", status=500)
     request.scope[SCOPE_KEY].error = error.code
-    response = error_response(error)
+    response = error_response(error, request.scope["path"])
     response.headers.update(headers or {})
     return response

@@ -1,69 +1,16 @@
 """OpenAI's Decisions format, translated to a System One request and back."""
 
 import json
-from typing import Annotated, Any, Literal
+from dataclasses import replace
+from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
-from schema_head.protocol import RequestError, Response, Strict, limits
+from schema_head.protocol import Limits, RequestError, Response, Text, limits
 from schema_head.protocol.answers import SCOPE_FIELDS
+from schema_head.serving import decision_requests as wire
 from schema_head.serving import schemas
-
-
-class InputText(Strict):
-    type: Literal["input_text"]
-    text: str
-
-
-class InputImage(Strict):
-    type: Literal["input_image"]
-    image_url: str
-
-
-Part = Annotated[InputText | InputImage, Field(discriminator="type")]
-
-
-class Message(Strict):
-    role: Literal["user"]
-    content: str | Annotated[list[Part], Field(fail_fast=True)]
-
-
-class Candidate(Strict):
-    value: Annotated[str, Field(pattern=r"\S")] | bool
-    description: str | None = None
-
-
-class Level(Strict):
-    label: str
-    description: str | None = None
-
-
-class _Question(Strict):
-    instructions: str
-    name: str | None = None
-
-
-class PredicateQuestion(_Question):
-    type: Literal["predicate"]
-
-
-class ChoiceQuestion(_Question):
-    type: Literal["choice"]
-    choices: Annotated[list[Candidate], Field(min_length=1, max_length=limits.MAX_OPTIONS)]
-
-
-class ScoreQuestion(_Question):
-    type: Literal["score"]
-    levels: Annotated[list[Level], Field(min_length=1, max_length=limits.MAX_LEVELS)]
-
-
-Question = Annotated[PredicateQuestion | ChoiceQuestion | ScoreQuestion, Field(discriminator="type")]
-
-
-class DecisionRequest(Strict):
-    model: str | None = None
-    input: str | Annotated[list[Message], Field(fail_fast=True)]
-    questions: Annotated[list[Question], Field(min_length=1, max_length=limits.MAX_QUESTIONS)]
+from schema_head.serving.decision_requests import Content, DecisionRequest, Item, Question
 
 
 class Decision:
@@ -76,9 +23,14 @@ class Decision:
         names = [(question.name or "").strip() for question in request.questions]
         ids = names if all(names) and len(set(names)) == len(names) else [f"q{n}" for n in range(len(names))]
         self._questions = dict(zip(ids, request.questions, strict=True))
-        state, images = _read_input(request.input)
-        questions = {key: _ask(question, n) for n, (key, question) in enumerate(self._questions.items())}
+        images: list[str] = []
+        state = _state(request.input, images)
+        questions = {key: _ask(question, n, images) for n, (key, question) in enumerate(self._questions.items())}
         self.body = {"model": request.model, "state": state, "images": images, "questions": questions}
+
+    def limits(self, usual: Limits) -> Limits:
+        """This format allows more questions, unless the server has lowered its own limit."""
+        return replace(usual, questions=wire.MAX_QUESTIONS) if usual.questions == limits.MAX_QUESTIONS else usual
 
     def response(self, answered: Response) -> dict[str, Any]:
         tokens, metadata = answered.usage.input_tokens, answered.metadata
@@ -108,17 +60,59 @@ class Decision:
         return RequestError(error.code, error.message, path, error.status, kind=error.kind)
 
 
-def _read_input(given: str | list[Message]) -> tuple[str, list[str]]:
+def _state(given: str | list[Item], images: list[str]) -> Text:
+    """What the user alone says is one text. Anything more is a conversation. Its images are added to `images`."""
     if isinstance(given, str):
-        return given, []
-    parts = [part for m in given for part in ([m.content] if isinstance(m.content, str) else m.content)]
-    texts = [part if isinstance(part, str) else part.text for part in parts if not isinstance(part, InputImage)]
-    return "\n".join(texts), [part.image_url for part in parts if isinstance(part, InputImage)]
+        return given
+    said = [item.content for item in given if isinstance(item, wire.Message) and item.role == "user"]
+    if len(said) == len(given):
+        return _joined([part for content in said for part in _parts(content, images)])
+    turns: list[dict[str, Any]] = []
+    tools: dict[str, str] = {}
+    for index, item in enumerate(given):
+        if isinstance(item, wire.Message):
+            turns.append({"role": item.role, "content": _said(item.content, images)})
+        elif not isinstance(item, wire.CallOutput):
+            tools[item.call_id] = item.name
+            arguments = item.arguments if isinstance(item, wire.FunctionCall) else item.input
+            turns.append({"role": "assistant", "tool_calls": [{"name": item.name, "arguments": arguments}]})
+        elif item.call_id in tools:
+            turns.append({"role": "tool", "name": tools[item.call_id], "content": _said(item.output, images)})
+        else:
+            field = f"input.{index}.call_id"
+            raise RequestError("invalid_request", f"{field} is that of no earlier tool call.", field)
+    return turns
 
 
-def _ask(question: Question, index: int) -> dict[str, Any]:
+def _parts(content: Content, images: list[str], *, cite: bool = False) -> list[Text]:
+    """The model sees images before all text, so `cite` leaves each one's number in its place."""
+    parts: list[Text] = []
+    for part in [wire.InputText(type="input_text", text=content)] if isinstance(content, str) else content:
+        if isinstance(part, wire.InputImage):
+            images.append(part.image_url)
+            parts += [f"(image {len(images)})"] * cite
+        elif isinstance(part, wire.InputJson):
+            parts.append(part.data)
+        else:
+            parts.append(part.text if isinstance(part, wire.InputText) else part.refusal)
+    return parts
+
+
+def _joined(parts: list[Text]) -> Text:
+    texts = [part for part in parts if isinstance(part, str)]
+    return "\n".join(texts) if len(texts) == len(parts) else parts[0] if len(parts) == 1 else parts
+
+
+def _said(content: Content, images: list[str]) -> Text:
+    """JSON goes under a key, or its own keys might be taken for those of a content part."""
+    parts = _parts(content, images, cite=True)
+    return _joined([part if isinstance(part, str) else {"data": part} for part in parts])
+
+
+def _ask(question: Question, index: int, images: list[str]) -> dict[str, Any]:
+    instructions = _joined(_parts(question.instructions, images, cite=True))
     if question.type == "predicate":
-        return {"type": "noul", "instructions": question.instructions}
+        return {"type": "noul", "instructions": instructions}
     criteria: object
     if question.type == "score":
         criteria = [f"{one.label}: {one.description}" if one.description else one.label for one in question.levels]
@@ -128,7 +122,7 @@ def _ask(question: Question, index: int) -> dict[str, Any]:
             field = f"questions.{index}.choices"
             raise RequestError("invalid_request", f"{field} has the same value twice.", field)
         criteria = {_option_name(one.value, values): one.description for one in question.choices}
-    return {"type": question.type, "instructions": question.instructions, "criteria": criteria}
+    return {"type": question.type, "instructions": instructions, "criteria": criteria}
 
 
 def _option_name(value: str | bool, values: list[str | bool]) -> str:

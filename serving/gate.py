@@ -64,7 +64,7 @@ class Gate:
             error = RequestError("forbidden_origin", message, status=403)
         if error:
             scope[SCOPE_KEY].error = error.code
-            await error_response(error)(scope, receive, send)
+            await error_response(error, scope["path"])(scope, receive, send)
         else:
             scope[OWNER_KEY] = authorised and is_local_url(f"//{headers.get('host', '')}")
             await self._app(scope, receive, send)

@@ -8,7 +8,7 @@ from pydantic.json_schema import models_json_schema
 
 from schema_head.protocol import Request, Response
 from schema_head.serving import schemas
-from schema_head.serving.decisions import DecisionRequest
+from schema_head.serving.decision_requests import DecisionRequest
 
 _ERRORS = {
     401: "The API key is missing or wrong.",

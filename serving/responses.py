@@ -19,11 +19,13 @@ class JsonResponse(JSONResponse):
         return text.encode("utf-8", "backslashreplace")
 
 
-def error_response(error: RequestError) -> JsonResponse:
+def error_response(error: RequestError, path: str) -> JsonResponse:
     detail_type = _DETAIL_TYPES.get(error.code, error.code)
     detail: Any = {"error_type": detail_type, "message": error.message}
-    if error.status == 422:
+    if error.status == 422 and not error.detail_as_object:
         detail = [{"loc": ["body", *error.path], "msg": error.message, "type": detail_type}]
     summary = ErrorSummary(code=error.code, message=error.message, field=error.field, type=error.kind)
+    if path.rstrip("/").endswith("/v1/decisions"):
+        summary.param = error.field
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(error.retry_after)}}.get(error.status)
-    return JsonResponse(Error(error=summary, detail=detail).model_dump(), error.status, headers)
+    return JsonResponse(Error(error=summary, detail=detail).model_dump(exclude_unset=True), error.status, headers)

@@ -35,7 +35,7 @@ class ModelRunner:
         seconds, before = self._measured.get(plans[0].model, (0.0, 0.0))
         taken = (logits.prefill_ms + logits.head_ms) / 1000
         kept = 0.5 ** (taken / HALF_LIFE_SECONDS)
-        done = sum(effort(plan.encoded, logits.cached) for plan in plans)
+        done = sum(effort(encoded, logits.cached) for plan in plans for encoded in plan.to_run)
         self._measured[plans[0].model] = kept * seconds + taken, kept * before + done
 
     def seconds(self, plan: Plan) -> float:

@@ -67,6 +67,7 @@ class ErrorSummary(BaseModel):
     message: str
     field: str | None = Field(description="The dotted path at fault.")
     type: str
+    param: str | None = Field(default=None, description="On /v1/decisions: the same as `field`, by OpenAI's name.")
 
 
 class Error(BaseModel):

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from schema_head.model.runtime import release_threads
-from schema_head.protocol import RequestError, answers
+from schema_head.protocol import Limits, RequestError, answers
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.strategy import Call, Result, Step, Strategy, advance
 from schema_head.serving.access import SCOPE_KEY, Entry
@@ -36,10 +36,17 @@ class SystemOne:
 
     body: object
 
+    def limits(self, usual: Limits) -> Limits:
+        return usual
+
     def response(self, answered: answers.Response) -> dict[str, Any]:
         return answered.wire(http=True)
 
     def error(self, error: RequestError) -> RequestError:
+        """DeepEval knows input that is too long only if `detail` is an object. Other callers are promised a list."""
+        match self.body:
+            case {"state": {"test_case": _}, "questions": {"q_0": _}} if error.code == "too_long":
+                error.detail_as_object = True
         return error
 
 
@@ -107,7 +114,7 @@ class Service:
             dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
             if self._scorer.waits_for_loading(dialect.body):
                 return None
-            go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, self._limits))
+            go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, dialect.limits(self._limits)))
             return go_on, go_on(None)
 
         short = self._text_only and is_short_json(data, request.headers)
@@ -117,7 +124,8 @@ class Service:
         inline = False
         while not isinstance(result, Response):
             if isinstance(result, Call) or result.spare:
-                entry.escalated = 0
+                if isinstance(result, Call) or not result.parts:
+                    entry.escalated = 0
                 last = await self._if_in_time(result, deadline)
             else:
                 asked = result.request

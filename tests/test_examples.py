@@ -20,6 +20,11 @@ def test_the_grader(server):
     assert "2 passed" in run(server, BIN / "pytest", "-p", "no:cacheprovider", EXAMPLES / "test_grader.py")
 
 
+def test_the_rag_log_is_graded_rightly(server, tmp_path):
+    flags = "--grader=faithfulness", "--min-accuracy=1", f"--url={server['serving']}", f"--output={tmp_path}"
+    assert "6 of 6 rows scored" in run(server, BIN / "eval-head", EXAMPLES / "rag-log.jsonl", *flags)
+
+
 def test_only_unsure_rows_go_to_review(server):
     rows = [line.split()[:2] for line in run(server, sys.executable, EXAMPLES / "review.py", "0.8").splitlines()]
     unsure, sure = ([float(p) for to, p in rows if (to == "REVIEW") == side] for side in (True, False))

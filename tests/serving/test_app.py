@@ -113,3 +113,16 @@ def test_the_openapi_document_describes_the_routes(make_client):
         assert ("security" in operation) == path.startswith("/v1/")
     named = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document)))
     assert named == document["components"]["schemas"].keys() > {"Choice", "ChoiceAnswer", "DecisionRequest"}
+
+
+def test_a_top_level_temperature_counts_unless_options_have_one(client):
+    def used(**fields):
+        return client.post(ROUTE, json=request() | fields).json()["metadata"]["temperature"]
+
+    assert [used(temperature=value) for value in (2, 0.5, 0, "hot", True, 10**400)] == [2, 0.5, 1, 1, 1, 1]
+    assert used(temperature=2, options={"temperature": 3}) == 3
+
+
+def test_deepeval_gets_the_detail_that_it_knows(client):
+    response = client.post(ROUTE, json=request({"test_case": "the " * 9000}, {"q_0": {"type": "noul"}}))
+    assert (response.status_code, response.json()["detail"]["error_type"]) == (422, "max_tokens_exceeded")

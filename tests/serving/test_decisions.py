@@ -3,7 +3,10 @@ import base64
 import openai
 import pytest
 
+from schema_head.protocol import Limits
+from schema_head.render.prose import prose
 from schema_head.serving import schemas
+from schema_head.serving.decisions import Decision
 from tests.render.test_images import image_bytes
 from tests.serving.support import ROUTE, assert_error
 from tests.support import request
@@ -87,9 +90,66 @@ def test_images_reach_a_model_that_reads_them(make_client, published):
         ({"questions": [PREDICATE, {"type": "predicate"}]}, "invalid_request", "questions.1.instructions"),
         ({"questions": [CHOICE | {"choices": [{"value": 1}]}]}, "invalid_request", "questions.0.choices.0.value"),
         ({"questions": [CHOICE | {"choices": [{"value": "a"}] * 2}]}, "invalid_request", "questions.0.choices"),
-        ({"input": [{"role": "assistant", "content": "a"}]}, "invalid_request", "input.0.role"),
+        ({"input": [{"role": "robot", "content": "a"}]}, "invalid_request", "input.0.role"),
+        ({"input": [{"type": "reasoning"}]}, "invalid_request", "input.0"),
+        (
+            {"input": [{"type": "function_call_output", "call_id": "", "output": ""}]},
+            "invalid_request",
+            "input.0.call_id",
+        ),
+        ({"questions": [PREDICATE] * 401}, "invalid_request", "questions"),
         ({"input": "the " * 9000}, "too_long", "input"),
     ],
 )
 def test_errors_name_this_formats_fields(client, change, code, field):
-    assert_error(client.post(DECISIONS, json={"input": "a", "questions": [PREDICATE]} | change), 422, code, field)
+    response = client.post(DECISIONS, json={"input": "a", "questions": [PREDICATE]} | change)
+    assert assert_error(response, 422, code, field)["error"]["param"] == field
+
+
+def text(words):
+    return {"type": "input_text", "text": words}
+
+
+CONVERSATION = [
+    {"role": "system", "content": "Be brief."},
+    {"type": "message", "role": "developer", "content": [text("Use tools.")]},
+    {
+        "role": "user",
+        "content": [text("Where is it?"), {"type": "input_json", "data": {"type": "order", "text": "A7"}}],
+    },
+    {"type": "function_call", "call_id": "1", "name": "find_order", "arguments": '{"id": 7}', "status": "completed"},
+    {"type": "function_call_output", "call_id": "1", "output": "Lost"},
+    {"type": "custom_tool_call", "call_id": "2", "name": "shell", "input": "ls"},
+    {"type": "custom_tool_call_output", "call_id": "2", "output": [text("a.txt")]},
+    {
+        "role": "assistant",
+        "content": [{"type": "output_text", "text": "Sorry."}, {"type": "refusal", "refusal": "No."}],
+    },
+]
+
+
+def test_a_conversation_reaches_the_model_as_turns(client):
+    body = {"input": CONVERSATION, "questions": [PREDICATE | {"instructions": [text("Is it"), text("lost?")]}]}
+    translated = Decision(body).body
+    assert prose(translated["state"], 2) == (
+        "system: Be brief. developer: Use tools. user: Where is it? (data: (text: A7. type: order.).). "
+        "assistant: calls find order (id: 7.). tool (find_order): Lost. assistant: calls shell ls. "
+        "tool (shell): a.txt. assistant: Sorry.\nNo."
+    )
+    assert translated["questions"]["refund"]["instructions"] == "Is it\nlost?"
+    assert client.post(DECISIONS, json=body).status_code == 200
+
+
+def test_json_alone_is_the_state():
+    content = [{"type": "input_json", "data": {"a": [1]}}]
+    assert Decision({"input": [{"role": "user", "content": content}], "questions": [PREDICATE]}).body["state"] == {
+        "a": [1]
+    }
+
+
+def test_it_takes_400_questions_unless_the_server_allows_fewer(client, make_client):
+    body = {"input": "a", "questions": [PREDICATE] * 400}
+    assert len(client.post(DECISIONS, json=body).json()["answers"]) == 400
+    assert_error(
+        make_client(limits=Limits(questions=9)).post(DECISIONS, json=body), 422, "bad_question_count", "questions"
+    )

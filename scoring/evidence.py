@@ -1,0 +1,143 @@
+"""Finds the passages that move one question's answer, by asking it again about parts of the state.
+
+A small state is asked about without each passage in turn. That would cost too much for a larger one, whose passages
+are read alone: first in groups, and then one by one from the groups that stand out.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from schema_head.protocol import Array, Question
+from schema_head.render.excerpts import Excerpt, size
+from schema_head.render.prose import prose
+
+MOST_PASSAGES = 3
+# Costs are in characters. The budget is this many times the request's own, but enough for a small state.
+EFFORT, LEAST_BUDGET = 2.4, 2400
+FEW, FEW_IN_FIELDS = 4, 8  # So many passages are removed in turn at any cost. Fields say little one at a time.
+FRAME = 20  # What a model reads around a question.
+GROUP_SHARE = 0.6  # Of the budget.
+FEWEST_GROUPS, MOST_GROUPS, FEWEST_ALONE = 6, 12, 6
+SHORT_FIELDS, MOST_SHORT_TESTS = 2000, 4
+USUAL_QUANTILE = 0.25  # Of the parts: at least so many are taken to be irrelevant.
+NEAREST = 3  # So many passages are read alone for sharing the question's words, whatever their group did.
+
+Kept = frozenset[Excerpt]  # A part of the state.
+Readings = Mapping[Kept, Array]  # The question's probabilities for each part.
+
+_WORD = re.compile(r"\w{3,}")
+
+
+class Removal:
+    def __init__(self, passages: Sequence[Excerpt]) -> None:
+        self._without = {one: frozenset(passages) - {one} for one in passages}
+        self.first = list(self._without.values())
+
+    def second(self, answer: Array, readings: Readings) -> list[Kept]:
+        return []
+
+    def weights(self, answer: Array, readings: Readings) -> dict[Excerpt, float]:
+        best = answer.argmax()
+        return {one: float(abs(answer[best] - readings[kept][best])) for one, kept in self._without.items()}
+
+
+class Isolation:
+    """Short fields, such as a claim beside its context, are read with every part."""
+
+    def __init__(self, passages: Sequence[Excerpt], question: Question, text: str, budget: float) -> None:
+        self._short, self._noul = _short_fields(passages), question.type == "noul"
+        self._context = frozenset(self._short)
+        self._long = [one for one in passages if one not in self._context]
+        self._extra, self._left = len(text) + size(self._short), budget - size(self._long)
+        count = int((GROUP_SHARE * budget - size(self._long)) / self._extra)
+        whole = len(self._long) * self._extra <= self._left
+        count = len(self._long) if whole else min(MOST_GROUPS, max(FEWEST_GROUPS, count))
+        self._groups = _grouped(self._long, count)
+        self._nearest = _nearest(self._long, " ".join([text, *(one.text for one in self._short)]))
+        self.first = [self._context.union(group) for group in self._groups]
+
+    def _departures(self, parts: Sequence[Kept], answer: Array, readings: Readings) -> list[float]:
+        """Parts that do not bear on the question all give much the same answer, and the others stand out from that."""
+        best = answer.argmax()
+        shares = np.array([readings[kept][best] for kept in parts])
+        # To a noul, an irrelevant part says no. So behind a no may be a denial, or a near miss.
+        if self._noul and best:
+            return list(map(float, abs(shares - np.median(shares))))
+        return list(map(float, shares - np.quantile(shares, USUAL_QUANTILE)))
+
+    def _ranked(self, answer: Array, readings: Readings) -> list[Sequence[Excerpt]]:
+        order = np.argsort(np.negative(self._departures(self.first, answer, readings)), kind="stable")
+        return [self._groups[index] for index in order]
+
+    def second(self, answer: Array, readings: Readings) -> list[Kept]:
+        groups = self._ranked(answer, readings)
+        without = [self._context.union(groups[0]) - {one} for one in self._short[:MOST_SHORT_TESTS]]
+        left = self._left - len(groups) * self._extra - len(without) * (size(groups[0]) + self._extra)
+        order = dict.fromkeys([*groups[0], *self._nearest, *(one for group in groups for one in group)])
+        fitting = sum(total <= left for total in accumulate(len(one.text) + self._extra for one in order))
+        count = max(fitting, FEWEST_ALONE, len(groups[0]))
+        return [*without, *(self._context | {one} for one in list(order)[:count])]
+
+    def weights(self, answer: Array, readings: Readings) -> dict[Excerpt, float]:
+        alone = {one: kept for one in self._long if (kept := self._context | {one}) in readings}
+        weights = dict(zip(alone, self._departures(list(alone.values()), answer, readings), strict=True))
+        best, group = answer.argmax(), self._context.union(self._ranked(answer, readings)[0])
+        for one in self._short[:MOST_SHORT_TESTS]:
+            weights[one] = float(readings[group][best] - readings[group - {one}][best])
+        return weights
+
+
+Search = Removal | Isolation
+
+
+def plan_search(passages: Sequence[Excerpt], question: Question) -> Search:
+    options = [f"{name} {prose(text)}" for name, text in question.options.items()]
+    text = " ".join([prose(question.instructions), *options]) + " " * FRAME
+    cost = size(passages) + len(text)
+    budget = max(LEAST_BUDGET, EFFORT * cost)
+    fields = any(isinstance(key, str) for one in passages for key in one.path)
+    few = len(passages) <= (FEW_IN_FIELDS if fields else FEW) or len(passages) * cost <= budget
+    return Removal(passages) if few else Isolation(passages, question, text, budget)
+
+
+def strongest(weights: Mapping[Excerpt, float]) -> list[tuple[Excerpt, float]]:
+    moving = [(one, weight) for one, weight in weights.items() if weight > 0]
+    return sorted(moving, key=lambda pair: -pair[1])[:MOST_PASSAGES]
+
+
+def _short_fields(passages: Sequence[Excerpt]) -> list[Excerpt]:
+    """Those of an object's fields that are together under a third of its text."""
+    fields, wrappers = defaultdict(list), 0
+    while all(len(one.path) > wrappers and one.path[wrappers] == passages[0].path[wrappers] for one in passages):
+        wrappers += 1
+    for one in passages:
+        fields[tuple(key for key in one.path[wrappers : wrappers + 1] if isinstance(key, str))].append(one)
+    ordered, most = sorted(fields.values(), key=size), min(SHORT_FIELDS, size(passages) / 3)
+    count = sum(total <= most for total in accumulate(map(size, ordered)))
+    # Where all fields are alike, as in a form, none of them is the context of the others.
+    while count and size(ordered[count]) < 2 * sum(map(size, ordered[:count])):
+        count -= 1
+    return [one for field in ordered[:count] for one in field]
+
+
+def _grouped(passages: Sequence[Excerpt], count: int) -> list[Sequence[Excerpt]]:
+    """Neighbours, in groups of like size."""
+    if count >= len(passages):
+        return [[one] for one in passages]
+    groups, total = defaultdict(list), size(passages)
+    for one, end in zip(passages, accumulate(len(one.text) + 1 for one in passages), strict=True):
+        groups[(end - 1) * count // total].append(one)
+    return list(groups.values())
+
+
+def _nearest(passages: Iterable[Excerpt], text: str) -> list[Excerpt]:
+    asked = set(_WORD.findall(text.casefold()))
+    shared = {one: asked.intersection(_WORD.findall(one.text.casefold())) for one in passages}
+    counts = Counter(word for words in shared.values() for word in words)
+    scores = {one: math.fsum(math.log(len(shared) / counts[word]) for word in words) for one, words in shared.items()}
+    return sorted((one for one in scores if scores[one] > 0), key=lambda one: -scores[one])[:NEAREST]
