@@ -13,7 +13,7 @@ import re
 import statistics
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 
 from benchmarks.timing import Json
@@ -102,16 +102,22 @@ def main() -> None:
     args, rng = parser.parse_args(), random.Random(0)
     tune_process()
     scorer, filler = load(settings_from(args)), [row["state"] for row in _rows(args.public / "train/boolq.jsonl.gz")]
-    firsts, ratios = [], []
+    firsts, rights, ratios = [], [], []
     for number, (sentence, question) in enumerate(islice(_planted(args.public, args.split), args.cases)):
         state = _buried(sentence, filler, TIMED_CHARACTERS if number < TIMED_CASES else FILLER_CHARACTERS, rng)
         response = _ask(scorer, state, question)
         firsts.append(any(sentence.strip() in one["text"] for one in response["answers"]["q"]["x_evidence"][:1]))
+        answer = response["answers"]["q"]
+        said = (
+            answer["noul"] > 0.5 if "noul" in answer else max(answer["probabilities"], key=answer["probabilities"].get)
+        )
+        rights.append(str(said) == str(question["label"]))
         if number < TIMED_CASES:
             plain = _ask(scorer, state, question, evidence=False)
             ratio = response["metadata"]["adapter_elapsed_ms"] / plain["metadata"]["adapter_elapsed_ms"]
             ratios.append(f"{ratio:.2f}x on {plain['usage']['input_tokens']} tokens")
     print(f"A planted sentence is first: {sum(firsts)} of {len(firsts)}. Time: {', '.join(ratios)}.", flush=True)
+    print(f"Where the answer is right: {sum(compress(firsts, rights))} of {sum(rights)}.", flush=True)
     print(_wice(scorer, args.wice, args.cases))
 
 

@@ -6,9 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 
 DEFAULT_MODEL = "large"
-FORMER_DEFAULT = (
-    "base"  # What relied on it still gets it: a request that names it, and the files that were made with it.
-)
+# What relied on it still gets it: a request that names it, and the files that were made with it.
+FORMER_DEFAULT = "base"
 BUNDLED = Path(str(files("schema_head.model") / "bundled"))
 
 

@@ -21,9 +21,12 @@ from schema_head.training import pace
 from schema_head.training.data import targets
 from schema_head.training.fitting import Watch, fit
 from schema_head.training.label_learner import LabelLearner
+from schema_head.training.language import is_multilingual
 from schema_head.training.linear import Labels, Regression
 from schema_head.training.lora import rate_groups
 from schema_head.training.recipe import FixedLabels, LoraStage
+from schema_head.training.sampling import split
+from schema_head.training.translations import join_translations
 from schema_head.training.tuning import ByContrast, choose_objective, one_pass
 from schema_head.training.validation import BEFORE, Results
 from schema_head.training.workspace import SCHEDULE_FILE
@@ -35,6 +38,7 @@ LEAST_LINE = 0.01
 CENTRE_ROWS, LEAST_CENTRE_ROWS = 1500, 15  # In all, and for each label.
 CLOSING_STEPS, CLOSING_RATE = 1 / 3, 0.5  # Of the stage that was measured, for the one on all rows.
 PROBE_BATCHES = 3
+FEWEST_GROUPS = 10  # Of translations, for a split among them.
 # Contrast blurs labels that are alike. Half of its change, and a light penalty afterwards, keep them apart.
 CONTRAST_KEPT, CONTRAST_C = 0.5, 100.0
 
@@ -51,8 +55,7 @@ class LabelCourse:
     ) -> None:
         self._recipe, self._learner, self._work, self._progress = recipe, learner, work, progress
         self._rng, self.records = random.Random(recipe.seed), [*pool, *out]
-        self._kept, self._out = range(len(pool)), range(len(pool), len(self.records))
-        self._held = self._out[: recipe.holdout.records]
+        self._kept, self._out = list(range(len(pool))), list(range(len(pool), len(self.records)))
         self.labels = Labels(learner.manifest.questions, learner.term.centres.device)
         self._shares = self.labels.shares(self.records)
         self._texts = [*map(learner.windows, self.records), *learner.encoder.label_texts()]
@@ -60,12 +63,31 @@ class LabelCourse:
         self._vectors = learner.term.centres.new_zeros(len(self._texts), learner.term.centres.shape[1])
         self._c = 0.0
 
-    def run(self, results: Results, started: float, still_to_read: int) -> Tensor:
+    @property
+    def _held(self) -> list[int]:
+        return self._out[: self._recipe.holdout.records]
+
+    @property
+    def held(self) -> list[Record]:
+        return [self.records[row] for row in self._held]
+
+    def _split_again(self, states: Sequence[str]) -> None:
+        row = {id(record): row for row, record in enumerate(self.records)}
+        sides = split(self.records, self._recipe.holdout, self._rng, states)
+        self._kept, self._out = ([row[id(record)] for record in side] for side in sides)
+
+    def run(self, results: Results, started: float, still_to_read: int, *, taught: bool) -> Tensor:
         """Returns each record's logits from a linear term that never saw it. The plan leaves time for more texts."""
         everything, began = range(len(self.records)), time.monotonic()
         self._read(everything)
         read_seconds = (time.monotonic() - began) / len(self._texts)
         regression, states = self._regression(), [state_hash(record.request.state) for record in self.records]
+        if is_multilingual(self._learner.encoder.tokenizer):
+            joined = join_translations(states, regression.vectors, self._texts[: len(states)])
+            if len(set(joined)) >= FEWEST_GROUPS:
+                states = joined
+                if not taught:  # Then the split is by who labelled a row.
+                    self._split_again(states)
         self._set_linear(SIMILARITY_SCALE * regression.names, regression.names.new_zeros(self.labels.count))
         results.add(BEFORE, self._observe())
         self._c = self._recipe.linear.c or regression.choose_c(self._kept, states, self._progress)

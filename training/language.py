@@ -18,7 +18,11 @@ MULTILINGUAL_TOKENS = 100_000  # A vocabulary of this size is not for one langua
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-def foreign_share(texts: Sequence[str], tokenizer: Tokenizer) -> float:
+def is_multilingual(tokenizer: Tokenizer) -> bool:
+    return tokenizer.size >= MULTILINGUAL_TOKENS
+
+
+def _foreign_share(texts: Sequence[str], tokenizer: Tokenizer) -> float:
     @cache
     def known(word: str) -> bool:
         return word.isascii() and len(tokenizer.encode(f" {word}").ids) == 1
@@ -33,9 +37,9 @@ def foreign_share(texts: Sequence[str], tokenizer: Tokenizer) -> float:
 
 def language_notice(records: Sequence[Record], tokenizer: Tokenizer) -> str:
     sample = random.Random(0).sample(records, min(len(records), SAMPLED_ROWS))
-    if tokenizer.size >= MULTILINGUAL_TOKENS:
+    if is_multilingual(tokenizer):
         return ""
-    if (share := foreign_share([prose(record.request.state) for record in sample], tokenizer)) < MANY_ROWS:
+    if (share := _foreign_share([prose(record.request.state) for record in sample], tokenizer)) < MANY_ROWS:
         return ""
     return (
         f"About {share:.0%} of the rows do not look like English, and this encoder knows few of their words. "

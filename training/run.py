@@ -47,6 +47,7 @@ class _Run:
     work: Path
     progress: Progress
     results: Results
+    taught: bool
     started: float = field(default_factory=time.monotonic)  # The teacher's time is not counted.
 
 
@@ -74,7 +75,7 @@ def train(
             check_labels(data)
             pool, out, real = split_taught(data.records, own, recipe.holdout, rng)
             results, origin = Results(progress, real=real), [lesson]
-        run = _Run(data, pool, out, rng, device, work, progress, results)
+        run = _Run(data, pool, out, rng, device, work, progress, results, bool(teacher))
         trained = _learn_labels(recipe, run) if isinstance(recipe, FixedLabels) else _learn_head(recipe, run)
 
         staged = work / "model"
@@ -130,7 +131,7 @@ def _learn_labels(recipe: FixedLabels, run: _Run) -> _Trained:
     for row in candidates:
         learner.windows(row.record)  # A row that is too long stops the run now, and not at its end.
     course = label_course.LabelCourse(recipe, learner, run.pool, run.out, run.work, run.progress)
-    unseen, labels = course.run(run.results, run.started, len(candidates)), course.labels
+    unseen, labels = course.run(run.results, run.started, len(candidates), taught=run.taught), course.labels
 
     lists = [review.suspect_labels(data, course.records, unseen, labels)]
     if candidates:
@@ -139,8 +140,7 @@ def _learn_labels(recipe: FixedLabels, run: _Run) -> _Trained:
         )
         lists.insert(0, review.label_next(candidates, learner, labels, scales, data.reading, run.progress))
     notes = [course.describe(), label_course.NOTE, *filter(None, [notice])]
-    held = run.out[: recipe.holdout.records]
-    return _Trained(learner.save, course.records, held, notes, [one for one in lists if one.rows])
+    return _Trained(learner.save, course.records, course.held, notes, [one for one in lists if one.rows])
 
 
 def _write_questions(questions: Mapping[str, Known], path: Path) -> None:

@@ -24,11 +24,13 @@ def mix(records: Sequence[Record], rng: random.Random) -> list[Record]:
     return [record for _, record in sorted(keyed, key=lambda pair: pair[0])]
 
 
-def split(records: Sequence[Record], holdout: Holdout, rng: random.Random) -> tuple[list[Record], list[Record]]:
-    """The training records and the held-out ones, each mixed."""
+def split(
+    records: Sequence[Record], holdout: Holdout, rng: random.Random, states: Sequence[str] = ()
+) -> tuple[list[Record], list[Record]]:
+    """The training records and the held-out ones, each mixed. Those whose `states` are equal stay on one side."""
     held = [record.source in holdout.sources for record in records]
     if all(held) or not any(held):
-        states = [state_hash(record.request.state) for record in records]
+        states = states or [state_hash(record.request.state) for record in records]
         chosen = _stratified(records, states, holdout, rng)
         held = [state in chosen for state in states]
     kept, out = ([r for r, flag in zip(records, held, strict=True) if flag == side] for side in (False, True))

@@ -94,9 +94,8 @@ class Backbones:
             if backbone.int8:
                 if shared.users:  # One that a model loaded for itself is quantised already.
                     quantise(backbone.module, backbone.stack)
-            elif isinstance(
-                backbone, T5Backbone | CausalBackbone
-            ):  # Others may read a layer's weight without calling it.
+            elif isinstance(backbone, T5Backbone | CausalBackbone):
+                # Others may read a layer's weight without calling it.
                 pack_linears(backbone.text_model)
         trim_heap()
         yield

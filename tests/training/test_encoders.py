@@ -10,7 +10,10 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer
 
 from schema_head import load_scorer
+from schema_head.render.blocks import Block
+from schema_head.training import label_course
 from schema_head.training.sentence_files import read_sentence_encoder
+from schema_head.training.translations import join_translations
 from tests.training.tables import WORDS, row, train, write_table
 
 POOLED = {
@@ -87,3 +90,15 @@ def test_few_rows_are_tuned_by_contrast_and_c_is_chosen(place, tmp_path):
     ).read_text()
     assert "tuned by contrast" in card
     assert "after tuning the encoder: 100.0%" in card
+
+
+def test_translations_are_joined_but_not_rewordings_or_other_texts():
+    texts = [[Block((0, *ids, 0))] for ids in ((1, 2, 3), (4, 5, 6), (1, 2, 7), (8, 9))]
+    assert join_translations(list("abcd"), torch.eye(2)[[0, 0, 0, 1]], texts) == list("aacd")
+
+
+def test_translations_stay_on_one_side_of_the_split(place, tmp_path, monkeypatch):
+    monkeypatch.setattr(label_course, "is_multilingual", lambda _: True)
+    monkeypatch.setattr(label_course, "join_translations", lambda states, *_: [states[n % 12] for n in range(180)])
+    card = (train(place, tmp_path / "m", "--minutes", 0.01) / "README.md").read_text()
+    assert "Measured on 45 held-out" in card  # Three of the 12 groups, with 15 rows each.
