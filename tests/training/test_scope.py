@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import eval_head
 import schema_head
 from schema_head import RequestError
 from schema_head.scoring.loading import load
@@ -98,7 +99,8 @@ def test_two_versions_are_each_scored_on_their_own_labels(place, label_model, ev
     arguments = write_table(tmp_path / "test.csv", [row(130), row(131), legal[0]]), "--text-column", "text"
     if remote:
         with running_server("--model", label_model, "--model", newer) as server:
-            assert evaluate(*arguments, "--url", server["serving"], models=["model", "newer"]) == 0
+            flags = "--url", server["serving"], "--model=model", "--model=newer", "--output", out
+            assert eval_head.main(list(map(str, (*arguments, *flags)))) == 0
     else:
         assert evaluate(*arguments, models=[label_model, newer]) == 0
     (changed,) = [one for one in read_table(out / "changed.csv") if one["question"] == "team"]
