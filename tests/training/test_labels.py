@@ -142,7 +142,7 @@ def test_a_killed_run_goes_on_to_the_same_weights(place, model, tmp_path, monkey
 
 def assert_same_weights(first, second):
     for file in ("head/label_term.safetensors", "adapter/adapter_model.safetensors"):
-        torch.testing.assert_close(load_file(first / file), load_file(second / file), atol=1e-3, rtol=0)
+        torch.testing.assert_close(load_file(first / file), load_file(second / file), atol=1e-4, rtol=0)
 
 
 def test_texts_that_are_read_in_several_passes_give_the_same_gradient(place, model, monkeypatch):
