@@ -21,8 +21,9 @@ class Release:
 
 # Oldest first. Users' files hold these fingerprints, so an entry is never removed, and its answers never change.
 RELEASES = {
-    "base@1": Release("7841849a2067ae76", "base@1", "base"),
-    "base@2": Release("439f3937228c1f8f", "base", "base"),
+    "base@1": Release("7841849a2067ae76", "base@1", "base@1"),
+    "base@2": Release("439f3937228c1f8f", "base@2", "base@1"),
+    "base@3": Release("9c27220d15530d7c", "base", "base"),
     "large@1": Release("cbd3c64159847810", "large@1", "large@1"),
     "large@2": Release("303f4477efe70c31", "large@2", "large@1"),
     "large@3": Release("4dc5304bf7212671", "large", "large"),

@@ -14,7 +14,7 @@ from tests.support import FIXTURES, assert_same
 
 STORED = FIXTURES / "bundled"
 # xl is too large to download. The prompt and fingerprint of such a folder are pinned in `fixtures/format-3`.
-VERSIONS = [pytest.param(name, marks=[pytest.mark.full] * (name != "base@2")) for name in RELEASES if name != "xl@1"]
+VERSIONS = [pytest.param(name, marks=[pytest.mark.full] * (name != "base@3")) for name in RELEASES if name != "xl@1"]
 
 
 @pytest.mark.parametrize("name", VERSIONS)
@@ -31,7 +31,7 @@ def test_a_version_keeps_its_fingerprint_and_answers(name):
 def test_a_plain_name_is_the_latest_unless_a_stored_file_names_another():
     first = [RELEASES["large@1"].fingerprint]
     asked = [("large", []), ("large", first), ("large@2", first), ("base", first), ("large@9", []), ("larg", [])]
-    assert [release_of(*pair) for pair in asked] == ["large@3", "large@1", "large@2", "base@2", None, None]
+    assert [release_of(*pair) for pair in asked] == ["large@3", "large@1", "large@2", "base@3", None, None]
 
 
 def test_a_temperature_file_finds_its_version(caplog):

@@ -87,7 +87,7 @@ def test_a_damaged_checkpoint_stops_with_one_line(tmp_path, damage, cause):
         (edit_json("model.json", lambda c: c.update(format_version=99, template=3)), "format version 99"),
         (edit_json("model.json", lambda c: c["template"].pop("bullet")), "template: .* a bullet"),
         (lambda folder: shutil.rmtree(folder / "adapter"), "adapter_config.json does not exist"),
-        (remove("model.json"), "trained on the template flan-v3"),
+        (remove("model.json"), "trained on the template flan-v4"),
     ],
 )
 def test_a_damaged_model_folder_stops_with_one_line(tiny_folder, tmp_path, damage, cause):
