@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from sentencex import segment
@@ -107,5 +107,5 @@ def _prefixes(given: Iterable[Excerpt]) -> set[Path]:
     return {path[:depth] for path in {one.path for one in given} for depth in range(len(path) + 1)}
 
 
-def size(given: Sequence[Excerpt]) -> int:
+def size(given: Iterable[Excerpt]) -> int:
     return sum(len(one.text) + 1 for one in given)

@@ -26,6 +26,7 @@ FEWEST_GROUPS, MOST_GROUPS, FEWEST_ALONE = 6, 12, 6
 SHORT_FIELDS, MOST_SHORT_TESTS = 2000, 4
 USUAL_QUANTILE = 0.25  # Of the parts: at least so many are taken to be irrelevant.
 NEAREST = 3  # So many passages are read alone for sharing the question's words, whatever their group did.
+FRAGMENT_WORDS = 3  # So short a passage, such as a heading, is never read quite alone.
 
 Kept = frozenset[Excerpt]  # A part of the state.
 Readings = Mapping[Kept, Array]  # The question's probabilities for each part.
@@ -63,12 +64,19 @@ class Isolation:
 
     def _departures(self, parts: Sequence[Kept], answer: Array, readings: Readings) -> list[float]:
         """Parts that do not bear on the question all give much the same answer, and the others stand out from that."""
-        best = answer.argmax()
-        shares = np.array([readings[kept][best] for kept in parts])
+        table = np.array([readings[kept] for kept in parts])
+        if not self._noul:
+            # An unsure answer rests on several options, so a gain for each counts by that option's share in it.
+            return list(map(float, (table - np.median(table, axis=0)).clip(min=0) @ (answer / answer.max())))
         # To a noul, an irrelevant part says no. So behind a no may be a denial, or a near miss.
-        if self._noul and best:
-            return list(map(float, abs(shares - np.median(shares))))
-        return list(map(float, shares - np.quantile(shares, USUAL_QUANTILE)))
+        if answer.argmax():
+            return list(map(float, abs(table[:, 1] - np.median(table[:, 1]))))
+        return list(map(float, table[:, 0] - np.quantile(table[:, 0], USUAL_QUANTILE)))
+
+    def _alone(self, one: Excerpt, groups: Sequence[Sequence[Excerpt]]) -> Kept:
+        """Given only a few words, a model guesses, and that guess would stand out. So they get a dull passage too."""
+        dull = (other for group in reversed(groups) for other in group if not _is_fragment(other))
+        return self._context | {one, next(dull, one) if _is_fragment(one) else one}
 
     def _ranked(self, answer: Array, readings: Readings) -> list[Sequence[Excerpt]]:
         order = np.argsort(np.negative(self._departures(self.first, answer, readings)), kind="stable")
@@ -79,14 +87,15 @@ class Isolation:
         without = [self._context.union(groups[0]) - {one} for one in self._short[:MOST_SHORT_TESTS]]
         left = self._left - len(groups) * self._extra - len(without) * (size(groups[0]) + self._extra)
         order = dict.fromkeys([*groups[0], *self._nearest, *(one for group in groups for one in group)])
-        fitting = sum(total <= left for total in accumulate(len(one.text) + self._extra for one in order))
-        count = max(fitting, FEWEST_ALONE, len(groups[0]))
-        return [*without, *(self._context | {one} for one in list(order)[:count])]
+        parts = [self._alone(one, groups) for one in order]
+        fitting = sum(total <= left for total in accumulate(size(kept - self._context) + self._extra for kept in parts))
+        return [*without, *parts[: max(fitting, FEWEST_ALONE, len(groups[0]))]]
 
     def weights(self, answer: Array, readings: Readings) -> dict[Excerpt, float]:
-        alone = {one: kept for one in self._long if (kept := self._context | {one}) in readings}
+        groups = self._ranked(answer, readings)
+        alone = {one: kept for one in self._long if (kept := self._alone(one, groups)) in readings}
         weights = dict(zip(alone, self._departures(list(alone.values()), answer, readings), strict=True))
-        best, group = answer.argmax(), self._context.union(self._ranked(answer, readings)[0])
+        best, group = answer.argmax(), self._context.union(groups[0])
         for one in self._short[:MOST_SHORT_TESTS]:
             weights[one] = float(readings[group][best] - readings[group - {one}][best])
         return weights
@@ -108,6 +117,10 @@ def plan_search(passages: Sequence[Excerpt], question: Question) -> Search:
 def strongest(weights: Mapping[Excerpt, float]) -> list[tuple[Excerpt, float]]:
     moving = [(one, weight) for one, weight in weights.items() if weight > 0]
     return sorted(moving, key=lambda pair: -pair[1])[:MOST_PASSAGES]
+
+
+def _is_fragment(one: Excerpt) -> bool:
+    return len(one.text.split()) <= FRAGMENT_WORDS
 
 
 def _short_fields(passages: Sequence[Excerpt]) -> list[Excerpt]:

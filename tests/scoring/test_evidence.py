@@ -86,6 +86,30 @@ def test_the_search_finds_what_a_model_relies_on(state):
     assert sum(len(prose(cutter.only(kept), 2)) for kept in readings) < 2.8 * len(prose(state, 2))
 
 
+def searched(state, question, model):
+    search = plan_search(passages := excerpts(state), parse_request(request("", {"q": question})).questions["q"])
+    cutter, answer = Cutter(state, passages), model(state)
+    readings = {kept: model(cutter.only(kept)) for kept in search.first}
+    readings |= {kept: model(cutter.only(kept)) for kept in search.second(answer, readings)}
+    return [one.text for one, _ in strongest(search.weights(answer, readings))]
+
+
+def test_a_guess_about_a_heading_is_no_evidence():
+    def model(part):
+        return np.array([0.7, 0.3] if KEY in part else [0.2, 0.8] if "river" in part else [0.8, 0.2])
+
+    assert searched(" ".join([*FILLER[:30], "Notes.", KEY, *FILLER[30:]]), NOUL["q"], model) == [KEY]
+
+
+def test_an_unsure_answer_shows_what_pulls_toward_its_rival():
+    state = " ".join([*FILLER[:30], KEY, *FILLER[30:]])
+
+    def model(part):
+        return np.array([0.45, 0.4, 0.15] if part == state else [0.1, 0.8, 0.1] if KEY in part else [0.5, 0.2, 0.3])
+
+    assert searched(state, QUESTIONS["team"], model) == [KEY]
+
+
 @pytest.mark.parametrize("state", STATES)
 def test_evidence_is_the_users_text_and_changes_no_answer(scorer, state):
     plain, explained = scorer.score(request(state)), scorer.score(request(state, evidence=True))
