@@ -9,7 +9,7 @@ from schema_head.api.values import plain
 from schema_head.protocol import RequestError
 from schema_head.scoring import graders
 from schema_head.scoring.graders import AnyGrader, Correctness, Faithfulness, Preference, Rating, Row
-from schema_head.scoring.outcomes import Reply
+from schema_head.scoring.outcomes import Reply, in_order
 
 
 class Grader:
@@ -57,12 +57,7 @@ class Grader:
         return grader.result(row, self._ask(grader, row))
 
     def _ask(self, grader: AnyGrader, row: Row, more: Mapping[str, Any] | None = None) -> list[Reply]:
-        replies = {}
-        for index, outcome in self._model._answerer.outcomes({**body, **(more or {})} for body in grader.requests(row)):
-            if isinstance(outcome, RequestError):
-                raise outcome
-            replies[index] = outcome
-        return [replies[index] for index in range(len(replies))]
+        return in_order(self._model._answerer.outcomes({**body, **(more or {})} for body in grader.requests(row)))
 
 
 def _row(**fields: object) -> Row:

@@ -17,8 +17,8 @@ from itertools import compress, islice
 from pathlib import Path
 
 from benchmarks.timing import Json
+from benchmarks.workloads import is_right, read_rows
 from schema_head import HeadScorer
-from schema_head.data.text_files import read_lines
 from schema_head.model.runtime import tune_process
 from schema_head.render.excerpts import excerpts
 from schema_head.scoring.loading import load
@@ -28,10 +28,6 @@ PLANTED_SOURCES = ("cebab", "hwu64", "nlupp_hotels", "snips")
 FILLER_CHARACTERS, TIMED_CHARACTERS, TIMED_CASES = 1500, 4200, 3
 MOST_OPTIONS = 7
 K1, B = 1.5, 0.75  # BM25's usual constants.
-
-
-def _rows(path: Path) -> list[Json]:
-    return [json.loads(line) for line in read_lines(path, "utf-8")]
 
 
 def _words(text: str) -> list[str]:
@@ -60,7 +56,7 @@ def _bm25(texts: list[str], query: str) -> list[str]:
 
 def _wice(scorer: HeadScorer, path: Path, count: int) -> str:
     ours, theirs = list[bool](), list[bool]()
-    for row in islice((row for row in _rows(path) if row["questions"]["claim"]["label"]), count):
+    for row in islice((row for row in read_rows(path) if row["questions"]["claim"]["label"]), count):
         state, question = row["state"], row["questions"]["claim"]
         gold = [sentence for one in row["evidence"]["claim"] for sentence in one]
         found = [one["text"] for one in _ask(scorer, state, question)["answers"]["q"]["x_evidence"]]
@@ -75,7 +71,7 @@ def _planted(public: Path, split: str) -> Iterator[tuple[str, Json]]:
     by_source = [
         [
             (state, question)
-            for row in _rows(public / split / f"{source}.jsonl.gz")
+            for row in read_rows(public / split / f"{source}.jsonl.gz")
             for question in row["questions"].values()
             if isinstance(state := row["state"], str) and len(excerpts(state)) == 1
             if question["label"] is not False and len(question.get("criteria") or ()) <= MOST_OPTIONS
@@ -101,17 +97,16 @@ def main() -> None:
     add_model_flags(parser)
     args, rng = parser.parse_args(), random.Random(0)
     tune_process()
-    scorer, filler = load(settings_from(args)), [row["state"] for row in _rows(args.public / "train/boolq.jsonl.gz")]
+    scorer, filler = (
+        load(settings_from(args)),
+        [row["state"] for row in read_rows(args.public / "train/boolq.jsonl.gz")],
+    )
     firsts, rights, ratios = [], [], []
     for number, (sentence, question) in enumerate(islice(_planted(args.public, args.split), args.cases)):
         state = _buried(sentence, filler, TIMED_CHARACTERS if number < TIMED_CASES else FILLER_CHARACTERS, rng)
         response = _ask(scorer, state, question)
         firsts.append(any(sentence.strip() in one["text"] for one in response["answers"]["q"]["x_evidence"][:1]))
-        answer = response["answers"]["q"]
-        said = (
-            answer["noul"] > 0.5 if "noul" in answer else max(answer["probabilities"], key=answer["probabilities"].get)
-        )
-        rights.append(str(said) == str(question["label"]))
+        rights.append(is_right(question, response["answers"]["q"]))
         if number < TIMED_CASES:
             plain = _ask(scorer, state, question, evidence=False)
             ratio = response["metadata"]["adapter_elapsed_ms"] / plain["metadata"]["adapter_elapsed_ms"]

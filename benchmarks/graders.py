@@ -7,25 +7,19 @@ whose state is an object are used. `--cases` adds records of the sources faith, 
 """
 
 import argparse
-import json
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 import schema_head
 from benchmarks.timing import Json
+from benchmarks.workloads import read_rows
 from schema_head import Grader
-from schema_head.data.text_files import read_lines
 from schema_head.model.runtime import tune_process
 
 # No bundled model was trained on student_answers.
 FILES = ["transfer/fever_symmetric", "transfer/halueval_qa", "train/student_answers", "transfer/pandalm_pairs"]
 FILES += ["transfer/rankme_coverage"]
-
-
-def _rows(path: Path) -> Iterator[Json]:
-    return (row for line in read_lines(path, "utf-8") if isinstance((row := json.loads(line))["state"], dict))
 
 
 def _verdict(grader: Grader, row: Json) -> tuple[object, object]:
@@ -67,12 +61,12 @@ def main() -> None:
     tune_process()
     grader = Grader(schema_head.load(args.model))
     for name in FILES:
-        rows = _rows(args.public / f"{name}.jsonl.gz")
+        rows = (row for row in read_rows(args.public / f"{name}.jsonl.gz") if isinstance(row["state"], dict))
         if "student" in name:  # Its nouls are asked both ways round.
             rows = (row for row in rows if row["questions"]["grade"]["type"] == "choice")
         print(_line(grader, name, list(islice(rows, args.rows))), flush=True)
     for source in ("faith", "pair", "rubric") if args.cases else ():
-        print(_line(grader, source, [row for row in _rows(args.cases) if row["source"] == source]), flush=True)
+        print(_line(grader, source, [row for row in read_rows(args.cases) if row["source"] == source]), flush=True)
 
 
 if __name__ == "__main__":

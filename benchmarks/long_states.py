@@ -6,18 +6,16 @@ PUBLIC has the folders dev/ and train/, with a SOURCE.jsonl.gz of labelled reque
 """
 
 import argparse
-import json
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import Json
-from schema_head.data.text_files import read_lines
+from benchmarks.workloads import is_right, read_rows
 from schema_head.model.runtime import tune_process
-from schema_head.protocol import parse_request
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import add_model_flags, settings_from
 
@@ -46,11 +44,6 @@ class Case:
     state: Callable[[int], object]  # At a length in tokens. 0 gives it alone.
 
 
-@cache
-def _rows(path: Path) -> list[Json]:
-    return [json.loads(line) for line in read_lines(path, "utf-8")]
-
-
 def _drawn(texts: list[str], characters: float, seed: int) -> list[str]:
     order = random.Random(seed).sample(texts, len(texts))
     return [text for text in order if (characters := characters - len(text) - 2) >= 0]
@@ -69,17 +62,19 @@ def _posts(texts: list[str], seed: int, tokens: int) -> str:
 
 def cases(public: Path, count: int) -> Iterator[Case]:
     """Rows come from the end of each file. The reading was chosen on rows from the start."""
-    filler = [row["state"] for row in _rows(public / "train" / "boolq.jsonl.gz")]
+    filler = [row["state"] for row in read_rows(public / "train" / "boolq.jsonl.gz")]
     for kind, sources in BURIED.items():
         for n in range(count):
             (source, field), turn = sources[n % len(sources)], n // len(sources)
-            rows = _rows(public / "dev" / f"{source}.jsonl.gz")
+            rows = read_rows(public / "dev" / f"{source}.jsonl.gz")
             row = [row for row in rows if isinstance(row["state"], dict) == bool(field)][-1 - turn]
             place = list(PLACES)[turn % len(PLACES)]
             state = partial(_buried, row["state"], field, filler, PLACES[place], n)
             yield Case(kind, place, next(iter(row["questions"].values())), state)
 
-    asked = [(row["state"], *row["questions"].values()) for row in _rows(public / "train" / f"{WHOLE_SOURCE}.jsonl.gz")]
+    asked = [
+        (row["state"], *row["questions"].values()) for row in read_rows(public / "train" / f"{WHOLE_SOURCE}.jsonl.gz")
+    ]
     scored = [(text, question) for text, question in asked if question["type"] == "score"]
     for n in range(count):
         question = [question for _, question in scored if question["label"] == n % 3][n]
@@ -102,9 +97,8 @@ def main() -> None:
         right: dict[str, list[bool]] = defaultdict(list)
         for case in asked:
             body = {"state": case.state(tokens), "questions": {"q": case.question}}
-            question = parse_request(body).questions["q"]
-            shares = question.shares(scorer.score(body | {"options": {"read_all": args.read_all}})["answers"]["q"])
-            hit = [max(shares, key=shares.__getitem__)] == question.meant_by(case.question["label"])[0]
+            answers = scorer.score(body | {"options": {"read_all": args.read_all}})["answers"]
+            hit = is_right(case.question, answers["q"])
             for group in [case.kind, *([f"Buried at the {case.place}", "All buried"] if case.place else [])]:
                 right[group].append(hit)
         for group, hits in right.items():

@@ -1,16 +1,20 @@
 """Requests of known sizes, and the plain path that answers them."""
 
+import json
 import math
 import random
+from functools import cache
 from pathlib import Path
 
 import torch
 
 from benchmarks.timing import Json
 from schema_head import HeadScorer
+from schema_head.data.text_files import read_lines
 from schema_head.model.head import HeadSizes, SchemaHead, Tap
 from schema_head.model.head_files import save_head
 from schema_head.model.head_predictor import HeadPredictor
+from schema_head.protocol import parse_request
 from schema_head.render import schema_v1
 
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
@@ -76,3 +80,14 @@ def write_random_head(sizes: HeadSizes, hidden_size: int, taps: list[Tap], folde
             torch.nn.init.normal_(parameter, std=parameter.shape[1] ** -0.5)
     save_head(head, schema_v1.NAME, folder / "head", preview=True)
     return folder / "head"
+
+
+@cache
+def read_rows(path: Path) -> list[Json]:
+    return [json.loads(line) for line in read_lines(path, "utf-8")]
+
+
+def is_right(labelled: Json, answer: Json) -> bool:
+    question = parse_request({"state": "", "questions": {"q": labelled}}).questions["q"]
+    shares = question.shares(answer)
+    return [max(shares, key=shares.__getitem__)] == question.meant_by(labelled["label"])[0]

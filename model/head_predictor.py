@@ -1,6 +1,5 @@
 """The predictor that is a backbone, an adapter and a schema head."""
 
-import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +12,8 @@ from schema_head.model.head import SchemaHead
 from schema_head.model.nodes import index_nodes
 from schema_head.model.passes import ByPrompt, all_prompts, by_question, passes
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
-from schema_head.model.runtime import now, without_cudnn_attention
+from schema_head.model.runtime import without_cudnn_attention
+from schema_head.model.stopwatch import Stopwatch
 from schema_head.protocol import Request
 from schema_head.render.blocks import Block, Encoded, Encoder, Prompt, distinct_blocks
 
@@ -39,33 +39,24 @@ class HeadPredictor:
         """`pause` is called between passes, and within one where the backbone can."""
         backbone, taps = self.shared.backbone, self.head.taps
         by_prompt: ByPrompt = {}
-        prefill_seconds = head_seconds = 0.0
+        prefill_ms = head_ms = 0.0
         cached: dict[Block, bool] = {}
-
-        def step_aside() -> None:
-            nonlocal prefill_seconds
-            paused = time.perf_counter()
-            pause()
-            prefill_seconds -= time.perf_counter() - paused
-            self.shared.adapters.select(self.adapter)
-
         with self.shared.lock:
+            watch = Stopwatch(backbone.device, pause, lambda: self.shared.adapters.select(self.adapter))
             for part in passes(batch, shared=not plain, mixed=backbone.mixes_requests):
-                started = now(backbone.device)
-                step_aside()
+                watch.step_aside()
                 if plain:
                     groups = [([one], row) for one, row in zip(part, backbone.prefill_rows(part, taps), strict=True)]
                 else:
-                    features, hits = self._prefill(blocks := distinct_blocks(part), step_aside)
+                    features, hits = self._prefill(blocks := distinct_blocks(part), watch.step_aside)
                     cached |= {block: cached.get(block, True) and block in hits for block in blocks}
                     groups = [(part, features)]
-                prefilled = now(backbone.device)
+                prefill_ms += watch.lap()
                 for members, features in groups:
                     by_prompt |= self._head(members, features, as_row=plain)
-                prefill_seconds += prefilled - started
-                head_seconds += now(backbone.device) - prefilled
+                head_ms += watch.lap()
         by_request = {encoded: by_question(encoded, by_prompt) for encoded in batch}
-        return Logits(by_request, 1000 * prefill_seconds, 1000 * head_seconds, frozenset(filter(cached.get, cached)))
+        return Logits(by_request, prefill_ms, head_ms, frozenset(filter(cached.get, cached)))
 
     def _prefill(self, blocks: Sequence[Block], pause: Pause) -> tuple[Tensor, Collection[Block]]:
         """The features, and the blocks that came from the state cache."""

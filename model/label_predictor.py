@@ -1,7 +1,6 @@
 """The predictor of a fixed-label model: a sentence encoder, and a linear term on its vector."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,7 +10,8 @@ from schema_head.model.backbones.shared import Shared
 from schema_head.model.label_term import LabelTerm, join
 from schema_head.model.passes import all_prompts, passes
 from schema_head.model.predictor import Info, Logits, Pause, Remarks, no_pause
-from schema_head.model.runtime import now, without_cudnn_attention
+from schema_head.model.runtime import without_cudnn_attention
+from schema_head.model.stopwatch import Stopwatch
 from schema_head.protocol import Array, Request
 from schema_head.render.blocks import Encoded, Encoder, Prompt, distinct_blocks
 from schema_head.render.known import CATCH_ALL_ROW, Known, label_rows
@@ -44,34 +44,24 @@ class LabelPredictor:
     @torch.inference_mode()
     @without_cudnn_attention()
     def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
-        backbone, term, away = self.shared.backbone, self._term, 0.0
-
-        def step_aside() -> None:
-            nonlocal away
-            paused = time.perf_counter()
-            pause()
-            away += time.perf_counter() - paused
-            self.shared.adapters.select(self._adapter)
-
-        parts = []
+        backbone, term, parts = self.shared.backbone, self._term, []
         with self.shared.lock:
-            started = now(backbone.device)
+            watch = Stopwatch(backbone.device, pause, lambda: self.shared.adapters.select(self._adapter))
             for part in passes(batch, shared=not plain, mixed=backbone.mixes_requests):
-                step_aside()
+                watch.step_aside()
                 windows = distinct_blocks(part)
                 if plain:
                     features = torch.cat(backbone.prefill_rows([Prompt((one,), (), ()) for one in windows], term.taps))
                 else:
-                    features = backbone.prefill(windows, term.taps, step_aside)
+                    features = backbone.prefill(windows, term.taps, watch.step_aside)
                 parts.append(join(term.pool(features, windows), [prompt.blocks for prompt in part]))
-            prefilled = now(backbone.device)
+            prefill_ms = watch.lap()
         vectors = torch.cat(parts)
         logits, distances = (table.cpu().double().numpy() for table in (term.linear(vectors), term.distances(vectors)))
         by_request, remarks = {}, {}
         for encoded, own, apart in zip(batch, logits, distances, strict=True):
             by_request[encoded], remarks[encoded] = self._select(encoded, own, apart)
-        seconds = prefilled - started - away, now(backbone.device) - prefilled
-        return Logits(by_request, 1000 * seconds[0], 1000 * seconds[1], remarks=remarks)
+        return Logits(by_request, prefill_ms, watch.lap(), remarks=remarks)
 
     def _select(self, encoded: Encoded, logits: Array, distances: Array) -> tuple[list[Array], Remarks]:
         """The logits of the labels that each question offers, from those of all labels."""

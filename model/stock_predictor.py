@@ -1,7 +1,6 @@
 """The predictor for a model that is served as it was published, with no head of ours."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 
 import torch
@@ -9,7 +8,8 @@ import torch
 from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.passes import ByPrompt, all_prompts, by_question, passes
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
-from schema_head.model.runtime import now, without_cudnn_attention
+from schema_head.model.runtime import without_cudnn_attention
+from schema_head.model.stopwatch import Stopwatch
 from schema_head.protocol import Array, Request
 from schema_head.render.blocks import Encoded, Encoder, Prompt, distinct_blocks
 
@@ -32,17 +32,10 @@ class StockPredictor:
     @without_cudnn_attention()
     def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
         by_prompt: ByPrompt = {}
-        away = 0.0
-
-        def step_aside() -> None:
-            nonlocal away
-            paused = time.perf_counter()
-            pause()
-            away += time.perf_counter() - paused
-
-        with self._lock, self.backbone.pausing(step_aside):
-            started = now(self.backbone.device)
-            for part in passes(batch, shared=not plain, mixed=self.backbone.mixes_requests):
-                by_prompt |= {prompt: [row] for prompt, row in zip(part, self._readout(part, plain), strict=True)}
-            seconds = now(self.backbone.device) - started - away
-        return Logits({encoded: by_question(encoded, by_prompt) for encoded in batch}, 1000 * seconds, 0.0)
+        with self._lock:
+            watch = Stopwatch(self.backbone.device, pause)
+            with self.backbone.pausing(watch.step_aside):
+                for part in passes(batch, shared=not plain, mixed=self.backbone.mixes_requests):
+                    by_prompt |= {prompt: [row] for prompt, row in zip(part, self._readout(part, plain), strict=True)}
+            prefill_ms = watch.lap()
+        return Logits({encoded: by_question(encoded, by_prompt) for encoded in batch}, prefill_ms, 0.0)

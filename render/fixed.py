@@ -56,7 +56,6 @@ class FixedEncoder:
         return tuple(Block(self._framed(part)) for part in state.cut(self._window))
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
-        refuse_images(request)
         found = {key: recognise(key, question, self._known) for key, question in request.questions.items()}
         windows = self.windows(request)
         prompts = self._prompts(windows, [(name, request.questions[key]) for key, (name, _) in found.items()])

@@ -1,7 +1,7 @@
 """What becomes of each of many requests, whether a model in this process or a server answers them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +30,16 @@ class Reply:
 
 
 Outcome = Reply | RequestError  # An error here is one request's own. Anything worse raises.
+
+
+def in_order(outcomes: Iterable[tuple[int, Outcome]]) -> list[Reply]:
+    """Raises the first error that becomes known."""
+    replies = {}
+    for index, outcome in outcomes:
+        if isinstance(outcome, RequestError):
+            raise outcome
+        replies[index] = outcome
+    return [replies[index] for index in range(len(replies))]
 
 
 def shares_of(question: Question, answer: Answer) -> Array:

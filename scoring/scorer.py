@@ -30,7 +30,7 @@ from schema_head.render.blocks import computed_tokens, distinct_blocks, token_co
 from schema_head.scoring.answers import CONFIDENCE_NAMES, answer, scoped
 from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.explaining import Explainer
-from schema_head.scoring.outcomes import Body, Outcome, Reply
+from schema_head.scoring.outcomes import Body, Outcome, Reply, in_order
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
 from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance, effort
@@ -71,12 +71,7 @@ class HeadScorer:
 
     def score_many(self, bodies: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
         """Return the responses in order, computed in batches. A bad request raises before any is computed."""
-        responses = {}
-        for index, outcome in self.outcomes(bodies):
-            if isinstance(outcome, RequestError):
-                raise outcome
-            responses[index] = outcome.response
-        return [responses[index] for index in range(len(responses))]
+        return [reply.response for reply in in_order(self.outcomes(bodies))]
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         """Each with its body's index, as they become known. All are planned before any runs, so bad ones come first."""
