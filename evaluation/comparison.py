@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from schema_head.evaluation.labels import label_report
 from schema_head.evaluation.metrics import brier, metrics, nll
 from schema_head.evaluation.results import Graded
 from schema_head.scoring.escalation import blend
@@ -17,18 +18,55 @@ _MEASURES = ("acc", "nll", "brier")
 
 
 def compare(by_model: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
+    together = _together(by_model)
+    aligned = {name: [row[name] for row in together] for name in by_model}
+    comparison = _paired(aligned) | {"tasks": _by_task(together)}
+    comparison["labels"] = {name: label_report(items) for name, items in aligned.items()}
+    if together and len(aligned) == 2:
+        comparison["escalation"] = _escalation(*aligned.values())
+    if len(fair := [row for row in together if not any(item.trained for item in row.values())]) < len(together):
+        comparison["untrained"] = _paired({name: [row[name] for row in fair] for name in by_model})
+    return comparison
+
+
+def split_verdicts(by_model: Mapping[str, Sequence[Graded]]) -> list[tuple[int, str]]:
+    """The row and question of each answer that only some models get right, the most confidently wrong first."""
+    wrong = [[item for item in row.values() if not item.correct] for row in _together(by_model)]
+    worst = [max(items, key=lambda item: item.confidence) for items in wrong if 0 < len(items) < len(by_model)]
+    return [(item.index, item.question) for item in sorted(worst, key=lambda item: -item.confidence)]
+
+
+def _together(by_model: Mapping[str, Sequence[Graded]]) -> list[dict[str, Graded]]:
+    """For each question that every model answered, the answers by model."""
     keyed = {name: {(item.index, item.question): item for item in items} for name, items in by_model.items()}
     shared = sorted(set.intersection(*map(set, keyed.values())))
-    aligned = {name: [items[key] for key in shared] for name, items in keyed.items()}
+    return [{name: items[key] for name, items in keyed.items()} for key in shared]
+
+
+def _paired(aligned: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
+    count = len(next(iter(aligned.values())))
     return {
-        "n": len(shared),
+        "n": count,
         "models": {name: metrics(items) for name, items in aligned.items()},
         "pairs": [
             {"model": second, "against": first, **_differences(aligned[second], aligned[first])}
-            for first, second in (combinations(aligned, 2) if shared else ())
+            for first, second in (combinations(aligned, 2) if count else ())
         ],
-        **({"escalation": _escalation(*aligned.values())} if shared and len(aligned) == 2 else {}),
     }
+
+
+def _by_task(together: Sequence[Mapping[str, Graded]]) -> dict[str, Any]:
+    """For each model, how many answers it gets right, and how many of those no other model does."""
+    tasks: dict[str, Any] = {}
+    for row in together:
+        right = [name for name, item in row.items() if item.correct]
+        empty = {"n": 0, "right": dict.fromkeys(row, 0), "only": dict.fromkeys(row, 0)}
+        counts = tasks.setdefault(next(iter(row.values())).task, empty)
+        counts["n"] += 1
+        for name in right:
+            counts["right"][name] += 1
+            counts["only"][name] += len(right) == 1
+    return dict(sorted(tasks.items()))
 
 
 def _escalation(first: Sequence[Graded], second: Sequence[Graded]) -> dict[str, Any]:

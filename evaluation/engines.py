@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from schema_head.evaluation.predictions import TRAINED_WARNING
 from schema_head.model.trained_states import read_trained_states, state_hash
 from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import Settings
-
-TRAINED_WARNING = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
 
 
 class LocalEngine:

@@ -95,20 +95,21 @@ class GradingEngine:
             result = grader.result(row, replies)
         except RequestError as error:
             return error
+        ((key, question),) = grader.questions.items()
         answer: dict[str, Any]
         if isinstance(result, Faithfulness | Correctness):
             answer = {"noul": result.probability}
         elif isinstance(result, Preference):
             answer = {"probabilities": result.probabilities}
         else:
-            answer = {"probabilities": {str(level): share for level, share in enumerate(result.probabilities)}}
+            by_level = {"probabilities": result.probabilities, "legend": question["criteria"]}
+            answer = {name: {str(at): one for at, one in enumerate(values)} for name, values in by_level.items()}
         if isinstance(result, Faithfulness):
             answer["x_unsupported"] = result.unsupported
             if evidence := [
                 claim.evidence[0].model_dump(exclude_none=True) for claim in result.claims if claim.evidence
             ]:
                 answer["x_evidence"] = evidence
-        ((key, question),) = grader.questions.items()
         response = {
             "answers": {key: {"type": question["type"], **answer}},
             "metadata": {"x_warnings": [*result.warnings]},

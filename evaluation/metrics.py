@@ -32,9 +32,9 @@ def brier(item: Graded) -> float:
     return float(np.square(item.p - (np.arange(len(item.p)) == item.label)).sum())
 
 
-def columns(items: Sequence[Graded]) -> tuple[Array, Array]:
-    """Each question's confidence, and 1 where it is right."""
-    return np.array([item.confidence for item in items]), np.array([float(item.correct) for item in items])
+def columns(items: Sequence[Graded], by: str = "confidence") -> tuple[Array, Array]:
+    """Each question's confidence or trust, and 1 where it is right."""
+    return np.array([getattr(item, by) for item in items]), np.array([float(item.correct) for item in items])
 
 
 def reliability(items: Sequence[Graded]) -> list[Bin]:
@@ -45,9 +45,9 @@ def reliability(items: Sequence[Graded]) -> list[Bin]:
     return [Bin(int(own.sum()), float(confidence[own].mean()), float(correct[own].mean())) for own in members]
 
 
-def error_by_coverage(items: Sequence[Graded]) -> Array:
+def error_by_coverage(items: Sequence[Graded], by: str = "confidence") -> Array:
     """The error rate among the 1, 2, ... most confident questions."""
-    confidence, correct = columns(items)
+    confidence, correct = columns(items, by)
     return np.cumsum(1 - correct[np.argsort(-confidence, kind="stable")]) / np.arange(1, len(items) + 1)
 
 

@@ -1,24 +1,31 @@
-"""report.html: one file with no script and no outside request."""
+"""report.html: one file that makes no outside request. Its own script only sorts, filters and folds."""
 
-import json
+import base64
+import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from schema_head.data.records import Record, Row
+from schema_head.evaluation import comparison_tables, summaries, verdicts
 from schema_head.evaluation.changes import CHANGES_FILE
+from schema_head.evaluation.glossary import GLOSSARY
+from schema_head.evaluation.labels import confusions
+from schema_head.evaluation.listing import Lister, Listing
 from schema_head.evaluation.metrics import error_by_coverage, group, reliability
-from schema_head.evaluation.results import Graded
-from schema_head.evaluation.summaries import Report, Summary, comparison_summaries, counts, metric_table, summaries
-from schema_head.protocol import Text
+from schema_head.evaluation.results import Graded, Results
+from schema_head.evaluation.summaries import Summary
+from schema_head.evaluation.verdicts import Report
 
-MISTAKES = 25
 MATRIX_LABELS = 14  # With more, a matrix is unreadable, and the commonest confusions are listed.
+MATRIX_CHARACTERS = 60  # With longer names in all, its columns are headed by numbers.
 CURVE_POINTS = 200
+QUESTIONS = 100  # That get a section each.
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("schema_head.evaluation"),
@@ -27,73 +34,91 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.filters["count"] = "{:,}".format
+_TEMPLATES.filters["percent"] = "{:.1%}".format
 
 
 @dataclass(frozen=True)
-class _Confusion:
-    task: str
-    labels: list[str]  # Empty if they are too many for a matrix.
-    pairs: Counter[tuple[str, str]]  # Gold, then predicted.
-    totals: Counter[str]
+class Origin:
+    """What a page says of its data, and what it advises."""
+
+    data: Sequence[str]  # The files' names.
+    sought: Sequence[str] = ()  # Where labels were looked for in vain.
+    next_step: str = verdicts.ASK_FOR_THRESHOLD
+
+
+@dataclass(frozen=True)
+class _Question:
+    title: str
+    labels: Summary
+    names: list[str]  # Empty if they are too many for a matrix.
+    pairs: Counter[tuple[str, str]]  # Gold, then answered.
+    totals: Mapping[str, int]
 
     @property
-    def mixups(self) -> list[tuple[tuple[str, str], int]]:
-        return [(pair, count) for pair, count in self.pairs.most_common() if pair[0] != pair[1]][:MISTAKES]
+    def numbered(self) -> bool:
+        return sum(map(len, self.names)) > MATRIX_CHARACTERS
+
+    @property
+    def mixups(self) -> Summary:
+        rows = [(*pair, str(count)) for pair, count in self.pairs.most_common() if pair[0] != pair[1]]
+        return Summary("", ("Label", "Answer given", "Times"), rows)
 
 
-def model_page(report: Report, items: Sequence[Graded], rows: Iterable[Row], more: Sequence[Summary] = ()) -> str:
-    overall = report["overall"]
-    parts = [name for name in ("tasks", "sources") if len(overall[name]) > (name == "sources")]
-    errors = error_by_coverage(items)
+def model_page(report: Report, results: Results, lister: Lister, origin: Origin, more: Sequence[Summary] = ()) -> str:
+    overall, items = report["overall"], results.clean
+    unlabelled = sum(counts.total() for counts in results.spread.values())
+    errors = error_by_coverage(items, "trust")
     steps = np.linspace(0, len(items) - 1, min(len(items), CURVE_POINTS)).round().astype(int)
-    return _TEMPLATES.get_template("model.html").render(
+    by_task = list(group(items, "task").items())[:QUESTIONS]
+    parts = {"By question": overall["tasks"], "By source": overall["sources"]}
+    return _render(
+        "model.html",
+        origin,
         title=report["model"]["model"],
         report=report,
-        counts=counts(report),
-        summaries=list(summaries(report, most_tasks=len(overall["tasks"]))),
-        tables=[metric_table(f"By {name[:-1]}", overall[name]) for name in parts],
-        more=more,
+        counts=summaries.counts(report),
+        outcome=list(verdicts.outcome(report)),
+        threshold=list(verdicts.threshold(report)),
+        summaries=[*summaries.summaries(report, most_tasks=len(overall["tasks"])), *more],
+        tables=[summaries.metric_table(title, groups) for title, groups in parts.items() if len(groups) > 1],
         bins=reliability(items),
         curve=[((step + 1) / len(items), errors[step]) for step in steps],
-        confusions=[_confusion(task, own) for task, own in group(items, "task").items()],
-        mistakes=_mistakes(items, rows),
+        questions=[_question(task, own, report["labels"][task]) for task, own in by_task],
+        mistakes=lister(results.mistakes),
+        spreads=[summaries.spread_table(task, counts) for task, counts in results.spread.items()],
+        unsure=replace(lister(results.least_certain), total=unlabelled),
+        causes=results.causes.commonest(),
     )
 
 
-def comparison_page(comparison: Report, folders: Mapping[str, str]) -> str:
-    tables = list(comparison_summaries(comparison))
-    changes = {"rows": comparison["changed_rows"], "file": CHANGES_FILE}
-    return _TEMPLATES.get_template("comparison.html").render(
-        title="Comparison", summaries=tables, folders=folders, changes=changes
+def comparison_page(
+    comparison: Report, reports: Mapping[str, Report], folders: Mapping[str, str], split: Listing, origin: Origin
+) -> str:
+    return _render(
+        "comparison.html",
+        origin,
+        title=" against ".join(reports),
+        comparison=comparison,
+        outcome=list(verdicts.winner(comparison)),
+        reports=reports,
+        folders=folders,
+        summaries=list(comparison_tables.headline_tables(comparison, reports)),
+        by_question=comparison_tables.by_question(comparison),
+        by_label=list(comparison_tables.by_label(comparison)),
+        split=split,
+        changes=CHANGES_FILE,
     )
 
 
-def _confusion(task: str, items: Sequence[Graded]) -> _Confusion:
-    pairs = Counter((item.keys[item.label], item.keys[item.predicted]) for item in items)
-    used = {name for pair in pairs for name in pair}
-    labels = [name for name in dict.fromkeys(key for item in items for key in item.keys) if name in used]
-    totals = Counter(item.keys[item.label] for item in items)
-    return _Confusion(task, labels if len(labels) <= MATRIX_LABELS else [], pairs, totals)
+def _render(template: str, origin: Origin, **values: Any) -> str:
+    script = (files("schema_head.evaluation") / "templates" / "report.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    shared = {"origin": origin, "today": date.today(), "glossary": GLOSSARY, "most_questions": QUESTIONS}
+    return _TEMPLATES.get_template(template).render(script=script, digest=digest, **shared, **values)
 
 
-def _mistakes(items: Sequence[Graded], rows: Iterable[Row]) -> list[dict[str, Any]]:
-    """Their text is read from the input again, so that a run never holds all of it."""
-    worst = sorted((item for item in items if not item.correct), key=lambda item: -item.confidence)[:MISTAKES]
-    wanted = {item.index for item in worst}
-    numbered = zip(range(max(wanted, default=-1) + 1), rows, strict=False)
-    records = {index: row for index, row in numbered if index in wanted and isinstance(row, Record)}
-    shown = []
-    for item in worst:
-        record = records[item.index]
-        question = record.request.questions[item.question]
-        said, gold = (
-            ": ".join(filter(None, (name, _text(question.options[name]))))
-            for name in (item.keys[item.predicted], item.keys[item.label])
-        )
-        texts = {"state": _text(record.request.state), "instructions": _text(question.instructions)}
-        shown.append({"item": item, "place": record.place, "said": said, "gold": gold, **texts})
-    return shown
-
-
-def _text(value: Text) -> str:
-    return value or "" if isinstance(value, str | None) else json.dumps(value, indent=2, ensure_ascii=False)
+def _question(task: str, items: Sequence[Graded], labels: Report) -> _Question:
+    names = list(labels) if len(labels) <= MATRIX_LABELS else []
+    totals = {name: label["n"] for name, label in labels.items()}
+    return _Question(task, summaries.label_table(labels), names, confusions(items), totals)

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.data.records import BadRow, Record
-from schema_head.protocol import RequestError, SetupError
+from schema_head.protocol import RequestError, SetupError, Text
 from schema_head.scoring.outcomes import Outcome
 
 Prediction = dict[str, Any]
+
+TRAINED_WARNING = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
 
 
 def failure(index: int, row: BadRow) -> Prediction:
@@ -34,6 +36,20 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
         rows.append({**row, "variant": record.variant, "keys": keys, "label": gold.label if gold else None, "p": p})
     origin = {"index": index, "id": record.id, "place": record.place, "suite": record.suite, "split": record.split}
     return {**origin, "latency_ms": outcome.latency_ms, "response": outcome.response, "rows": rows}
+
+
+def as_text(value: Text, indent: int | None = None) -> str:
+    return value or "" if isinstance(value, str | None) else json.dumps(value, indent=indent, ensure_ascii=False)
+
+
+def option_names(line: Prediction, row: Prediction) -> tuple[str, ...]:
+    """What to call a row's `keys`. A score's levels go by their texts, with their indices where two are equal."""
+    legend = line["response"]["answers"][row["question"]].get("legend")
+    if row["type"] != "score" or not isinstance(legend, dict):
+        return tuple(row["keys"])
+    texts = {key: as_text(legend.get(key)).strip() or key for key in row["keys"]}
+    distinct = len(set(texts.values())) == len(texts)
+    return tuple(text if distinct else f"{key}: {text}" for key, text in texts.items())
 
 
 def out_of_scope(line: Prediction, key: str) -> bool | None:

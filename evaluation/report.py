@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from schema_head.evaluation.labels import label_report
 from schema_head.evaluation.metrics import breakdown, group, spread
 from schema_head.evaluation.results import Results
 from schema_head.evaluation.tagging import tag_report
@@ -26,10 +27,12 @@ def build_report(results: Results, model: Mapping[str, Any], tags: Tags | None =
         "errors": results.failed,
         "requested_questions": results.questions,
         "labelled_questions": len(results.graded),
+        "labelled_rows": len({item.index for item in results.clean}),
         "latency_ms": spread(np.fromiter(chain.from_iterable(results.latency_ms.values()), float)),
         "adapter_ms": spread(results.adapter_ms),
         "input_tokens_per_request": spread(results.input_tokens),
         "overall": breakdown(results.graded),
+        "labels": label_report(results.clean),
         "suites": {
             suite: breakdown(by_suite.get(suite, [])) | {"latency_ms": spread(latency)}
             for suite, latency in sorted(results.latency_ms.items())

@@ -1,5 +1,6 @@
 """One pass over the predictions, keeping only what reports need: the labelled questions, and counts."""
 
+import heapq
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -9,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from schema_head.evaluation.predictions import Prediction, out_of_scope, remarks
+from schema_head.evaluation.causes import Causes
+from schema_head.evaluation.predictions import TRAINED_WARNING, Prediction, option_names, out_of_scope, remarks
 from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
 
-LISTED_FAILURES = 100  # In the reports. predictions.jsonl has them all.
+LISTED_FAILURES = 100  # In report.json. predictions.jsonl has them all.
+LISTED_UNSURE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,12 @@ class Graded:
     p: NDArray[np.float64]
     logits: NDArray[np.float64] | None = None  # [rotations, options], before any temperature.
     out_of_scope: bool = False
+    levels: tuple[str, ...] = ()  # A score's texts, in the order of `keys`.
+    trained: bool = False  # Whether the model was trained on its row.
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.levels or self.keys
 
     @property
     def predicted(self) -> int:
@@ -62,6 +71,7 @@ class Results:
     failed: int = 0
     questions: int = 0
     failures: list[dict[str, Any]] = field(default_factory=list)
+    causes: Causes = field(default_factory=Causes)
     graded: list[Graded] = field(default_factory=list)
     latency_ms: dict[str, "array[float]"] = field(default_factory=lambda: defaultdict(lambda: array("d")))  # By suite.
     input_tokens: "array[float]" = field(default_factory=lambda: array("d"))
@@ -72,10 +82,22 @@ class Results:
     scoped: Counter[str] = field(default_factory=Counter)  # By question id, the answers that say if they are in scope.
     outside: Counter[str] = field(default_factory=Counter)  # Those that are not.
     remarks: dict[str, dict[str, None]] = field(default_factory=dict)  # By question id, the names of those given.
+    spread: dict[str, Counter[str]] = field(default_factory=dict)  # By question id, the answers that have no label.
+    unsure: list[tuple[float, int, str]] = field(default_factory=list)  # A heap of those: -trust, -index, question id.
 
     @property
     def clean(self) -> list[Graded]:
         return [item for item in self.graded if item.clean]
+
+    @property
+    def mistakes(self) -> list[tuple[int, str]]:
+        """Each one's row and question, the most confident first."""
+        wrong = sorted((item for item in self.clean if not item.correct), key=lambda item: -item.confidence)
+        return [(item.index, item.question) for item in wrong]
+
+    @property
+    def least_certain(self) -> list[tuple[int, str]]:
+        return [(-index, key) for _, index, key in sorted(self.unsure, reverse=True)]
 
 
 def gather(predictions: Iterable[Prediction]) -> Results:
@@ -86,6 +108,7 @@ def gather(predictions: Iterable[Prediction]) -> Results:
             _add(results, line)
         else:
             results.failed += 1
+            results.causes.add(line)
             if len(results.failures) < LISTED_FAILURES:
                 results.failures.append({key: line[key] for key in ("index", "id", "place")} | line["error"])
     results.graded.sort(key=lambda item: item.index)
@@ -101,7 +124,7 @@ def _add(results: Results, line: Prediction) -> None:
     ):
         if isinstance(value := (response.get(part) or {}).get(key), int | float):
             series.append(value)
-    results.warnings.update(warnings_of(response))
+    results.warnings.update(warnings := warnings_of(response))
     for row in line["rows"]:
         results.questions += 1
         keys, logits = tuple(row["keys"]), _logits(response["answers"][row["question"]], row["keys"])
@@ -112,11 +135,24 @@ def _add(results: Results, line: Prediction) -> None:
         if (outside := out_of_scope(line, row["question"])) is not None:
             results.scoped[row["question"]] += 1
             results.outside[row["question"]] += outside
-        if row["label"] is not None:
-            names = {name: row[name] for name in ("question", "type", "task", "source", "variant", "label")}
-            p = np.array(row["p"])
-            names |= {"suite": suite, "keys": keys, "logits": logits, "out_of_scope": bool(outside)}
-            results.graded.append(Graded(line["index"], p=p / p.sum(), **names))
+        p, names = np.array(row["p"]), option_names(line, row)
+        if row["label"] is None:
+            _add_unlabelled(results, line["index"], row["question"], names, p, bool(outside))
+        else:
+            facts = {name: row[name] for name in ("question", "type", "task", "source", "variant", "label")}
+            facts |= {"suite": suite, "keys": keys, "logits": logits, "out_of_scope": bool(outside)}
+            facts |= {"levels": () if names == keys else names, "trained": TRAINED_WARNING in warnings}
+            results.graded.append(Graded(line["index"], p=p / p.sum(), **facts))
+
+
+def _add_unlabelled(
+    results: Results, index: int, key: str, names: tuple[str, ...], p: NDArray[np.float64], outside: bool
+) -> None:
+    if key not in results.spread:
+        results.spread[key] = Counter(dict.fromkeys(names, 0))
+    results.spread[key][names[p.argmax()]] += 1
+    keep = heapq.heappush if len(results.unsure) < LISTED_UNSURE else heapq.heappushpop
+    keep(results.unsure, (outside - float(p.max()), -index, key))  # What is out of scope comes first.
 
 
 def _logits(answer: dict[str, Any], keys: list[str]) -> NDArray[np.float64] | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from schema_head.evaluation.labels import confusions
 from schema_head.evaluation.metrics import group
 from schema_head.evaluation.results import Graded
 from schema_head.protocol import Tags
@@ -28,5 +29,5 @@ def tag_report(items: Sequence[Graded], tags: Tags) -> dict[str, Any] | None:
 
 def _counts(items: Sequence[Graded]) -> tuple[int, int]:
     """The tag's right finds; and the times that it was answered plus the times that it was gold."""
-    pairs = [(item.keys[item.predicted] == "true", item.keys[item.label] == "true") for item in items]
-    return sum(said and gold for said, gold in pairs), sum(said + gold for said, gold in pairs)
+    pairs = confusions(items)
+    return pairs["true", "true"], sum(count * pair.count("true") for pair, count in pairs.items())

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from schema_head.evaluation.metrics import group
+from schema_head.evaluation.metrics import columns, group
 from schema_head.evaluation.results import Graded
 from schema_head.protocol import Array
 
@@ -54,18 +54,14 @@ def threshold_report(items: Sequence[Graded], max_error: float) -> dict[str, Any
     }
 
 
-def _columns(items: Sequence[Graded]) -> tuple[Array, Array]:
-    return np.array([item.trust for item in items]), np.array([float(item.correct) for item in items])
-
-
 def _entry(items: Sequence[Graded], max_error: float) -> dict[str, Any]:
     # Questions about one state fail together, so the test takes one from each row, chosen blindly.
     rng = random.Random(0)
     sample = [rng.choice(own) for own in group(items, "index").values()]
-    threshold = certify(*_columns(sample), max_error)
+    threshold = certify(*columns(sample, "trust"), max_error)
     if threshold is None:
         return {"rows": len(sample), "threshold": None, "coverage": 0.0, "observed_error": None}
-    confidence, correct = _columns(items)
+    confidence, correct = columns(items, "trust")
     covered = correct[confidence >= threshold]
     coverage, error = len(covered) / len(items), float(1 - covered.mean())
     return {"rows": len(sample), "threshold": threshold, "coverage": coverage, "observed_error": error}

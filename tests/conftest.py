@@ -11,7 +11,7 @@ import eval_head
 from schema_head import load_scorer
 from schema_head.serving.app import create_app
 from schema_head.serving.policy import Policy
-from tests.support import CHECKPOINT, ROOT, answered, running_server, write_model, write_t5
+from tests.support import CHECKPOINT, ROOT, answered, chromium, running_server, write_model, write_t5
 
 
 @pytest.fixture(scope="session")
@@ -50,6 +50,15 @@ def node_project(tmp_path_factory):
     shutil.copy(ROOT / "examples" / "package.json", folder)
     subprocess.run(["npm", "install", "--no-audit", "--no-fund", "--ignore-scripts"], cwd=folder, check=True)
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path, flags = chromium()
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 @pytest.fixture

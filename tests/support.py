@@ -33,6 +33,7 @@ TEMPLATE = read_recipe(ROOT / "configs" / "base.toml").template
 SMALL_TEMPLATE = TEMPLATE.model_copy(
     update={
         "layout": "branched",
+        "similarity": 0.0,
         "max_paired_tokens": None,
         "passage_tokens": None,
         "window_tokens": 48,

@@ -1,9 +1,6 @@
 import csv
 import json
-import os
-import subprocess
 import weakref
-from html.parser import HTMLParser
 
 import openpyxl
 import pytest
@@ -20,7 +17,6 @@ from tests.support import (
     ROOT,
     RUNNER_REPORT,
     assert_same,
-    chromium,
     request,
     write_model,
 )
@@ -188,40 +184,3 @@ def test_a_scored_workbook_keeps_types_and_has_no_formula(evaluate, out, tmp_pat
     number, text, team, probability, *_ = openpyxl.load_workbook(out / "d.scored.xlsx")["Data"][2]
     assert (number.value, text.value, text.data_type, probability.data_type) == (1.5, HOSTILE, "s", "n")
     assert team.value in QUESTIONS["team"]["criteria"]
-
-
-@pytest.fixture
-def hostile_page(evaluate, out, tmp_path):
-    question = {"type": "choice", "instructions": HOSTILE, "criteria": {HOSTILE: None, "b": HOSTILE}}
-    rows = [
-        {"source": HOSTILE, "state": HOSTILE, "questions": {HOSTILE: question | {"label": x}}}
-        for x in (HOSTILE, "b", "<i>")
-    ]
-    (tmp_path / "d.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    assert evaluate(tmp_path / "d.jsonl", "--permutations", 2, "--max-error", 0.1) == 1
-    return out / "report.html"
-
-
-def assert_inert(html):
-    tags, texts, parser = set(), [], HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), texts.append
-    parser.feed(html)
-    assert "svg" in tags
-    assert not {"script", "img", "i", "link"} & tags
-    assert HOSTILE in texts
-    assert {"Reliability", "Error against coverage", "Confusion", "By task", "Most confident mistakes"} <= set(texts)
-
-
-def test_the_page_shows_hostile_text_as_text(hostile_page):
-    assert_inert(hostile_page.read_text())
-
-
-@pytest.mark.full
-def test_the_page_in_a_browser(hostile_page, tmp_path):
-    browser, flags = chromium()
-    flags += ["--headless", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
-    shown = subprocess.run(
-        [browser, *flags, "--dump-dom", hostile_page.as_uri()], capture_output=True, text=True, timeout=120, check=True
-    )
-    assert_inert(shown.stdout)

@@ -9,7 +9,8 @@ from shlex import quote
 
 from schema_head.data.cells import cell_text
 from schema_head.data.records import Record
-from schema_head.evaluation.page import model_page
+from schema_head.evaluation.listing import listing
+from schema_head.evaluation.page import Origin, model_page
 from schema_head.evaluation.predictions import prediction
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import gather
@@ -29,6 +30,7 @@ NOTE = (
     "These rows were held out of training, but chose when to stop and fitted the temperatures, so the figures lean "
     "a little to the hopeful side."
 )
+NEXT_STEP = "To learn which answers need no check, run eval-head with --max-error 0.05 on other labelled rows."
 
 
 def held_out_page(
@@ -52,7 +54,8 @@ def held_out_page(
     if tags := report.get("tags"):
         figures = f"micro F1 {tags['micro_f1']:.1%} and macro F1 {tags['macro_f1']:.1%}"
         notes.append(f"The held-out tags have {figures}. Accuracy is higher, as it counts each absent tag as right.")
-    return model_page(report, found.clean, held, more), notes
+    origin = Origin([f"Rows held out of {source}" for source in sorted({row.source for row in held})], (), NEXT_STEP)
+    return model_page(report, found, lambda ranked: listing(ranked, held, {name: lines}), origin, more), notes
 
 
 def model_card(

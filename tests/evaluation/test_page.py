@@ -1,0 +1,139 @@
+"""What report.html says."""
+
+from datetime import date
+
+import pytest
+
+from schema_head.evaluation import listing
+from schema_head.evaluation.predictions import TRAINED_WARNING
+from tests.evaluation.scripted import choice, parsed, run
+
+ABC = choice("a", "b", "c", "unused")
+HOSTILE = '</template></div><script>document.title="run"</script><img src="a.png">'
+
+
+def as_told(state):
+    at, p = state.split()[:2]
+    return int(at), float(p)
+
+
+def words(*arguments, **keywords):
+    return parsed(run(*arguments, **keywords)[0])[1]
+
+
+def test_it_opens_with_the_verdict_and_marks_the_threshold(tmp_path):
+    rows = [("0 0.975", "a")] * 600 + [("0 0.6", "a"), ("0 0.6", "b")] * 200
+    said = words(tmp_path, rows, ABC, 0.05, m=as_told)
+    opening = said[: said.index("Results")]
+    assert f"log.csv · {date.today()}" in opening
+    assert "m is right on 800 of 1,000 rows: 80.0%." in opening
+    assert "commonest label would get 80%" in opening
+    assert "600 of 1,000 rows need no check at threshold 0.95." in opening
+    assert "Threshold 0.95: 60.0%" in said
+    assert "ECE: calibration error" in said
+
+
+@pytest.mark.parametrize(
+    ("count", "max_error", "advice"),
+    [
+        (5, None, "run the same command with --max-error"),
+        (5, 0.05, "at least 97, and there are 10"),
+        (99, 0.05, "train-head"),
+    ],
+)
+def test_without_a_threshold_it_says_what_to_do(tmp_path, count, max_error, advice):
+    said = words(tmp_path, [("0 0.9", "a"), ("0 0.9", "b")] * count, ABC, max_error, m=as_told)
+    assert advice in said[: said.index("Results")]
+    assert "need no check at" not in said
+
+
+def test_each_label_has_its_figures(tmp_path):
+    rows = [("0 0.9", "a")] * 3 + [("0 0.9", "b"), ("1 0.9", "b"), ("1 0.9", "a"), ("1 0.9", "c")]
+    page, report = run(tmp_path, rows, ABC, m=as_told)
+    assert report["labels"] == {
+        "team": {
+            "a": {"n": 4, "answered": 4, "precision": 0.75, "recall": 0.75, "f1": 0.75},
+            "b": {"n": 2, "answered": 3, "precision": 1 / 3, "recall": 0.5, "f1": 0.4},
+            "c": {"n": 1, "answered": 0, "precision": None, "recall": 0, "f1": 0},
+        }
+    }
+    assert "b 2 3 33.3% 50.0% 40.0%" in parsed(page)[1]
+
+
+@pytest.mark.parametrize(
+    ("levels", "names"), [(["1 star", "5 stars"], ["1 star", "5 stars"]), (["same", "same"], ["0: same", "1: same"])]
+)
+def test_levels_go_by_their_text(tmp_path, levels, names):
+    labels = levels if levels[0] != levels[1] else "01"
+    page, report = run(
+        tmp_path, [("1 0.8", label) for label in labels], {"type": "score", "criteria": levels}, m=as_told
+    )
+    assert list(report["labels"]["team"]) == names
+    assert f"The label is {names[0]}. The answer is {names[1]}, at 80.0%." in parsed(page)[1]
+
+
+def test_a_cut_list_holds_the_worst_and_gives_its_total(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "MOST_CHARACTERS", 2600)
+    rows = [(f"1 0.{50 + n * 7 % 40} {'x' * (1000 if n % 2 else 10)}", "a") for n in range(40)]
+    said = words(tmp_path, rows, ABC, m=as_told)
+    listed = [share for share in range(89, 49, -1) if f"at {share}.0%" in said]
+    assert listed == [89, 88, 87, 86]
+    assert "There are 40, the most confident first. This page holds and searches the first 4." in said
+
+
+def test_without_labels_it_shows_the_spread_and_the_least_certain(tmp_path):
+    rows = [("0 0.9", "a"), ("1 0.4", "a"), ("0 0.7", "b"), ("0 0.8", "b")]
+    said = words(tmp_path, rows, ABC, header=("id", "text", "department"), m=as_told)
+    assert "No labels were found in the column 'team'" in said
+    assert "a 3 75.0% b 1 25.0% c 0 0.0%" in said
+    assert sorted(range(4), key=lambda n: said.index(f"Row id-{n}")) == [1, 2, 3, 0]
+
+
+def test_bad_rows_are_grouped_and_no_answer_is_claimed(tmp_path):
+    rows = [("x" * n, "a") for n in range(5, 155)] + [("", "a")] * 7 + [("hi", "zz"), ("hi", "unusd")]
+    said = words(tmp_path, rows, ABC, m=lambda _: None)
+    assert "No row could be scored" in said
+    assert "150 of the rows: The state has … tokens" in said
+    assert "7 of the rows: The column 'text' is empty." in said
+    assert "2 of the rows: The label … of the question" in said
+    assert "And 140 more" in said
+    assert "answers are" not in said
+
+
+def test_a_comparison_shows_where_the_models_differ(tmp_path):
+    rows = [(f"{n}", "ab"[n % 2]) for n in range(300)]
+    good, poor = (lambda s: (int(s) % 2, 0.9) if s != "0" else (1, 0.6)), (lambda s: (0, 0.7) if s != "9" else None)
+    page, report = run(tmp_path, rows, ABC, 0.05, poor=poor, good=good)
+    assert report["comparison"]["tasks"]["team"] == {
+        "n": 299,
+        "right": {"poor": 150, "good": 298},
+        "only": {"poor": 1, "good": 149},
+    }
+    said = parsed(page)[1]
+    assert "good is right more often than poor: 99.7% against 50.2% of 299 answers." in said
+    assert "poor did not score 1 of the 300 rows" in said
+    assert "poor 299 none good 300 0.6 100.0% 0.3%" in said
+    assert "b 149 0.0% 99.7% 99.7%" in said
+    assert "There are 150, the most confidently wrong first." in said
+
+
+@pytest.mark.parametrize(("seen", "verdict"), [(100, "cannot say which"), (60, "do not tell")])
+def test_a_model_does_not_win_on_its_own_training_rows(tmp_path, seen, verdict):
+    def learned(state):
+        return (int(state) % 2, 0.9, TRAINED_WARNING) if int(state) < seen else (0, 0.7)
+
+    said = words(tmp_path, [(f"{n}", "ab"[n % 2]) for n in range(100)], ABC, mine=learned, other=lambda _: (0, 0.7))
+    assert verdict in said
+    assert f"Caution: {seen} of the 100 answers" in said
+    assert f"mine, on {seen} of the rows: {TRAINED_WARNING}" in said
+    assert "is right more often" not in said
+
+
+@pytest.mark.parametrize("models", [1, 2])
+def test_hostile_text_stays_text(tmp_path, models):
+    question = {"type": "choice", "instructions": HOSTILE, "criteria": {HOSTILE: None, "b": HOSTILE}}
+    rows = [(HOSTILE, label) for label in (HOSTILE, "b", "<i>", "")] * 30
+    scripts = {f"<i>{n}": lambda _, n=n: (n, 0.8, HOSTILE) for n in range(models)}
+    tags, said = parsed(run(tmp_path, rows, question, 0.1, HOSTILE, evidence=True, **scripts)[0])
+    assert (tags.count("script"), {"img", "i", "link"} & set(tags)) == (1, set())
+    assert said.count(HOSTILE) > 100
