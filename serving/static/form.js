@@ -1,165 +1,117 @@
-// The form: filling it, editing it, reading it, and marking what is wrong in it.
+// Draws a draft as the form, and applies the form's edits to a draft. Each control has its path in `data-path`.
 
-export const byId = (id) => document.getElementById(id);
+import { byId, element } from "./dom.js";
+import { BLANK, holderOf, question, valueAt } from "./draft.js";
 
-// Text enters the page only through this and through `value`, so it is never read as markup.
-export function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
+const FOLDED = 12; // A longer list of options starts folded.
+const WORDS = {
+  choice: { unit: "option", placeholder: "Description (optional)" },
+  noul: { placeholder: "What it means (optional)" },
+  score: { unit: "level", placeholder: "Level, lowest first" },
+};
+const unfolded = new WeakSet();
+
+const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+const part = (parent, name) => parent.querySelector(`.${name}`);
+export const controlAt = (path) => document.querySelector(`[data-path="${path}"]`);
+
+function tie(control, path, properties) {
+  Object.assign(control, properties).dataset.path = path;
+}
+
+function tools(path, name, index, count) {
+  const made = fromTemplate("tools");
+  tie(part(made, "up"), `${path}:up`, { ariaLabel: `Move ${name} up`, ariaDisabled: index === 0 });
+  tie(part(made, "down"), `${path}:down`, { ariaLabel: `Move ${name} down`, ariaDisabled: index === count - 1 });
+  tie(part(made, "remove"), `${path}:remove`, { ariaLabel: `Remove ${name}` });
   return made;
 }
 
-export class FieldError extends Error {
-  constructor(control, message) {
-    super(message);
-    this.control = control;
-  }
-}
-
-const DESCRIPTIONS = { choice: "Description (optional)", noul: "What it means (optional)", score: "Level, lowest first" };
-const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
-const part = (parent, name) => parent.querySelector(`.${name}`);
-const boxes = () => [...byId("questions").children];
-const rows = (box) => [...part(box, "options").children];
-const shownRows = (box) => rows(box).filter((row) => !row.hidden);
-const changed = () => byId("request").dispatchEvent(new Event("input"));
-
-function addOption(box, name = "", description = "") {
+function optionRow(type, path, index, count) {
   const row = fromTemplate("option");
-  part(row, "name").value = row.dataset.name = name;
-  part(row, "name").oninput = (event) => (row.dataset.name = event.target.value);
-  part(row, "description").value = description;
-  part(row, "remove").onclick = () => {
-    row.remove();
-    arrange(box);
-    part(box, "add").focus();
-    changed();
-  };
-  part(box, "options").append(row);
+  const name = { choice: `option ${index + 1}`, noul: ["true", "false"][index], score: `level ${index}` }[type];
+  if (type === "choice") tie(part(row, "name"), `${path}.name`, { ariaLabel: `Name of ${name}` });
+  else part(row, "name").replaceWith(element("span", "fixed", type === "noul" ? name : `${index}`));
+  tie(part(row, "text"), `${path}.text`, { ariaLabel: `Text of ${name}`, placeholder: WORDS[type].placeholder });
+  if (type !== "noul") row.append(tools(path, name, index, count));
   return row;
 }
 
-// A change of type hides what the new type has no use for, and a change back shows it again.
-function arrange(box) {
-  const type = part(box, "type").value;
-  while (type === "noul" && rows(box).length < 2) addOption(box);
-  rows(box).forEach((row, index) => {
-    const name = { choice: row.dataset.name, noul: ["true", "false"][index] ?? "", score: index }[type];
-    const label = { choice: `Option ${index + 1}`, noul: name, score: `Level ${index}` }[type];
-    row.hidden = type === "noul" && index > 1;
-    Object.assign(part(row, "name"), { value: name, disabled: type !== "choice", ariaLabel: `${label} name` });
-    Object.assign(part(row, "description"), { placeholder: DESCRIPTIONS[type], ariaLabel: `${label} description` });
-    Object.assign(part(row, "remove"), { hidden: type === "noul", ariaLabel: `Remove ${label}` });
-  });
-  Object.assign(part(box, "add"), { hidden: type === "noul", textContent: type === "score" ? "Add level" : "Add option" });
-}
-
-function addQuestion({ id, type, instructions, options }) {
-  const box = fromTemplate("question");
-  for (const [name, value] of Object.entries({ id, type, instructions })) part(box, name).value = value;
-  part(box, "type").oninput = () => arrange(box);
-  part(box, "remove").onclick = () => {
-    box.remove();
-    byId("add-question").focus();
-    changed();
-  };
-  part(box, "add").onclick = () => {
-    const row = addOption(box);
-    arrange(box);
-    row.querySelector("input:enabled").focus();
-    changed();
-  };
-  for (const option of options) addOption(box, ...option);
-  arrange(box);
-  byId("questions").append(box);
+function questionBox(asked, index, { length }) {
+  const [box, path, { unit }] = [fromTemplate("question"), `questions.${index}`, WORDS[asked.type]];
+  for (const name of ["id", "type", "instructions"]) tie(part(box, name), `${path}.${name}`);
+  part(box, "row").append(tools(path, `question ${index + 1}`, index, length));
+  const [list, count] = [`${path}.${asked.type}`, asked[asked.type].length];
+  let rows = asked[asked.type].map((_, at) => optionRow(asked.type, `${list}.${at}`, at, count));
+  if (count > FOLDED) {
+    const fold = element("details", "", element("summary", "", `${count} ${unit}s`), ...rows);
+    rows = [
+      Object.assign(fold, { open: unfolded.has(asked), ontoggle: () => unfolded[fold.open ? "add" : "delete"](asked) }),
+    ];
+  }
+  part(box, "options").append(...rows);
+  tie(part(box, "add"), `${list}:add`, { textContent: `Add ${unit}`, hidden: !unit });
   return box;
 }
 
-export function addBlankQuestion() {
-  const taken = boxes().map((box) => part(box, "id").value);
-  let number = taken.length + 1;
-  while (taken.includes(`q${number}`)) number += 1;
-  part(addQuestion({ id: `q${number}`, type: "noul", instructions: "", options: [] }), "id").focus();
-  changed();
-}
-
-export function fill({ state, isJson = false, questions }) {
-  byId("state").value = state;
-  byId("is-json").checked = isJson;
-  byId("questions").replaceChildren();
-  questions.forEach(addQuestion);
-  changed();
-}
-
-// JSON as it was typed. Parsing and writing it again would round long numbers and hide repeated keys.
-export class Verbatim {
-  constructor(text) {
-    this.text = text.trim();
+export function drawModels(draft, names) {
+  for (const [path, none] of [
+    ["model", []],
+    ["rival", [["None", ""]]],
+  ]) {
+    const gone = draft[path] && !names.includes(draft[path]) ? [[`${draft[path]} (not served)`, draft[path]]] : [];
+    const [select, entries] = [controlAt(path), [...none, ...names.map((name) => [name, name]), ...gone]];
+    // Replacing equal options would close the list under the user's hand.
+    if (JSON.stringify(entries) !== JSON.stringify([...select.options].map(({ label, value }) => [label, value]))) {
+      select.replaceChildren(...entries.map(([label, value]) => Object.assign(new Option(label, value), { label })));
+    }
+    select.value = draft[path];
   }
+  controlAt("rival").closest(".field").hidden = names.length < 2 && !draft.rival;
 }
 
-function readState() {
-  const text = byId("state").value;
-  if (!byId("is-json").checked) return text;
-  try {
-    JSON.parse(text);
-  } catch (error) {
-    throw new FieldError(byId("state"), `This is not JSON: ${error.message}`);
+export function draw(draft, focus = document.activeElement?.dataset.path) {
+  const top = scrollY;
+  byId("questions").replaceChildren(...draft.questions.map(questionBox));
+  for (const control of byId("request").querySelectorAll("[data-path]:not(button, #key)")) {
+    const value = valueAt(draft, control.dataset.path);
+    if (control.type === "checkbox") control.checked = value;
+    else
+      Object.assign(control, typeof value === "string" ? { value } : { value: JSON.stringify(value), readOnly: true });
   }
-  return new Verbatim(text);
+  scrollTo(0, top);
+  if (focus) reveal(controlAt(focus))?.focus();
 }
 
-// A Map keeps the order of names such as "2" and "1", which an object would sort.
-function named(entries, what) {
-  const map = new Map();
-  for (const [input, value] of entries) {
-    if (!input.value.trim()) throw new FieldError(input, `Each ${what} needs a name.`);
-    if (map.has(input.value)) throw new FieldError(input, `Another ${what} has this name.`);
-    map.set(input.value, value);
+export function reveal(control) {
+  control?.closest("details")?.setAttribute("open", "");
+  return control;
+}
+
+export function typed(draft, control) {
+  const [holder, name] = holderOf(draft, control.dataset.path);
+  holder[name] = control.type === "checkbox" ? control.checked : control.value;
+}
+
+function blankQuestion(questions) {
+  let number = questions.length + 1;
+  while (questions.some(({ id }) => id === `q${number}`)) number += 1;
+  return question({ id: `q${number}` });
+}
+
+// Does what a button of the form says. Returns the path of the control that should then have the focus.
+export function pressed(draft, control) {
+  const [path, action] = control.dataset.path.split(":");
+  const [holder, name] = holderOf(draft, path);
+  if (action === "add") {
+    const list = holder[name];
+    list.push(name === "questions" ? blankQuestion(list) : { ...BLANK[name] });
+    return `${path}.${list.length - 1}.${{ questions: "id", choice: "name", score: "text" }[name]}`;
   }
-  return map;
-}
-
-function readQuestion(box) {
-  const type = part(box, "type").value;
-  const question = new Map([["type", type]]);
-  if (part(box, "instructions").value) question.set("instructions", part(box, "instructions").value);
-  const options = shownRows(box).map((row) => [part(row, "name"), part(row, "description").value || null]);
-  if (type === "score") question.set("criteria", options.map(([, level]) => level));
-  else if (type === "choice" || options.some(([, text]) => text)) question.set("criteria", named(options, "option"));
-  return question;
-}
-
-// The request, as Maps and arrays, or a FieldError.
-export function read() {
-  const request = new Map([["state", readState()]]);
-  request.set("questions", named(boxes().map((box) => [part(box, "id"), readQuestion(box)]), "question"));
-  if (byId("model").value) request.set("model", byId("model").value);
-  const rotations = byId("rotations");
-  if (!rotations.value || !rotations.validity.valid) throw new FieldError(rotations, "Give a whole number from 1 to 16.");
-  if (rotations.valueAsNumber > 1) request.set("options", new Map([["permutations", rotations.valueAsNumber]]));
-  return request;
-}
-
-// The control for the steps of an error's field.
-export function controlAt([first, id, name]) {
-  const box = first === "questions" && boxes().find((one) => part(one, "id").value === id);
-  if (box) return part(box, { criteria: "add", instructions: "instructions" }[name] ?? "id");
-  return byId({ state: "state", questions: "add-question", model: "model", options: "rotations" }[first] ?? "ask");
-}
-
-export function clearError() {
-  byId("error")?.remove();
-  for (const control of document.querySelectorAll("[aria-invalid]")) {
-    control.removeAttribute("aria-invalid");
-    control.removeAttribute("aria-describedby");
-  }
-}
-
-export function showError({ control, message }) {
-  clearError();
-  control.closest(".field").append(Object.assign(element("p", "error", message), { id: "error", role: "alert" }));
-  control.setAttribute("aria-invalid", "true");
-  control.setAttribute("aria-describedby", "error");
-  control.focus();
+  const [list, index] = [path.slice(0, -name.length - 1), Number(name)];
+  const [item] = holder.splice(index, 1);
+  if (action === "remove") return index < holder.length ? `${path}:remove` : `${list}:add`;
+  const to = Math.min(Math.max(index + (action === "up" ? -1 : 1), 0), holder.length);
+  holder.splice(to, 0, item);
+  return `${list}.${to}:${action}`;
 }

@@ -1,0 +1,113 @@
+// The request that a draft stands for, and what is wrong with it.
+
+const MOST = { questions: 256, choice: 255, score: 10 };
+
+// JSON as it was typed. Parsing and writing it again would round long numbers and hide repeated keys.
+export class Verbatim {
+  constructor(text) {
+    this.text = text.trim();
+  }
+}
+
+const isBlank = (text) => typeof text === "string" && !text.trim();
+const sent = (text) =>
+  isBlank(text) ? null : typeof text === "string" || text === null ? text : new Verbatim(JSON.stringify(text));
+
+function wire({ type, instructions, choice, noul, score }) {
+  const question = new Map([["type", type]]);
+  if (sent(instructions)) question.set("instructions", sent(instructions));
+  if (type === "choice") question.set("criteria", new Map(choice.map(({ name, text }) => [name, sent(text)])));
+  if (type === "score")
+    question.set(
+      "criteria",
+      score.map(({ text }) => sent(text)),
+    );
+  const meanings = noul.map(({ text }, index) => [["true", "false"][index], sent(text)]).filter(([, text]) => text);
+  if (type === "noul" && meanings.length) question.set("criteria", new Map(meanings));
+  return question;
+}
+
+// It is made of Maps, which keep the order of names such as "2" and "1". An object would sort them.
+export function requestOf(draft, model = draft.model) {
+  const request = new Map([["state", draft.isJson ? new Verbatim(draft.state) : draft.state]]);
+  request.set("questions", new Map(draft.questions.map((question) => [question.id, wire(question)])));
+  if (model) request.set("model", model);
+  const rotations = Number(draft.rotations);
+  const options = Object.entries({
+    permutations: rotations > 1 && rotations,
+    evidence: draft.evidence,
+    read_all: draft.readAll,
+  });
+  if (options.some(([, value]) => value)) request.set("options", new Map(options.filter(([, value]) => value)));
+  return request;
+}
+
+// A hint points something out, but lets the request go.
+const error = (path, message) => ({ path, message, kind: "error" });
+const hint = (path, message) => ({ path, message, kind: "hint" });
+
+function* stateProblems({ state, isJson }) {
+  if (isBlank(state))
+    yield (isJson ? error : hint)("state", "The state is blank. Write or paste the text that the questions are about.");
+  else if (isJson) {
+    try {
+      if (["number", "boolean"].includes(typeof JSON.parse(state)))
+        yield error("state", "A JSON state is an object, a list or a string.");
+    } catch ({ message }) {
+      yield error("state", `This is not JSON. Mend it, or untick “Send as JSON”. ${message}`);
+    }
+  }
+}
+
+function* listProblems(list, path, unit, most, key) {
+  if (!list.length) yield error(`${path}:add`, `Add at least one ${unit}.`);
+  if (list.length > most) yield error(`${path}:add`, `There can be ${most} ${unit}s at most. Remove some.`);
+  const seen = new Set();
+  for (const [index, { [key]: name }] of key ? list.entries() : []) {
+    if (isBlank(name)) yield error(`${path}.${index}.${key}`, `Each ${unit} needs a name.`);
+    else if (seen.has(name)) yield error(`${path}.${index}.${key}`, `Another ${unit} has this name.`);
+    seen.add(name);
+  }
+}
+
+function* questionProblems({ type, instructions, choice, score }, path, fixed) {
+  if (isBlank(instructions) && !fixed)
+    yield hint(`${path}.instructions`, "The question is blank. Write what you want to know.");
+  if (type === "choice") yield* listProblems(choice, `${path}.choice`, "option", MOST.choice, "name");
+  if (type !== "score") return;
+  yield* listProblems(score, `${path}.score`, "level", MOST.score);
+  if (score.length === 1) yield hint(`${path}.score:add`, "One level always gets 100%. Add another.");
+  for (const [index, { text }] of score.entries()) {
+    if (isBlank(text)) yield hint(`${path}.score.${index}.text`, "This level is blank. Say what it means.");
+  }
+}
+
+// A `fixed` model knows its questions by their ids, so they need no text.
+export function problemsOf(draft, fixed) {
+  const rotations = Number(draft.rotations);
+  return [
+    ...stateProblems(draft),
+    ...listProblems(draft.questions, "questions", "question", MOST.questions, "id"),
+    ...draft.questions.flatMap((question, index) => [...questionProblems(question, `questions.${index}`, fixed)]),
+    ...(Number.isInteger(rotations) && rotations >= 1 && rotations <= 16
+      ? []
+      : [error("rotations", "Give a whole number from 1 to 16.")]),
+  ];
+}
+
+// The control for the field that a server's error names, and the part of the draft whose change may mend it.
+export function placeOf(draft, [first, id, name]) {
+  const index = first === "questions" ? draft.questions.findIndex((question) => question.id === id) : -1;
+  if (index >= 0) {
+    const [about, { type }] = [`questions.${index}`, draft.questions[index]];
+    return {
+      about,
+      path:
+        name === "criteria" && type !== "noul"
+          ? `${about}.${type}:add`
+          : `${about}.${name === "instructions" ? name : "id"}`,
+    };
+  }
+  const path = { state: "state", questions: "questions:add", model: "model", key: "key" }[first] ?? "ask";
+  return { path, about: { key: "key", model: "model" }[first] };
+}
