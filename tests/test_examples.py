@@ -1,3 +1,4 @@
+import csv
 import os
 import shutil
 import subprocess
@@ -23,6 +24,9 @@ def test_the_grader(server):
 def test_the_rag_log_is_graded_rightly(server, tmp_path):
     flags = "--grader=faithfulness", "--min-accuracy=1", f"--url={server['serving']}", f"--output={tmp_path}"
     assert "6 of 6 rows scored" in run(server, BIN / "eval-head", EXAMPLES / "rag-log.jsonl", *flags)
+    with (tmp_path / "rag-log.scored.csv").open(encoding="utf-8-sig") as table:
+        # A verdict near a tie would depend on the processor's rounding.
+        assert min(float(row["faithful_probability"]) for row in csv.DictReader(table)) > 0.6
 
 
 def test_only_unsure_rows_go_to_review(server):
