@@ -62,7 +62,7 @@ class Escalation:
                 reply = yield Call(self.to, sent)
                 name = f"remote:{reply.response.get('model') or self.to.model}"
             else:
-                second = replace(plan(request.model_copy(update={"questions": unsure}), self.to), spare=True)
+                second = replace(plan(request.model_copy(update={"questions": unsure}), self.to), escalates=True)
                 reply, name = Reply(respond(second, (yield second)).wire(), 0.0), self.to.name
             theirs = {key: reply.distribution(key, one, list(one.options)) for key, one in unsure.items()}
         except RequestError as error:

@@ -82,7 +82,7 @@ class Explainer:
             return
         own, request = tuple(encoded for _, _, encoded in parts), self._plan.request
         tokens = sum(computed_tokens(one.prompts) for one in own)
-        logits = yield replace(self._plan, parts=own, tokens=tokens, effort=sum(map(effort, own)), spare=True)
+        logits = yield replace(self._plan, parts=own, tokens=tokens, effort=sum(map(effort, own)))
         for kept, keys, encoded in parts:
             for key, rows in zip(keys, logits.by_request[encoded], strict=True):
                 if not np.isfinite(rows).all():

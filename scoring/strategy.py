@@ -33,9 +33,13 @@ class Plan:
     tokens: int  # To be computed, before any padding.
     effort: float  # From which the server estimates its time.
     started: float
-    spare: bool = False
+    escalates: bool = False  # It asks a second model.
     doubts: tuple[str, ...] = ()  # Warnings about the request itself.
     parts: tuple[Encoded, ...] = ()  # If given, these requests about parts of the state are run in place of `encoded`.
+
+    @property
+    def spare(self) -> bool:
+        return self.escalates or bool(self.parts)
 
     @property
     def to_run(self) -> tuple[Encoded, ...]:
@@ -48,6 +52,8 @@ class Call:
 
     server: RemoteScorer
     body: Body
+
+    escalates = True
 
 
 Step = Plan | Call

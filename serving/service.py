@@ -123,9 +123,9 @@ class Service:
         go_on, result = begun
         inline = False
         while not isinstance(result, Response):
+            if result.escalates:
+                entry.escalated = 0
             if isinstance(result, Call) or result.spare:
-                if isinstance(result, Call) or not result.parts:
-                    entry.escalated = 0
                 last = await self._if_in_time(result, deadline)
             else:
                 asked = result.request
