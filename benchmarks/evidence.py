@@ -97,10 +97,8 @@ def main() -> None:
     add_model_flags(parser)
     args, rng = parser.parse_args(), random.Random(0)
     tune_process()
-    scorer, filler = (
-        load(settings_from(args)),
-        [row["state"] for row in read_rows(args.public / "train/boolq.jsonl.gz")],
-    )
+    scorer = load(settings_from(args))
+    filler = [row["state"] for row in read_rows(args.public / "train/boolq.jsonl.gz")]
     firsts, rights, ratios = [], [], []
     for number, (sentence, question) in enumerate(islice(_planted(args.public, args.split), args.cases)):
         state = _buried(sentence, filler, TIMED_CHARACTERS if number < TIMED_CASES else FILLER_CHARACTERS, rng)

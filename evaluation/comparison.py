@@ -1,7 +1,7 @@
 """Differences between models on the questions that all of them answered."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -16,34 +16,35 @@ ESCALATE_BELOW = (0.0, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.9, 0.95, 1.0
 KEPT_GAIN = 0.8  # The suggested value is the lowest that keeps this share of the gain from asking both every time.
 _MEASURES = ("acc", "nll", "brier")
 
+Aligned = Mapping[str, Sequence[Graded]]  # By model, the answers to the same questions in the same order.
 
-def compare(by_model: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
-    together = _together(by_model)
-    aligned = {name: [row[name] for row in together] for name in by_model}
-    comparison = _paired(aligned) | {"tasks": _by_task(together)}
+
+def align(by_model: Mapping[str, Sequence[Graded]]) -> Aligned:
+    """Keeps the questions that every model answered."""
+    keyed = {name: {(item.index, item.question): item for item in items} for name, items in by_model.items()}
+    shared = sorted(set.intersection(*map(set, keyed.values())))
+    return {name: [items[key] for key in shared] for name, items in keyed.items()}
+
+
+def compare(aligned: Aligned) -> dict[str, Any]:
+    comparison = _paired(aligned) | {"tasks": _by_task(aligned)}
     comparison["labels"] = {name: label_report(items) for name, items in aligned.items()}
-    if together and len(aligned) == 2:
+    if comparison["n"] and len(aligned) == 2:
         comparison["escalation"] = _escalation(*aligned.values())
-    if len(fair := [row for row in together if not any(item.trained for item in row.values())]) < len(together):
-        comparison["untrained"] = _paired({name: [row[name] for row in fair] for name in by_model})
+    fair = [not any(item.trained for item in row) for row in zip(*aligned.values(), strict=True)]
+    if not all(fair):
+        comparison["untrained"] = _paired({name: list(compress(items, fair)) for name, items in aligned.items()})
     return comparison
 
 
-def split_verdicts(by_model: Mapping[str, Sequence[Graded]]) -> list[tuple[int, str]]:
+def split_verdicts(aligned: Aligned) -> list[tuple[int, str]]:
     """The row and question of each answer that only some models get right, the most confidently wrong first."""
-    wrong = [[item for item in row.values() if not item.correct] for row in _together(by_model)]
-    worst = [max(items, key=lambda item: item.confidence) for items in wrong if 0 < len(items) < len(by_model)]
+    wrong = [[item for item in row if not item.correct] for row in zip(*aligned.values(), strict=True)]
+    worst = [max(items, key=lambda item: item.confidence) for items in wrong if 0 < len(items) < len(aligned)]
     return [(item.index, item.question) for item in sorted(worst, key=lambda item: -item.confidence)]
 
 
-def _together(by_model: Mapping[str, Sequence[Graded]]) -> list[dict[str, Graded]]:
-    """For each question that every model answered, the answers by model."""
-    keyed = {name: {(item.index, item.question): item for item in items} for name, items in by_model.items()}
-    shared = sorted(set.intersection(*map(set, keyed.values())))
-    return [{name: items[key] for name, items in keyed.items()} for key in shared]
-
-
-def _paired(aligned: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
+def _paired(aligned: Aligned) -> dict[str, Any]:
     count = len(next(iter(aligned.values())))
     return {
         "n": count,
@@ -55,13 +56,13 @@ def _paired(aligned: Mapping[str, Sequence[Graded]]) -> dict[str, Any]:
     }
 
 
-def _by_task(together: Sequence[Mapping[str, Graded]]) -> dict[str, Any]:
+def _by_task(aligned: Aligned) -> dict[str, Any]:
     """For each model, how many answers it gets right, and how many of those no other model does."""
     tasks: dict[str, Any] = {}
-    for row in together:
-        right = [name for name, item in row.items() if item.correct]
-        empty = {"n": 0, "right": dict.fromkeys(row, 0), "only": dict.fromkeys(row, 0)}
-        counts = tasks.setdefault(next(iter(row.values())).task, empty)
+    for row in zip(*aligned.values(), strict=True):
+        right = [name for name, item in zip(aligned, row, strict=True) if item.correct]
+        empty = {"n": 0, "right": dict.fromkeys(aligned, 0), "only": dict.fromkeys(aligned, 0)}
+        counts = tasks.setdefault(row[0].task, empty)
         counts["n"] += 1
         for name in right:
             counts["right"][name] += 1

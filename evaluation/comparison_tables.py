@@ -64,7 +64,7 @@ def _differences(comparison: Report) -> Summary:
 
 
 def _escalation(found: Report, first: str, second: str) -> Summary:
-    rows = [(f"{step['below']:g}", f"{step['share']:.1%}", f"{step['acc']:.1%}") for step in found["steps"]]
+    rows = [(f"{step['below']:g}", share(step["share"]), share(step["acc"])) for step in found["steps"]]
     note = f"Asking {second} as well gains nothing on these rows."
     if found["suggested"] is not None:
         note = (

@@ -16,7 +16,7 @@ from schema_head.data.records import Record, Row
 from schema_head.evaluation import page, terminal, verdicts
 from schema_head.evaluation.calibration import calibrate
 from schema_head.evaluation.changes import CHANGES_FILE, write_changes
-from schema_head.evaluation.comparison import compare, split_verdicts
+from schema_head.evaluation.comparison import align, compare, split_verdicts
 from schema_head.evaluation.comparison_tables import headline_tables
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.export import export_tables
@@ -104,7 +104,8 @@ def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
 
 
 def _compare(job: Job, runs: Mapping[str, _Run], folders: Mapping[str, str]) -> None:
-    graded, reports = {name: run.clean for name, run in runs.items()}, {name: run.report for name, run in runs.items()}
+    graded = align({name: run.clean for name, run in runs.items()})
+    reports = {name: run.report for name, run in runs.items()}
     paths = {name: job.output / folder for name, folder in folders.items()}
     comparison = compare(graded) | {"changed_rows": write_changes(all_rows(job.files), _predictions(paths), job.output)}
     split, origin = job.listing(paths, split_verdicts(graded)), next(iter(runs.values())).origin

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 from importlib.resources import files
 from typing import Any
 
@@ -35,7 +36,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["count"] = "{:,}".format
-_TEMPLATES.filters["percent"] = "{:.1%}".format
+_TEMPLATES.filters["percent"] = summaries.share
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class _Question:
     def numbered(self) -> bool:
         return sum(map(len, self.names)) > MATRIX_CHARACTERS
 
-    @property
+    @cached_property
     def mixups(self) -> Summary:
         rows = [(*pair, str(count)) for pair, count in self.pairs.most_common() if pair[0] != pair[1]]
         return Summary("", ("Label", "Answer given", "Times"), rows)

@@ -16,7 +16,8 @@ from schema_head.protocol import Tags
 def build_report(results: Results, model: Mapping[str, Any], tags: Tags | None = None) -> dict[str, Any]:
     by_suite = group(results.graded, "suite")
     scopes = {key: {"n": n, "flagged": results.outside[key]} for key, n in results.scoped.items()}
-    optional = {"tags": tags and tag_report(results.clean, tags), "out_of_scope": scopes}
+    clean = results.clean
+    optional = {"tags": tags and tag_report(clean, tags), "out_of_scope": scopes}
     return {
         "status": "complete_with_errors" if results.failed else "complete",
         "served_models": [model["model"]],
@@ -27,12 +28,12 @@ def build_report(results: Results, model: Mapping[str, Any], tags: Tags | None =
         "errors": results.failed,
         "requested_questions": results.questions,
         "labelled_questions": len(results.graded),
-        "labelled_rows": len({item.index for item in results.clean}),
+        "labelled_rows": len({item.index for item in clean}),
         "latency_ms": spread(np.fromiter(chain.from_iterable(results.latency_ms.values()), float)),
         "adapter_ms": spread(results.adapter_ms),
         "input_tokens_per_request": spread(results.input_tokens),
         "overall": breakdown(results.graded),
-        "labels": label_report(results.clean),
+        "labels": label_report(clean),
         "suites": {
             suite: breakdown(by_suite.get(suite, [])) | {"latency_ms": spread(latency)}
             for suite, latency in sorted(results.latency_ms.items())

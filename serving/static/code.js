@@ -95,13 +95,13 @@ export const LANGUAGES = {
 
   javascript(request, root, keyed) {
     const [obstacle, key] = [javascriptObstacle(request), keyed ? `process.env.${VARIABLE}` : '"any"'];
-    const plain = [
+    const plain = () => [
       `// ${obstacle}`,
       `const body = \`${write(request).replace(/[\\`$]/g, "\\$&")}\`;`,
       `const headers = { "Content-Type": "application/json", Authorization: "Bearer " + ${key} };`,
       `const response = await (await fetch(${quote(`${root}/v1/systemone`)}, { method: "POST", headers, body })).json();`,
     ];
-    const withSdk = [
+    const withSdk = () => [
       'import { TypeSafeClient } from "@typesafe-ai/sdk";',
       "",
       `const client = new TypeSafeClient({ baseURL: ${quote(root)}, apiKey: ${key}, timeout: 120_000 });`,
@@ -109,7 +109,7 @@ export const LANGUAGES = {
     ];
     return lines(
       keyNote("//", keyed),
-      ...(obstacle ? plain : withSdk),
+      ...(obstacle ? plain() : withSdk()),
       "console.log(JSON.stringify(response, null, 2));",
     );
   },

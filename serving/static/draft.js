@@ -55,8 +55,10 @@ export function holderOf(draft, path) {
   return [cut < 0 ? draft : valueAt(draft, path.slice(0, cut)), path.slice(cut + 1)];
 }
 
-export const toFragment = (draft) =>
-  `#${new URLSearchParams({ draft: JSON.stringify({ ...draft, questions: shown(draft.questions) }) })}`;
+// What the form shows of a draft, as JSON.
+export const signature = (draft) => JSON.stringify({ ...draft, questions: shown(draft.questions) });
+
+export const toFragment = (draft) => `#${new URLSearchParams({ draft: signature(draft) })}`;
 
 export function fromFragment(fragment) {
   const text = new URLSearchParams(fragment.slice(1)).get("draft");

@@ -3,7 +3,7 @@
 import { cards } from "./answers.js";
 import { LANGUAGES, write } from "./code.js";
 import { button, byId, element, own } from "./dom.js";
-import { complete, fromFragment, fromWire, shown, toFragment, valueAt } from "./draft.js";
+import { complete, fromFragment, fromWire, shown, signature, toFragment, valueAt } from "./draft.js";
 import { EXAMPLES } from "./examples.js";
 import { draw, drawModels, pressed, typed } from "./form.js";
 import { History } from "./history.js";
@@ -22,7 +22,6 @@ let running;
 
 const key = () => byId("key").value.trim();
 const ownQuestions = () => models.get(draft.model) ?? models.get(draft.rival);
-const signature = (one) => JSON.stringify({ ...one, questions: shown(one.questions) });
 const formHas = (wire) => JSON.stringify(shown(fromWire(wire))) === JSON.stringify(shown(draft.questions));
 const partNow = (about) =>
   about === "key" ? key() : JSON.stringify(about ? [valueAt(draft, about), draft.model, draft.rival] : draft);

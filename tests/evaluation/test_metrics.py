@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from schema_head.evaluation.calibration import calibrate
-from schema_head.evaluation.comparison import compare
+from schema_head.evaluation.comparison import align, compare
 from schema_head.evaluation.metrics import accuracy_interval, metrics, reliability
 from schema_head.evaluation.predictions import read_predictions
 from schema_head.evaluation.report import build_report
@@ -129,7 +129,7 @@ def test_models_are_compared_on_shared_rows_in_pairs():
     right, wrong = [0.8, 0.2], [0.2, 0.8]
     first = [graded(right if index < 100 else wrong, 0, index) for index in range(201)]
     second = [graded(right if index < 110 else wrong, 0, index) for index in range(200)]
-    result = compare({"a": first, "b": second})
+    result = compare(align({"a": first, "b": second}))
     (pair,) = result["pairs"]
     assert (result["n"], pair["model"], pair["acc"]["difference"]) == (200, "b", pytest.approx(0.05))
     # Unpaired, it would be about 0.05 +- 0.10.

@@ -58,6 +58,16 @@ def test_a_part_keeps_its_speaker_and_numbers():
     assert Cutter(state, found).only([found[1]]) == [{"role": "user", "content": "Two.", "id": 4}]
 
 
+def searched(state, question, model):
+    """The evidence's texts with their weights, and the parts of the state that were read."""
+    search = plan_search(passages := excerpts(state), parse_request(request("", {"q": question})).questions["q"])
+    cutter, answer = Cutter(state, passages), model(state)
+    readings = {kept: model(cutter.only(kept)) for kept in search.first}
+    readings |= {kept: model(cutter.only(kept)) for kept in search.second(answer, readings)}
+    found = [(one.text, weight) for one, weight in strongest(search.weights(answer, readings))]
+    return found, [cutter.only(kept) for kept in readings]
+
+
 @pytest.mark.parametrize(
     "state",
     [
@@ -73,32 +83,17 @@ def test_the_search_finds_what_a_model_relies_on(state):
     def model(part):
         return np.array([0.9, 0.1] if KEY in prose(part, 2) else [0.2, 0.8])
 
-    passages = excerpts(state)
-    search = plan_search(
-        passages, parse_request(request("", {"q": {"type": "noul", "instructions": "Where?"}})).questions["q"]
-    )
-    cutter, answer = Cutter(state, passages), model(state)
-    readings = {kept: model(cutter.only(kept)) for kept in search.first}
-    readings |= {kept: model(cutter.only(kept)) for kept in search.second(answer, readings)}
-    assert [(one.text, weight) for one, weight in strongest(search.weights(answer, readings))] == [
-        (KEY, pytest.approx(0.7))
-    ]
-    assert sum(len(prose(cutter.only(kept), 2)) for kept in readings) < 2.8 * len(prose(state, 2))
-
-
-def searched(state, question, model):
-    search = plan_search(passages := excerpts(state), parse_request(request("", {"q": question})).questions["q"])
-    cutter, answer = Cutter(state, passages), model(state)
-    readings = {kept: model(cutter.only(kept)) for kept in search.first}
-    readings |= {kept: model(cutter.only(kept)) for kept in search.second(answer, readings)}
-    return [one.text for one, _ in strongest(search.weights(answer, readings))]
+    found, parts = searched(state, {"type": "noul", "instructions": "Where?"}, model)
+    assert found == [(KEY, pytest.approx(0.7))]
+    assert sum(len(prose(part, 2)) for part in parts) < 2.8 * len(prose(state, 2))
 
 
 def test_a_guess_about_a_heading_is_no_evidence():
     def model(part):
         return np.array([0.7, 0.3] if KEY in part else [0.2, 0.8] if "river" in part else [0.8, 0.2])
 
-    assert searched(" ".join([*FILLER[:30], "Notes.", KEY, *FILLER[30:]]), NOUL["q"], model) == [KEY]
+    found, _ = searched(" ".join([*FILLER[:30], "Notes.", KEY, *FILLER[30:]]), NOUL["q"], model)
+    assert [text for text, _ in found] == [KEY]
 
 
 def test_an_unsure_answer_shows_what_pulls_toward_its_rival():
@@ -107,7 +102,8 @@ def test_an_unsure_answer_shows_what_pulls_toward_its_rival():
     def model(part):
         return np.array([0.45, 0.4, 0.15] if part == state else [0.1, 0.8, 0.1] if KEY in part else [0.5, 0.2, 0.3])
 
-    assert searched(state, QUESTIONS["team"], model) == [KEY]
+    found, _ = searched(state, QUESTIONS["team"], model)
+    assert [text for text, _ in found] == [KEY]
 
 
 @pytest.mark.parametrize("state", STATES)
