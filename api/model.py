@@ -42,20 +42,21 @@ class Model:
         questions: Mapping[str, Any] | None = None,
         *,
         permutations: int = 1,
-        read_all: bool = False,
+        read_all: bool | None = None,
         evidence: bool = False,
         progress: bool = True,
     ) -> Predictions:
         """Answers the questions about each text of a list or series, or each row of a data frame.
 
         `questions` is a request's, by default those that the model was trained on. Bad questions raise RequestError.
-        A bad row gets an error of its own, and the others are scored.
+        A bad row gets an error of its own, and the others are scored. A long state is read whole, unless `read_all`
+        is False.
         """
         if questions is None and not (questions := self._questions):
             raise RequestError("invalid_request", f"{self._name} comes with no questions. Give some.", "questions")
         shared = {"questions": plain(questions, ("questions",))}
         # Not every server knows these, so they are sent only where they matter.
-        options = {"permutations": (permutations, 1), "read_all": (read_all, False), "evidence": (evidence, False)}
+        options = {"permutations": (permutations, 1), "read_all": (read_all, None), "evidence": (evidence, False)}
         if changed := {name: value for name, (value, usual) in options.items() if value != usual}:
             shared["options"] = plain(changed, ("options",))
         asked = parse_request({"state": "", **shared}).questions

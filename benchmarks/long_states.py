@@ -1,6 +1,6 @@
 """Accuracy on labelled questions whose text is buried in a long state, against the same questions alone.
 
-python -m benchmarks.long_states PUBLIC [--model NAME] [--cases N] [--lengths TOKENS...] [--read-all]
+python -m benchmarks.long_states PUBLIC [--model NAME] [--cases N] [--lengths TOKENS...] [--no-read-all]
 
 PUBLIC has the folders dev/ and train/, with a SOURCE.jsonl.gz of labelled requests for each dataset.
 """
@@ -87,7 +87,7 @@ def main() -> None:
     parser.add_argument("public", type=Path)
     parser.add_argument("--cases", type=int, default=36, help="of each kind (default %(default)s)")
     parser.add_argument("--lengths", type=int, nargs="+", default=[0, 1000, 4000, 8000], help="0 is the text alone")
-    parser.add_argument("--read-all", action="store_true")
+    parser.add_argument("--read-all", action=argparse.BooleanOptionalAction, default=True)
     add_model_flags(parser)
     args = parser.parse_args()
     tune_process()

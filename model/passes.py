@@ -23,7 +23,8 @@ def by_question(encoded: Encoded, by_prompt: ByPrompt) -> list[Array]:
     by_rotation = ([row for prompt in prompts for row in by_prompt[prompt]] for prompts in encoded.rotations)
     readings = [np.stack(rows) for rows in zip(*by_rotation, strict=True)]
     spans = pairwise(accumulate(encoded.readings or [1] * len(readings), initial=0))
-    return [combine(np.stack(readings[start:stop])) for start, stop in spans]
+    samples = [prompt.sample for prompt in encoded.rotations[0] for _ in prompt.questions]
+    return [combine(np.stack(readings[start:stop]), sum(samples[start:stop])) for start, stop in spans]
 
 
 def passes(batch: Sequence[Encoded], *, shared: bool, mixed: bool) -> Iterator[list[Prompt]]:

@@ -10,6 +10,12 @@ from pydantic import ValidationError
 # The TypeSafe SDK gives up once its waits would reach 30 seconds, and it waits twice.
 LONGEST_RETRY_AFTER = 12
 
+# Ends the refusal of a request that is too much work because a long state is read whole.
+QUICK_WAY = (
+    "A long state is read whole. Shorten it, or set options.read_all to false (in eval-head, --no-read-all), which "
+    "reads only the passages that seem to bear on each question."
+)
+
 _Field = str | tuple[str, ...] | None
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, ValidationInfo, WithJsonSchema
 
-from schema_head.protocol.errors import RequestError, too_large
+from schema_head.protocol.errors import QUICK_WAY, RequestError, too_large
 
 MAX_QUESTIONS = 256
 MAX_OPTIONS = 255
@@ -120,9 +120,10 @@ def check_question(key: str, tokens: int) -> None:
         raise RequestError("too_long", message, ("questions", key), kind="state_too_long")
 
 
-def check_work(tokens: int, limit: int | None) -> None:
+def check_work(tokens: int, limit: int | None, *, in_windows: bool = False) -> None:
+    """`in_windows` says that a long state is read in several windows, where the quick way would read one."""
     if limit is not None and tokens > limit:
         raise too_large(
             f"Over its questions and rotations the request has at least {tokens} tokens, and this server's limit is "
-            f"{limit}. Ask fewer questions at once, or for fewer permutations."
+            f"{limit}. Ask fewer questions at once, or for fewer permutations.{f' {QUICK_WAY}' * in_windows}"
         )

@@ -27,7 +27,7 @@ class Options(Strict):
     temperature_scaling: bool = True
     permutations: Annotated[int, Field(ge=1, le=limits.MAX_PERMUTATIONS)] = 1
     return_logprobs: bool = False
-    read_all: bool = False
+    read_all: bool = True
     evidence: bool = False
     assistant_prefix: str | None = None
 

@@ -58,6 +58,7 @@ class Prompt:
     blocks: tuple[Block, ...]  # Parents first.
     state: tuple[range, ...]
     questions: tuple[QuestionSpans, ...]
+    sample: bool = False  # It reads a few sentences of a long state, only to show what answer is usual there.
 
     @property
     def ids(self) -> Ids:
@@ -74,6 +75,11 @@ class Encoded:
     image_tokens: int = 0  # Among `input_tokens`.
     readings: tuple[int, ...] = ()  # If given, how many prompts in a row ask each question, of different passages.
     sources: tuple[tuple[Source, ...], ...] = ()  # For evidence: what each question read, if that is not everything.
+
+    @property
+    def in_windows(self) -> bool:
+        """Whether it reads all of a long state, and so would be less work without `read_all`."""
+        return any(count > 1 for count in self.readings)
 
     @cached_property
     def prompts(self) -> tuple[Prompt, ...]:

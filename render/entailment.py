@@ -1,7 +1,7 @@
 """Asks an NLI model. The state is its premise, and each option becomes a hypothesis, in a block of its own."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate, islice, pairwise
 
@@ -11,7 +11,7 @@ from schema_head.render.images import refuse_images
 from schema_head.render.passages import MOST_TOKENS, joined, short_fields, split
 from schema_head.render.placing import LEFT_OUT
 from schema_head.render.prose import closed, prose, words
-from schema_head.render.selection import Selector, Vectors
+from schema_head.render.selection import Selector, Vectors, Window
 from schema_head.render.template import Template
 from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
@@ -44,16 +44,15 @@ class EntailmentEncoder:
         warnings: list[str] = []
         counts, tokens = [], 0
         for question, own in zip(request.questions.values(), asked, strict=True):
-            premises: Iterable[Ids] = [state.tokens.ids]
+            premises = [Window(state.tokens.ids)]
             if len(state.tokens.ids) > (room := self._room - max(map(len, own))):
-                premises = islice(windows(own), None if request.options.read_all else 1)
+                premises = list(islice(windows(own), None if request.options.read_all else 1))
                 if not (request.options.read_all or warnings):
                     warnings.append(LEFT_OUT.format(room))
-            before = len(prompts)
+            counts.append(len(premises))
             for premise in premises:
                 prompts.append(self._prompt(premise, question, own))
-                check_work(tokens := tokens + token_count(prompts[-1].blocks), max_work)
-            counts.append(len(prompts) - before)
+                check_work(tokens := tokens + token_count(prompts[-1].blocks), max_work, in_windows=max(counts) > 1)
 
         warnings += self._texts.warnings("state", request.state)
         for key, texts in worded.items():
@@ -69,7 +68,7 @@ class EntailmentEncoder:
 
     def _windows(
         self, request: Request, characters: int, asked: list[list[Ids]]
-    ) -> Callable[[list[Ids]], Iterator[Ids]]:
+    ) -> Callable[[list[Ids]], Iterator[Window]]:
         """From one question's hypotheses to its premises, best first. The state is split only if that is called."""
 
         def read(text: str) -> Ids:
@@ -87,21 +86,21 @@ class EntailmentEncoder:
             tokens = (token for own in asked for ids in own for token in ids)
             return Selector(passages(), short, room - len(joined(short)), self._vectors, tokens)
 
-        def windows(own: list[Ids]) -> Iterator[Ids]:
+        def windows(own: list[Ids]) -> Iterator[Window]:
             common = set.intersection(*map(set, own))
             kept = math.ceil(max(map(len, own)) / STEP_TOKENS) * STEP_TOKENS
             return selector(kept).windows(common, *(set(ids) - common for ids in own))
 
         return windows
 
-    def _prompt(self, premise: Ids, question: Question, own: Sequence[Ids]) -> Prompt:
-        if (longest := len(premise) + max(map(len, own))) > self._room:
+    def _prompt(self, premise: Window, question: Question, own: Sequence[Ids]) -> Prompt:
+        if (longest := len(premise.ids) + max(map(len, own))) > self._room:
             raise too_long("One passage of the state with a question", longest, self._room)
         frame = self._tokenizer.frame
-        first = frame.opening + premise + frame.between
+        first = frame.opening + premise.ids + frame.between
         blocks = tuple(Block(first + ids + frame.closing) for ids in own)
         spans = tuple(range(*ends) for ends in pairwise(accumulate((len(block.ids) for block in blocks), initial=0)))
-        return Prompt(blocks, (range(len(first)),), (QuestionSpans(question.type, range(0), spans),))
+        return Prompt(blocks, (range(len(first)),), (QuestionSpans(question.type, range(0), spans),), premise.sample)
 
 
 def hypotheses(question: Question) -> list[str]:

@@ -13,8 +13,8 @@ from schema_head.render.selection import Selector, Vectors
 from schema_head.render.texts import StateText, Texts
 
 LEFT_OUT = (
-    "state: it has over {} tokens, so each question was read with only the passages that seem to bear on it, and "
-    "the others were left out. To read them all, set the option read_all."
+    "state: it has over {} tokens and read_all is false, so each question was read with only the passages that seem "
+    "to bear on it, and the others were left out."
 )
 UNPAIRED = (
     "state: it has over {} tokens, so this model read it without seeing the questions, and its answers are close to "
@@ -28,6 +28,7 @@ class Placed:
 
     windows: tuple[Block, ...] = ()
     inline: Ids = ()
+    sample: bool = False  # As a prompt's.
 
     @property
     def start(self) -> int:
@@ -79,9 +80,9 @@ class Placer:
         selector = Selector(passages, short, layout.passage_tokens, self.vectors, asked)
         most = None if request.options.read_all else 1
         # Lazily, so that a request past the work limit is refused early.
-        chosen = ([self._inline(ids) for ids in islice(selector.windows(*one), most)] for one in questions)
+        chosen = ([self._inline(*window) for window in islice(selector.windows(*one), most)] for one in questions)
         sources = tuple(selector.sources(*one) for one in questions) if most and request.options.evidence else ()
         return chosen, [LEFT_OUT.format(layout.most_tokens)] if most else [], sources
 
-    def _inline(self, ids: Ids) -> Placed:
-        return Placed(inline=self.texts.opening + ids + self.closing)
+    def _inline(self, ids: Ids, sample: bool = False) -> Placed:
+        return Placed(inline=self.texts.opening + ids + self.closing, sample=sample)

@@ -7,6 +7,7 @@ related words as well as equal ones, and takes no pass of the model and no secon
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +24,13 @@ COMMON_TOKENS = 100  # A vocabulary lists its pieces by frequency, so a low id m
 NEIGHBOUR_PULL = 0.5  # A passage rises this far toward a better one beside it, which it may continue or explain.
 # An opening says what a text is, and an ending how things stand now. So much of the room goes to each.
 OPENING_SHARE, ENDING_SHARE = 1 / 16, 1 / 8
+# So few windows cannot show which answer is the usual one, so some short samples of the state are read beside them.
+FEW_WINDOWS, SAMPLES, SAMPLE_TOKENS = 6, 3, 64
+
+
+class Window(NamedTuple):
+    ids: Ids
+    sample: bool = False
 
 
 def rarity(token: int) -> float:
@@ -52,13 +60,22 @@ class Selector:
             excess = np.maximum(nearest - nearest.mean(1, keepdims=True), 0) ** SHARPNESS
             self._excess.update(zip(tokens, excess, strict=True))
 
-    def windows(self, instructions: set[int], *options: set[int]) -> Iterator[Ids]:
-        """First the best passages, and then all the others. Each window has its own in order, and the short fields."""
-        yield self._text(best := self._chosen(instructions, *options))
+    def windows(self, instructions: set[int], *options: set[int]) -> Iterator[Window]:
+        """First the best passages, then all the others, then any samples. Each has the short fields too."""
+        yield Window(self._text(best := self._chosen(instructions, *options)))
         if len(rest := np.setdiff1d(np.arange(len(self._long)), best)):
             ends = self._sizes[rest].cumsum()
             owners = (ends - 1) * -(-ends[-1] // self._room) // ends[-1]  # Windows of like size.
-            yield from (self._text(rest[owners == owner].tolist()) for owner in np.unique(owners))
+            parts = [rest[owners == owner].tolist() for owner in np.unique(owners)]
+            yield from (Window(self._text(part)) for part in parts)
+            if 1 + len(parts) <= FEW_WINDOWS:
+                yield from (Window(self._text(part), sample=True) for part in self._samples())
+
+    def _samples(self) -> Iterator[list[int]]:
+        """A few passages from the middle of each third. They share none, so one sentence sways only one of them."""
+        for share in np.array_split(np.arange(len(self._long)), min(SAMPLES, len(self._long))):
+            later = share[len(share) // 2 :]
+            yield later[: max(1, (self._sizes[later].cumsum() <= SAMPLE_TOKENS).sum())].tolist()
 
     def sources(self, instructions: set[int], *options: set[int]) -> tuple[Source, ...]:
         """Where the passages of the first window stand in the state."""

@@ -78,7 +78,7 @@ class SeparateEncoder:
                 if (key := (ids, question.rotation(0 if ids.alone else turn))) not in prompts:
                     prompts[key] = [self._prompt(placed, *key, blocks) for placed in placements]
                     counted |= (new := set(distinct_blocks(prompts[key])) - counted)
-                    check_work(tokens := tokens + token_count(new), max_work)
+                    check_work(tokens := tokens + token_count(new), max_work, in_windows=max(counts) > 1)
                 shown += prompts[key]
         if (longest := max(block.stop for block in blocks.values())) > self._max_positions:
             raise too_long("The state with one question", longest, self._max_positions)
@@ -134,7 +134,7 @@ class SeparateEncoder:
         heading = range(state.stop, state.stop + len(question.heading))
         options = tuple(spans[option] for option in range(len(order)))
         own = QuestionSpans(question.type, heading, options, leanings=question.leanings)
-        return Prompt((*state.windows, *children), (range(state.stop),), (own,))
+        return Prompt((*state.windows, *children), (range(state.stop),), (own,), state.sample)
 
 
 def wording(question: Question, template: Template) -> list[str]:

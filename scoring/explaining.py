@@ -10,7 +10,7 @@ import numpy as np
 from schema_head.model.predictor import Logits
 from schema_head.protocol import Array, RequestError, Response
 from schema_head.protocol.answers import Evidence
-from schema_head.protocol.errors import too_large
+from schema_head.protocol.errors import QUICK_WAY, too_large
 from schema_head.render.blocks import Encoded, Source, computed_tokens
 from schema_head.render.excerpts import Cutter, Excerpt, excerpts
 from schema_head.scoring.answers import probabilities
@@ -73,6 +73,8 @@ class Explainer:
                 raise too_large(
                     f"With its evidence the request takes at least {total} tokens, and this server's limit is "
                     f"{self._max_work}. Ask fewer questions at once, or without evidence."
+                    + f" {QUICK_WAY}"
+                    * self._plan.encoded.in_windows
                 )
             found.append((kept, keys, encoded))
         return found

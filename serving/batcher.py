@@ -26,7 +26,7 @@ class _Abandoned(Exception):
 
 class Batcher:
     def __init__(self, runner: ModelRunner, policy: Policy) -> None:
-        self._runner, self._policy = runner, policy
+        self._runner, self._policy, self.seconds = runner, policy, runner.seconds
         self._schedule = Schedule(runner.seconds, runner.fits, policy.request_timeout)
         self._changed = threading.Condition()
         self._held, self._credit = 0, 0.0

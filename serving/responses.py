@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import JSONResponse
 
 from schema_head.protocol import RequestError
+from schema_head.protocol.errors import QUICK_WAY
 from schema_head.serving.schemas import Error, ErrorSummary
 
 # Hosted clients look for these names in `detail`.
@@ -21,11 +22,14 @@ class JsonResponse(JSONResponse):
 
 def error_response(error: RequestError, path: str) -> JsonResponse:
     detail_type = _DETAIL_TYPES.get(error.code, error.code)
-    detail: Any = {"error_type": detail_type, "message": error.message}
+    decisions, message = path.rstrip("/").endswith("/v1/decisions"), error.message
+    if decisions and message.endswith(QUICK_WAY):
+        message += " This route has no options, so send that request to POST /v1/systemone."
+    detail: Any = {"error_type": detail_type, "message": message}
     if error.status == 422 and not error.detail_as_object:
-        detail = [{"loc": ["body", *error.path], "msg": error.message, "type": detail_type}]
-    summary = ErrorSummary(code=error.code, message=error.message, field=error.field, type=error.kind)
-    if path.rstrip("/").endswith("/v1/decisions"):
+        detail = [{"loc": ["body", *error.path], "msg": message, "type": detail_type}]
+    summary = ErrorSummary(code=error.code, message=message, field=error.field, type=error.kind)
+    if decisions:
         summary.param = error.field
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": str(error.retry_after)}}.get(error.status)
     return JsonResponse(Error(error=summary, detail=detail).model_dump(exclude_unset=True), error.status, headers)

@@ -12,10 +12,12 @@ from typing import Any
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
+from schema_head.model.predictor import Logits
 from schema_head.model.runtime import release_threads
 from schema_head.protocol import Limits, RequestError, answers
+from schema_head.protocol.errors import QUICK_WAY, too_large
 from schema_head.scoring.scorer import HeadScorer
-from schema_head.scoring.strategy import Call, Result, Step, Strategy, advance
+from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.body import decode_body, is_short_json, read_bytes
@@ -67,15 +69,16 @@ class Service:
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
         timeout, started = self._policy.request_timeout, time.perf_counter()
-        deadline = time.monotonic() + timeout
+        deadline, plans = time.monotonic() + timeout, list[Plan]()
         try:
             async with asyncio.timeout(timeout):
                 with self._batcher.place():
                     data = await self._upload(request)
-                    scoring = asyncio.create_task(self._score(read, request, data, started, deadline))
+                    scoring = asyncio.create_task(self._score(read, request, data, started, deadline, plans))
                     return await _unless_caller_leaves(request, scoring)
         except TimeoutError:
-            raise RequestError("engine_timeout", f"No answer within {timeout:g} seconds.", status=504) from None
+            advice = f" {QUICK_WAY}" * any(plan.encoded.in_windows for plan in plans)
+            raise RequestError("engine_timeout", f"No answer within {timeout:g} seconds.{advice}", status=504) from None
 
     def stopping(self) -> None:
         """Accepted requests are finished, but a body that is still on its way gets only a little longer."""
@@ -94,8 +97,15 @@ class Service:
             self._uploads.discard(upload)
 
     async def _score(
-        self, read: Callable[[object], Dialect], request: Request, data: bytes, started: float, deadline: float
+        self,
+        read: Callable[[object], Dialect],
+        request: Request,
+        data: bytes,
+        started: float,
+        deadline: float,
+        plans: list[Plan],
     ) -> Response:
+        """Adds each plan that the answer waits for to `plans`, so that a timeout can say what took so long."""
         entry: Entry = request.scope[SCOPE_KEY]
 
         def step(dialect: Dialect, strategy: Strategy, last: Result | None) -> Step | Response:
@@ -128,11 +138,12 @@ class Service:
             if isinstance(result, Call) or result.spare:
                 last = await self._if_in_time(result, deadline)
             else:
+                plans.append(result)
                 asked = result.request
                 entry.model, entry.questions = entry.model or result.model.name, entry.questions or len(asked.questions)
                 count = asked.options.permutations * sum(len(question.options) for question in asked.questions.values())
                 inline = short and count <= INLINE_PROBABILITIES
-                last = await asyncio.wrap_future(self._batcher.submit(result, deadline))
+                last = await self._run(result, deadline)
             # Not on the parsing threads, where finished work would wait behind new bodies.
             result = go_on(last) if inline else await asyncio.to_thread(go_on, last)
         return result
@@ -140,6 +151,13 @@ class Service:
     def _load_former(self) -> None:
         self._scorer.former()
         release_threads()
+
+    async def _run(self, plan: Plan, deadline: float) -> Logits:
+        """Refuses at once to read a long state whole where even an idle server would be late, as no retry helps."""
+        seconds, most = self._batcher.seconds(plan), self._policy.request_timeout
+        if plan.encoded.in_windows and not plan.parts and seconds > most:
+            raise too_large(f"It would take about {seconds:.0f} seconds, and this server allows {most:g}. {QUICK_WAY}")
+        return await asyncio.wrap_future(self._batcher.submit(plan, deadline, spare=plan.spare))
 
     async def _if_in_time(self, step: Step, deadline: float) -> Result:
         """For a request that has an answer already, which must still be sent before its deadline."""
@@ -150,7 +168,7 @@ class Service:
                     if isinstance(step, Call):
                         return await asyncio.wrap_future(self.callers.submit(step.server.ask, step.body, seconds))
                     try:
-                        return await asyncio.wrap_future(self._batcher.submit(step, deadline, spare=True))
+                        return await self._run(step, deadline)
                     except RequestError as error:
                         return error
         return RequestError("engine_timeout", "The request's time ran out.", status=504)

@@ -133,7 +133,7 @@ def test_characters_outside_the_vocabulary(http):
 
 @pytest.mark.full
 def test_the_largest_state_and_choice(http):
-    assert "left out" in ask(http, request("word " * 8192))["metadata"]["x_warnings"][0]
+    assert "left out" in ask(http, request("word " * 8192, read_all=False))["metadata"]["x_warnings"][0]
     refused = http.post("/v1/systemone", json=request("word " * 8193))
     assert "8193 tokens and the limit is 8192" in refused.json()["error"]["message"]
     question = {**choice(254), "instructions": "What does the customer want?"}

@@ -5,7 +5,11 @@ import { Verbatim } from "./request.js";
 const VARIABLE = "SCHEMA_HEAD_API_KEY";
 const quote = JSON.stringify;
 const JSON_TEXT = { words: {}, key: quote, verbatim: (text) => text };
-const PYTHON = { words: { null: "None", true: "True" }, key: quote, verbatim: (text) => `json.loads(${quote(text)})` };
+const PYTHON = {
+  words: { null: "None", true: "True", false: "False" },
+  key: quote,
+  verbatim: (text) => `json.loads(${quote(text)})`,
+};
 const JAVASCRIPT = {
   words: {},
   key: (name) => (name === "__proto__" ? '["__proto__"]' : quote(name)),

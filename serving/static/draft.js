@@ -26,7 +26,7 @@ export function question({ id, type = "noul", instructions = "", choice, noul, s
 
 // Fills in what is absent, and throws if the rest has the wrong shape.
 export function complete(given) {
-  const settings = { state: "", isJson: false, model: "", rival: "", rotations: "1", evidence: false, readAll: false };
+  const settings = { state: "", isJson: false, model: "", rival: "", rotations: "1", evidence: false, quick: false };
   const draft = Object.fromEntries(Object.entries(settings).map(([name, usual]) => [name, expect(given[name], usual)]));
   return { ...draft, questions: given.questions.map(question) };
 }

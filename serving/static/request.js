@@ -33,12 +33,11 @@ export function requestOf(draft, model = draft.model) {
   request.set("questions", new Map(draft.questions.map((question) => [question.id, wire(question)])));
   if (model) request.set("model", model);
   const rotations = Number(draft.rotations);
-  const options = Object.entries({
-    permutations: rotations > 1 && rotations,
-    evidence: draft.evidence,
-    read_all: draft.readAll,
-  });
-  if (options.some(([, value]) => value)) request.set("options", new Map(options.filter(([, value]) => value)));
+  const options = new Map();
+  if (rotations > 1) options.set("permutations", rotations);
+  if (draft.evidence) options.set("evidence", true);
+  if (draft.quick) options.set("read_all", false);
+  if (options.size) request.set("options", options);
   return request;
 }
 

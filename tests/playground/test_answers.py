@@ -93,7 +93,7 @@ BLANK_LEVEL = {"id": "two", "type": "score", "score": [{}, {"text": "high"}]}
 @pytest.mark.parametrize(
     ("fragment", "with_sdk"),
     [
-        (link(HOSTILE, CHOICE, BLANK_LEVEL, rotations="2", evidence=True, readAll=True), ["python", "javascript"]),
+        (link(HOSTILE, CHOICE, BLANK_LEVEL, rotations="2", evidence=True, quick=True), ["python", "javascript"]),
         (link(json.dumps({"a": HOSTILE, "b": [True, None, 1.5]}), CHOICE, isJson=True), ["python", "javascript"]),
         (link('{"a": 5.0, "b": 1234567890123456789, "c": "`${x}\\\\"}', CHOICE, isJson=True), ["python"]),
         (link("Numbers as names", NUMBERED), ["python"]),

@@ -1,6 +1,6 @@
 """Which passages a question is read with, and where they came from."""
 
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 
 import pytest
@@ -24,13 +24,16 @@ def read(state, questions=ASK, **options):
     return [text(prompt, prompt.state[0]).removesuffix("</s>") for prompt in encoded.prompts], encoded
 
 
+skim = partial(read, read_all=False)
+
+
 def buried(k=20, w=40):
     return " ".join([*FILLER[:k], NEEDLES["k"], *FILLER[k:w], NEEDLES["w"], *FILLER[w:]])
 
 
 @pytest.mark.parametrize("place", [0, 10, 30])
 def test_each_question_gets_its_own_passages_in_order_with_both_ends(place):
-    (first, second), encoded = read(buried(place))
+    (first, second), encoded = skim(buried(place))
     assert (NEEDLES["k"] in first, NEEDLES["w"] in first, NEEDLES["w"] in second) == (True, False, True)
     assert first.endswith(FILLER[-1])
     assert second.startswith(FILLER[0] if place else NEEDLES["k"])
@@ -40,20 +43,29 @@ def test_each_question_gets_its_own_passages_in_order_with_both_ends(place):
 
 
 def test_options_find_passages_too():
-    (only,), _ = read(buried(), {"q": {"type": "choice", "criteria": {"k": None, "w": None}}})
+    (only,), _ = skim(buried(), {"q": {"type": "choice", "criteria": {"k": None, "w": None}}})
     assert all(needle in only for needle in NEEDLES.values())
 
 
 def test_other_questions_do_not_change_what_one_reads():
-    assert read(buried())[0][:1] == read(buried(), {"k": ASK["k"]})[0]
+    assert skim(buried())[0][:1] == skim(buried(), {"k": ASK["k"]})[0]
 
 
-def test_read_all_reads_each_sentence_once_and_the_short_fields_every_time():
-    windows, encoded = read({"answer": "kk", "context": buried()}, {"q": {"type": "noul"}}, read_all=True)
+def test_the_default_reads_each_sentence_once_and_the_short_fields_every_time():
+    windows, encoded = read({"answer": "kk", "context": buried()}, {"q": {"type": "noul"}})
     assert (encoded.warnings, encoded.readings) == ((), (len(windows),))
     assert NEEDLES["k"] in windows[0]  # The answer finds it, as the question says nothing.
     assert all(window.startswith("context: ") and window.endswith(" answer: kk.") for window in windows)
     assert [" ".join(windows).count(sentence) for sentence in FILLER] == [1] * len(FILLER)
+
+
+def test_few_windows_get_samples_that_share_no_passage():
+    texts, encoded = read(" ".join(FILLER[:30]), {"k": ASK["k"]})
+    windows, samples = texts[:-3], texts[-3:]
+    assert [prompt.sample for prompt in encoded.prompts] == [False] * len(windows) + [True] * 3
+    assert [" ".join(windows).count(sentence) for sentence in FILLER[:30]] == [1] * 30
+    assert all(samples)
+    assert max(" ".join(samples).count(sentence) for sentence in FILLER) == 1
 
 
 def test_a_state_that_fits_is_read_whole_with_its_short_fields_last():
@@ -66,7 +78,7 @@ def test_a_state_that_fits_is_read_whole_with_its_short_fields_last():
 def test_a_passage_keeps_its_speaker_and_the_latest_turn_is_read(written):
     turns = [("agent", " ".join(FILLER[:20])), ("boss", buried()), ("agent", " ".join(FILLER[:20])), ("boss", "Done.")]
     state = [{"role": role, "content": said, "id": None} for role, said in turns]
-    (only,), _ = read(state if written == "turns" else "\n".join(map(": ".join, turns)), {"k": ASK["k"]})
+    (only,), _ = skim(state if written == "turns" else "\n".join(map(": ".join, turns)), {"k": ASK["k"]})
     before = only[: only.index(NEEDLES["k"])]
     assert before.rfind("boss:") > before.rfind("agent:") == 0
     assert only.endswith("boss: Done.")
@@ -117,7 +129,7 @@ def test_passages_tile_the_users_own_strings(state):
     ids=range(7),
 )
 def test_odd_states_stay_near_the_room(state):
-    for options in ({}, {"read_all": True}):
+    for options in ({}, {"read_all": False}):
         _, encoded = read(state, **options)
         assert 0 < max(len(prompt.ids) for prompt in encoded.prompts) < 750
 
@@ -126,9 +138,9 @@ def test_the_work_limit_counts_every_reading():
     template = SMALL_TEMPLATE.model_copy(update=SELECTIVE)
     tokenizer = Tokenizer(BACKEND.to_str())
     encoder = SeparateEncoder(template, template.read_layout(), tokenizer, vectors, causal=False, max_positions=10**6)
-    assert encoder.encode(parse_request(request(buried(), ASK)), 1000).input_tokens < 1000
-    with pytest.raises(RequestError, match="limit is 1000"):
-        encoder.encode(parse_request(request(buried(), ASK, read_all=True)), 1000)
+    assert encoder.encode(parse_request(request(buried(), ASK, read_all=False)), 1000).input_tokens < 1000
+    with pytest.raises(RequestError, match=r"limit is 1000.*options\.read_all to false"):
+        encoder.encode(parse_request(request(buried(), ASK)), 1000)
 
 
 @pytest.mark.parametrize(("words", "warnings"), [(60, ()), (61, (UNPAIRED.format(60),))])

@@ -134,7 +134,8 @@ def test_every_kind_of_model_gives_it(backbone, model):
 def test_what_was_left_out_of_a_long_state_is_no_evidence(tmp_path, t5_snapshot):
     template = SMALL_TEMPLATE.model_copy(update=SELECTIVE)
     scorer = load_scorer(model=write_model(tmp_path / "m", t5_snapshot, template=template), device="cpu")[0]
-    body = request(" ".join(FILLER), NOUL, evidence=True)
+    assert scorer.plan(request(" ".join(FILLER), NOUL, evidence=True)).encoded.sources == ()  # All of it counts.
+    body = request(" ".join(FILLER), NOUL, evidence=True, read_all=False)
     (read,) = scorer.plan(body).encoded.sources
     assert len(read) < len(FILLER) / 2
     evidence = scorer.score(body)["answers"]["q"]["x_evidence"]
