@@ -9,9 +9,10 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Unknown:
-    """A workbook's cell that holds an error, or a formula that was never calculated."""
+    """A cell that cannot be read: an error, a formula that was never calculated, or binary data."""
 
     text: str
+    cause: str  # What it holds, and what to do about that.
 
 
 Nested = dict[str, Any] | list[Any]  # From JSON or Parquet.

@@ -1,4 +1,4 @@
-"""The flags that say how data files are read, which eval-head and train-head share."""
+"""The commands' parser, and the flags that say how data files are read, which eval-head and train-head share."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -11,16 +11,48 @@ from schema_head.protocol import SetupError, Tags
 TAG_COLUMN = "tags"  # Where no flag or model names one.
 
 
+class Parser(argparse.ArgumentParser):
+    """A parser that refuses a second value for a flag that takes one. argparse itself would keep only the last."""
+
+    def __init__(self, description: str | None) -> None:
+        super().__init__(description=description, allow_abbrev=False)
+        self.register("action", None, _Once)
+
+
+class _Once(argparse.Action):
+    _given_in: argparse.Namespace | None = None
+
+    def __call__(self, parser: object, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if self._given_in is namespace and value != getattr(namespace, self.dest):
+            raise argparse.ArgumentError(self, "it is given twice, but takes one value")
+        self._given_in = namespace
+        setattr(namespace, self.dest, value)
+
+
+class _TextColumn(argparse.Action):
+    """Stores one name as it is, and several as a tuple, which is how `Reading` takes them."""
+
+    def __call__(self, parser: object, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        names = column_names(getattr(namespace, self.dest))
+        if value not in names:
+            setattr(namespace, self.dest, (*names, value) if names else value)
+
+
 def add_data_flags(parser: argparse.ArgumentParser, *, questions: str, label_column: str) -> None:
     """The arguments are the help of the two flags whose meaning differs between the commands."""
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="CSV, TSV, xlsx, JSON, Parquet, or folders")
     add = parser.add_argument_group("tables").add_argument
     add("--questions", type=Path, metavar="FILE", help=questions)
-    add("--text-column", metavar="NAME", help="the state (default: the whole row, less its gold columns)")
+    text = "the state; repeats (default: a trained model's own, or the whole row less its gold columns)"
+    add("--text-column", action=_TextColumn, metavar="NAME", help=text)
     add("--label-column", action="append", default=[], metavar="[QUESTION=]NAME", help=f"{label_column}; repeats")
     add("--tag-separator", type=_separator, metavar="MARK", help="a label column holds several tags, with this between")
     add("--sheet", metavar="NAME", help="of a workbook with several tables")
     add("--encoding", default="utf-8", help="of text files (default %(default)s)")
+
+
+def column_names(text_column: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (text_column,) if isinstance(text_column, str) else text_column or ()
 
 
 def _separator(text: str) -> str:
@@ -55,7 +87,8 @@ def _by_question(given: Sequence[str], questions: Mapping[str, object]) -> dict[
     columns: dict[str, str] = {}
     for text in given:
         if (key := _question_in(text, questions)) is None and len(questions) != 1:
-            raise SetupError(f"--label-column {text}: say which of {list(questions)} it labels, as QUESTION=NAME.")
+            advice = f"say which of {list(questions)} it labels, as QUESTION=NAME, or for tags add --tag-separator"
+            raise SetupError(f"--label-column {text}: {advice}.")
         key, name = (next(iter(questions)), text) if key is None else (key, text.removeprefix(f"{key}="))
         if columns.setdefault(key, name) != name:
             raise SetupError(f"--label-column gives the question {key!r} two columns.")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from schema_head.data.cells import Grid, Line, cell_text
@@ -13,6 +13,7 @@ from schema_head.protocol import SetupError, fold
 
 SAMPLE_ROWS = 50
 SENTENCE_WORDS = 4
+TITLE_ROWS = 5  # At most.
 
 
 @dataclass(frozen=True)
@@ -25,13 +26,27 @@ class Table:
     def names(self) -> list[str]:
         return [cell_text(cell).strip() for cell in self.header.cells]
 
-    @property
-    def titled(self) -> bool:
-        """Whether there is anything above the header."""
-        return next(self.grid.lines()) != self.header
+    @cached_property
+    def above(self) -> list[Line]:
+        """The lines before the header."""
+        return list(takewhile(lambda line: line.number < self.header.number, self.grid.lines()))
+
+    @cached_property
+    def _lowered(self) -> list[str]:
+        return _lowered(self.header)
 
     def lines(self) -> Iterator[Line]:
         return (line for line in self.grid.lines() if line.number > self.header.number)
+
+    def repeats_header(self, line: Line) -> bool:
+        return len(self.names) > 1 and _lowered(line) == self._lowered
+
+    def refuse_other_header(self, line: Line) -> None:
+        """Stops at the header of another table in the same file, whose rows would be read by the wrong columns."""
+        own, other = set(self._lowered) - {""}, set(_lowered(line)) - {""}
+        if self.grid.named or len(own & other) <= max(1, min(len(own), len(other)) / 2) or self.repeats_header(line):
+            return
+        raise _two_headers(*sorted((self.header, line), key=lambda one: one.number))
 
     def column(self, name: str) -> int | None:
         found = [index for index, own in enumerate(self.names) if own == name] or [
@@ -58,23 +73,74 @@ def find_table(path: Path, encoding: str, sheet: str | None, needed: Sequence[st
     place = table.header.place
     for name in needed:
         if table.column(name) is None:
+            _refuse_lower_header(table, set(map(fold, needed)), len(set(map(fold, needed))))
             raise SetupError(f"{place}: there is no column {name!r}. The header has {table.names}.")
     others = [(fit[0], other) for fit, other in candidates if other.grid.sheet and other is not table]
     names = set(map(fold, table.names)) - {""}
     if any(own == hits or own or names.intersection(map(fold, other.names)) for own, other in others):
         sheets = [other.grid.sheet for _, other in candidates]
         raise SetupError(f"{path} has more than one table, in the sheets {sheets}. Choose one with --sheet.")
-    if not (hits or table.grid.named or table.titled) and (sentence := _data_as_header(table)):
+    if not hits:
+        _refuse_lower_header(table, wanted, 2, SAMPLE_ROWS)
+    if not (hits or table.grid.named or table.above) and (sentence := _data_as_header(table)):
         raise SetupError(
             f"{place} seems to be a row of data, since a column's name would be {sentence!r}. Add a header above it, "
             "or if it is the header, name a column with --text-column."
         )
-    if table.titled and not hits:
+    if table.above and not hits:
         raise SetupError(
             f"{place} may be the header, under a title, or a row of data. Name a column with --text-column, "
             "or remove what is above the header."
         )
+    if table.above:
+        _check_title(table)
     return replace(table, unread=tuple(str(other.grid.sheet) for _, other in others))
+
+
+def filled(line: Line) -> list[str]:
+    """The texts of the cells that are not empty, or the whole of a line that has a fault."""
+    return [text for cell in line.cells or [line.raw] if (text := cell_text(cell).strip())]
+
+
+def _lowered(line: Line) -> list[str]:
+    return [cell_text(cell).strip().lower() for cell in line.cells]
+
+
+def _check_title(table: Table) -> None:
+    """Refuses lines above the header that may be rows.
+
+    A title is a few lines with two of these marks: one cell each, fewer cells than the header, an empty row below.
+    """
+    above, header = table.above, table.header
+    for line in above:
+        table.refuse_other_header(line)
+    widest = max(len(filled(line)) for line in above)
+    apart = header.number > above[-1].number + 1 + "".join(filled(above[-1])).count("\n") * (not table.grid.sheet)
+    if len(above) > TITLE_ROWS or sum([widest == 1, widest < len(filled(header)), apart]) < 2:
+        raise _rows_above(header)
+
+
+def _refuse_lower_header(table: Table, wanted: set[str], hits: int, rows: int | None = None) -> None:
+    """Stops if one of the next `rows` has so many of the wanted names, which the line taken as the header lacks."""
+    if hits and not table.grid.named:
+        for line in islice(table.lines(), rows):
+            if _hits(line, wanted) >= hits:
+                table.refuse_other_header(line)
+                raise _rows_above(line)
+
+
+def _rows_above(header: Line) -> SetupError:
+    return SetupError(
+        f"{header.place} seems to be the header, but what is above it may be rows of data. Move the header to the "
+        "top, or delete the lines above it."
+    )
+
+
+def _two_headers(first: Line, second: Line) -> SetupError:
+    return SetupError(
+        f"{first.place} is a header, {filled(first)}, and {second.place.rpartition(', ')[2]} is another, "
+        f"{filled(second)}. Put each table in a file of its own, or all rows under one header."
+    )
 
 
 def _data_as_header(table: Table) -> str | None:

@@ -2,25 +2,26 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any
 
 from schema_head.data import grids
-from schema_head.data.json_lines import json_rows
+from schema_head.data.cells import cell_text
+from schema_head.data.folders import FOLDER_KINDS, is_data, users_files
+from schema_head.data.json_lines import is_flat, json_rows
 from schema_head.data.labels import without_labels
-from schema_head.data.objects import is_flat
-from schema_head.data.outputs import MANIFEST_FILE, RUN_FILE
+from schema_head.data.objects import STATE
 from schema_head.data.records import BadRow, Record, Row
-from schema_head.data.tables import Reading, TableRows, unread_parts
+from schema_head.data.tables import Reading, TableRows, open_table, unread_parts
 from schema_head.data.text_files import kind_of, stem_of
-from schema_head.protocol import RequestError, SetupError, parse_json, parse_request
+from schema_head.protocol import RequestError, SetupError, fold, parse_json, parse_request
 
-# A folder's .json and .txt files are seldom data, and its Parquet files are often copies of its other tables.
-_FOLDER_KINDS = ((".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx"), (".parquet",))
+LISTED_FILES = 10
 
 
 @dataclass(frozen=True)
@@ -28,20 +29,17 @@ class DataFile:
     path: Path
     suite: str  # The name of the file or folder that the user gave.
     reading: Reading
+    remarks: tuple[str, ...] = ()  # On its folder's files that are not read.
 
     @cached_property
     def is_table(self) -> bool:
-        reading = self.reading
-        if kind_of(self.path) not in grids.JSON_KINDS:
-            return True
-        columns = [*filter(None, [reading.text_column]), *reading.questions, *reading.gold_columns]
-        return is_flat(self.path, reading.encoding, columns)
+        return kind_of(self.path) not in grids.JSON_KINDS or is_flat(self.path, self.reading)
 
     def rows(self) -> Iterable[Row]:
         return (TableRows if self.is_table else json_rows)(self.path, self.reading, self.suite)
 
     def notices(self) -> Iterable[str]:
-        return unread_parts(self.path, self.reading) if self.is_table else ()
+        return chain(self.remarks, unread_parts(self.path, self.reading) if self.is_table else ())
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
@@ -53,20 +51,7 @@ def find_files(paths: Iterable[Path], reading: Reading, ignored: Path | None = N
     files = []
     for path in paths:
         if path.is_dir():
-            marks = [mark for name in (RUN_FILE, MANIFEST_FILE) for mark in path.glob(f"*/**/{name}")]
-            runs = [mark.parent for mark in marks if b'"format_version"' in mark.read_bytes()]
-            outputs = [folder.resolve() for folder in (*runs, *filter(None, [ignored]))]
-            visible = [
-                file
-                for file in sorted(path.rglob("*"))
-                if file.is_file()
-                and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-                and not any(map(file.resolve().is_relative_to, outputs))
-            ]
-            by_rank = ([file for file in visible if kind_of(file) in kinds] for kinds in _FOLDER_KINDS)
-            if not (found := next(filter(None, by_rank), [])):
-                raise SetupError(f"{path} holds no data file ({', '.join(chain(*_FOLDER_KINDS))}). Name any other.")
-            files += [DataFile(file, Path(os.path.abspath(path)).name, reading) for file in found]
+            files += _in_folder(path, reading, ignored)
         elif not path.is_file():
             raise SetupError(f"{path} is not a file or folder.")
         elif kind_of(path) not in grids.KINDS:
@@ -74,6 +59,38 @@ def find_files(paths: Iterable[Path], reading: Reading, ignored: Path | None = N
         else:
             files.append(DataFile(path, stem_of(path), reading))
     return files
+
+
+def _in_folder(folder: Path, reading: Reading, ignored: Path | None) -> list[DataFile]:
+    columns, suite = [STATE, *reading.text_columns, *reading.gold_columns], Path(os.path.abspath(folder)).name
+    by_stem: dict[Path, list[DataFile]] = defaultdict(list)
+    files, unread = [], []
+    for path in users_files(folder, ignored):
+        file, namesakes = DataFile(path, suite, reading), by_stem[path.with_name(stem_of(path))]
+        if not is_data(path, reading.encoding, columns):
+            unread.append(str(path.relative_to(folder)))
+        elif first := next((other for other in namesakes if _is_copy(file, other)), None):
+            unread.append(f"{path.relative_to(folder)} (a copy of {first.path.name})")
+        else:
+            files.append(file)
+            namesakes.append(file)
+    if not files:
+        raise SetupError(f"{folder} holds no data file ({', '.join(FOLDER_KINDS)}). Name any other.")
+    if unread:
+        more = [f"and {len(unread) - LISTED_FILES} more"] * (len(unread) > LISTED_FILES)
+        remark = f"Not read from {folder}: {', '.join(unread[:LISTED_FILES] + more)}. To read a file, name it."
+        files[0] = replace(files[0], remarks=(remark,))
+    return files
+
+
+def _is_copy(file: DataFile, other: DataFile) -> bool:
+    """Whether the two are tables with the same cells, as when one was saved again in another format."""
+
+    def cells(one: DataFile) -> Iterator[list[str]]:
+        table = open_table(one.path, one.reading)
+        return ([fold(cell_text(cell)) for cell in line.cells] for line in chain([table.header], table.lines()))
+
+    return file.is_table and other.is_table and all(a == b for a, b in zip_longest(cells(file), cells(other)))
 
 
 def all_rows(files: Sequence[DataFile]) -> Iterator[Row]:

@@ -7,14 +7,15 @@ from typing import Any
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from schema_head.data.labels import read_gold, read_soft_label, without_labels
-from schema_head.data.objects import json_items
+from schema_head.data.objects import STATE, is_request, json_items
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.tables import Reading
 from schema_head.data.text_files import stem_of
-from schema_head.protocol import Request, RequestError, parse_request
+from schema_head.protocol import Request, RequestError, SetupError, fold, parse_request
 
 _REQUEST_FIELDS = ("state", "questions", "images", "assets", "options")
 _OWN_FIELDS = (*_REQUEST_FIELDS, "id", "suite", "source", "split", "variant", "record", "expected")
+_NEVER_TEXT = (*_OWN_FIELDS, "model", "metadata")
 
 
 class _Expected(BaseModel):
@@ -25,6 +26,38 @@ class _Expected(BaseModel):
 
 class _RunnerRecord(BaseModel):
     expected: dict[str, _Expected] = {}
+
+
+def is_flat(path: Path, reading: Reading) -> bool:
+    """Whether the file's objects are a table's rows, and not requests. Refuses a text column that they lack."""
+    gold = set(map(fold, (*reading.questions, *reading.gold_columns)))
+    wanted = set(map(fold, reading.text_columns)) - {STATE}
+    names: dict[str, None] = {}
+    settings, texts = False, set[str]()
+    for item in json_items(path, reading.encoding):
+        if not isinstance(row := item.value, dict):
+            continue
+        if is_request(row):
+            if named := wanted.intersection(map(fold, row)):
+                fault = f"{item.place} is a request, whose text is its state, so {min(named)!r} would not be read."
+                raise SetupError(f"{fault} Give --text-column state, or remove its questions.")
+            return False
+        names |= dict.fromkeys(row)
+        settings = settings or "images" in row or any(isinstance(row.get(key), dict) for key in ("options", "assets"))
+        if wanted and STATE in row:
+            texts.update(key for key in row if key not in _NEVER_TEXT and _may_be_text(row[key], row[STATE]))
+    fields = set(map(fold, names))
+    if STATE not in names or wanted & fields:
+        return bool(names)
+    if set(map(fold, texts)) - gold:  # Otherwise `state` stands in for the text column, as it does in a request.
+        missing = next(name for name in reading.text_columns if fold(name) in wanted)
+        raise SetupError(f"{path}: there is no field {missing!r}. Its objects have {list(names)}.")
+    return not settings and bool(gold & (fields - {STATE}))
+
+
+def _may_be_text(value: object, state: object) -> bool:
+    """Whether a field has several words, or is longer than the state beside it."""
+    return isinstance(value, str | dict | list) and (" " in str(value).strip() or len(str(value)) > len(str(state)))
 
 
 def json_rows(path: Path, reading: Reading, suite: str) -> Iterator[Row]:
@@ -51,7 +84,7 @@ def _text(row: Mapping[str, Any], key: str) -> str:
 def _contents(
     row: dict[str, Any], reading: Reading
 ) -> tuple[dict[str, Any], Request, dict[str, Gold], dict[str, dict[str, float]]]:
-    from_runner = "state" not in row and isinstance(row.get("record"), dict)
+    from_runner = STATE not in row and isinstance(row.get("record"), dict)
     given = row["record"] if from_runner else row
     body: dict[str, Any] = {"questions": reading.questions} if reading.questions else {}
     body |= {key: given[key] for key in _REQUEST_FIELDS if key in given}

@@ -1,16 +1,21 @@
 """Reads a gold label as people write it."""
 
 import difflib
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from schema_head.data.cells import cell_text
 from schema_head.data.records import Gold
-from schema_head.protocol import Question, RequestError, Tags, fold, listed
+from schema_head.protocol import Question, RequestError, Tags, fold, listed, parse_json
 
 _SUM_TOLERANCE = 0.02  # For rounded shares, such as three times 0.33.
 # As people, spreadsheets, R, pandas and databases write it.
 _MISSING = ("n/a", "#n/a", "na", "nan", "null", "<na>", "\\n")
 _NO_TAGS = "none"
+_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
+_PYTHON_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[,\s]*)+]")  # numpy puts no comma between the items.
 
 
 def is_missing(label: str) -> bool:
@@ -26,9 +31,21 @@ def read_gold(key: str, question: Question, label: object, task: str) -> Gold | 
     return Gold(task, question.metric_keys, question.metric_keys.index(_option_named(key, question, label)))
 
 
+def listed_tags(cell: str) -> list[str] | None:
+    """The items of a cell that is a list of names, as JSON has it or as pandas writes it into a CSV. Otherwise None."""
+    if not cell.startswith("["):
+        return None
+    with suppress(RequestError):
+        items = parse_json(cell)
+        return None if any(isinstance(one, dict | list) for one in items) else list(map(cell_text, items))
+    return [item[1:-1] for item in _QUOTED.findall(cell)] if _PYTHON_LIST.fullmatch(cell) else None
+
+
 def split_tags(cell: str, separator: str) -> list[str]:
     """Empty for a row to which no tag applies."""
-    return [] if fold(cell) == _NO_TAGS else [tag for part in cell.split(separator) if (tag := part.strip())]
+    parts = cell.split(separator) if (items := listed_tags(cell)) is None else items
+    tags = [tag for part in parts if (tag := part.strip())]
+    return [] if list(map(fold, tags)) == [_NO_TAGS] else tags
 
 
 def read_tags(cell: str, tags: Tags) -> dict[str, bool]:

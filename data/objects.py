@@ -1,20 +1,21 @@
-"""Files of objects, which name their own fields: JSON Lines, a JSON array, and Parquet."""
+"""Files of objects, which name their own fields: JSON Lines, JSON and Parquet."""
 
 import json
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from schema_head.data.cells import Cell, Grid, Line, trimmed
-from schema_head.data.text_files import read_lines
-from schema_head.protocol import RequestError, SetupError, fold, parse_json, reading
+from schema_head.data.cells import Cell, Grid, Line, Unknown, trimmed
+from schema_head.data.frames import frame_rows, may_hold_rows
+from schema_head.data.text_files import kind_of, read_lines
+from schema_head.protocol import RequestError, SetupError, parse_json, reading
 
 STATE = "state"
-_ONLY_IN_REQUESTS = {"questions": dict, "record": dict, "options": dict, "assets": dict}
 
 
 @dataclass(frozen=True)
@@ -26,14 +27,10 @@ class Item:
 
 
 def json_items(path: Path, encoding: str) -> Iterator[Item]:
-    lines = ((number, text) for number, text in enumerate(read_lines(path, encoding), 1) if text.strip())
+    lines = _filled_lines(path, encoding)
     if (first := next(lines, None)) is None:
         return
-    if first[1].strip() == "{":
-        raise SetupError(f"{path} is one JSON object. An array of objects is needed, or a whole object on each line.")
-    if first[1].lstrip().startswith("["):
-        with reading(path):
-            values = parse_json("".join(read_lines(path, encoding)))
+    if (values := _listed(path, encoding, first[1])) is not None:
         for number, value in enumerate(values, 1):
             yield Item(number, f"{path}, item {number}", _object(value, "item"), json.dumps(value, ensure_ascii=False))
         return
@@ -45,21 +42,52 @@ def json_items(path: Path, encoding: str) -> Iterator[Item]:
         yield Item(number, f"{path}, line {number}", value, text.strip())
 
 
+def _filled_lines(path: Path, encoding: str) -> Iterator[tuple[int, str]]:
+    return ((number, text) for number, text in enumerate(read_lines(path, encoding), 1) if text.strip())
+
+
+def _whole(path: Path, encoding: str) -> Any:
+    with reading(path):
+        return parse_json("".join(read_lines(path, encoding)))
+
+
+def sole_object(path: Path, encoding: str) -> dict[str, Any] | None:
+    """The file's content if that is one object, on one line or on several."""
+    start = [text.strip() for _, text in islice(_filled_lines(path, encoding), 2)]
+    if not (start and start[0].startswith("{")):
+        return None
+    if start[0] == "{":
+        return dict(_whole(path, encoding))
+    if len(start) == 1 or not start[1].startswith("{"):
+        with suppress(SetupError):  # Then its lines are read one by one, and each fault is reported.
+            return dict(_whole(path, encoding))
+    return None
+
+
+def _listed(path: Path, encoding: str, first_line: str) -> list[object] | None:
+    """The rows of a file that is one JSON value. None for JSON Lines."""
+    if first_line.lstrip().startswith("["):
+        return list(_whole(path, encoding))
+    if (content := sole_object(path, encoding)) is None:
+        return None
+    if (rows := frame_rows(content, path)) is not None:
+        return rows
+    if kind_of(path) == ".json" and STATE not in content and not is_request(content) and may_hold_rows(content):
+        raise SetupError(
+            f"{path} is one JSON object, which may be one row or hold many. An array of objects is needed, as "
+            "pandas writes with orient='records', or a whole object on each line of a .jsonl file."
+        )
+    return None if len(list(islice(_filled_lines(path, encoding), 2))) == 1 else [content]
+
+
 def _object(value: object, unit: str) -> dict[str, Any] | RequestError:
     return value if isinstance(value, dict) else RequestError("invalid_request", f"The {unit} is not a JSON object.")
 
 
-def is_flat(path: Path, encoding: str, columns: Collection[str]) -> bool:
-    """Whether its objects are a table's rows, and not requests. `columns` are the names that the user has given."""
-    names: set[str] = set()
-    for item in json_items(path, encoding):
-        if isinstance(row := item.value, dict):
-            if any(isinstance(row.get(key), kind) for key, kind in _ONLY_IN_REQUESTS.items()):
-                return False
-            names.update(row)
-    if STATE not in names:
-        return bool(names)
-    return "images" not in names and not set(map(fold, columns)).isdisjoint(map(fold, names - {STATE}))
+def is_request(row: Mapping[str, Any]) -> bool:
+    """Whether the object is a whole request, or a jev_adapter record of one."""
+    given = row if STATE in row else row.get("record")
+    return isinstance(given, dict) and STATE in given and isinstance(given.get("questions"), dict)
 
 
 def json_grid(path: Path, encoding: str) -> Grid:
@@ -85,9 +113,15 @@ def parquet_grid(path: Path) -> Grid:
 
 
 def _cell(value: Any) -> Cell:
-    """pandas writes a missing number as NaN. A date within a nested value becomes text, as it would in JSON."""
-    if isinstance(value, dict | list):
-        value = json.loads(json.dumps(value, default=str), parse_constant=lambda _: None)
+    """A Parquet value as a cell. Bytes are UTF-8 text, NaN is missing, and a date within a nested value is text."""
+    try:
+        if isinstance(value, bytes):
+            return value.decode()
+        if isinstance(value, dict | list):
+            text = json.dumps(value, default=lambda part: part.decode() if isinstance(part, bytes) else str(part))
+            value = json.loads(text, parse_constant=lambda _: None)
+    except UnicodeError:
+        return Unknown("(binary)", "bytes that are not UTF-8 text. Name the columns to read with --text-column.")
     return None if isinstance(value, float) and math.isnan(value) else value
 
 

@@ -1,14 +1,15 @@
 """Records from a table: a state from each row, the same questions for all, and gold labels from columns."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from schema_head.data.cells import Cell, Line, Unknown, cell_text
+from schema_head.data.flags import column_names
 from schema_head.data.grids import JSON_KINDS
-from schema_head.data.header import Table, find_table
+from schema_head.data.header import Table, filled, find_table
 from schema_head.data.labels import read_gold, read_tags
 from schema_head.data.objects import STATE
 from schema_head.data.records import BadRow, Gold, Record, Row
@@ -18,14 +19,18 @@ from schema_head.protocol import RequestError, SetupError, Tags, Text, fold, nor
 
 @dataclass(frozen=True)
 class Reading:
-    """How the user says that the files are to be read."""
+    """How the user says that the files are to be read. A run stores these fields, and resumes only with equal ones."""
 
     questions: Mapping[str, Any] = field(default_factory=dict)
-    text_column: str | None = None
+    text_column: str | tuple[str, ...] | None = None  # Several make the state an object.
     label_columns: Mapping[str, str] = field(default_factory=dict)  # By question id.
     sheet: str | None = None
     encoding: str = "utf-8"
     tags: Tags | None = None
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return column_names(self.text_column)
 
     def gold_column(self, key: str) -> str:
         """Where a question's labels are. A table need only have those of `label_columns`."""
@@ -39,27 +44,27 @@ class Reading:
 def open_table(path: Path, reading: Reading) -> Table:
     if not reading.questions and not reading.label_columns:
         raise SetupError(f"{path} is a table, which holds no questions. Give them as --questions FILE.")
-    text = None if kind_of(path) in JSON_KINDS else reading.text_column  # There, `state` may stand in for it.
-    needed = [name for name in (text, *reading.label_columns.values()) if name is not None]
+    texts = () if kind_of(path) in JSON_KINDS else reading.text_columns  # There, `state` may stand in for them.
+    needed = [*texts, *reading.label_columns.values()]
     return find_table(path, reading.encoding, reading.sheet, needed, reading.gold_columns)
 
 
-def text_column(path: Path, table: Table, name: str | None) -> int | None:
-    """In JSON, a field called `state` is the text unless another is named."""
-    if name is not None and (index := table.column(name)) is not None:
-        return index
-    if kind_of(path) in JSON_KINDS and STATE in table.names:
-        return table.names.index(STATE)
-    if name is not None:
-        raise SetupError(f"{table.header.place}: there is no field {name!r}. Its objects have {table.names}.")
-    return None
+def text_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, str]:
+    """The names by their place in the table. In JSON, a field called `state` is the text if none of them is there."""
+    found = {at: name for name in names if (at := table.column(name)) is not None}
+    if not found and kind_of(path) in JSON_KINDS and STATE in table.names:
+        return {table.names.index(STATE): STATE}
+    for name in names:
+        if table.column(name) is None:
+            raise SetupError(f"{table.header.place}: there is no field {name!r}. Its objects have {table.names}.")
+    return found
 
 
 def unread_parts(path: Path, reading: Reading) -> Iterator[str]:
     """What the user should know of the parts of a file that are not rows."""
     table = open_table(path, reading)
-    if table.titled:
-        yield f"{table.header.place} is taken as the header, and what is above it as a title."
+    if title := [" ".join(filled(line)) for line in table.above]:
+        yield f"{table.header.place} is taken as the header, and what is above it as a title: {title}."
     if table.unread:
         yield f"{path}: only the sheet {table.grid.sheet!r} is read, and not {list(table.unread)}. --sheet chooses."
 
@@ -68,9 +73,11 @@ def column_values(table: Table, name: str) -> Iterator[tuple[str, str]]:
     """The place and text of each cell that is not empty. Bad rows are passed over: `TableRows` reports them."""
     index = table.column(name)
     for line in table.lines():
-        texts = [_plain(cell) for cell in line.cells]
-        if index is not None and index < len(texts) <= len(table.names) and texts != table.names and texts[index]:
-            yield line.place, texts[index]
+        table.refuse_other_header(line)
+        if index is None or not index < len(line.cells) <= len(table.names) or table.repeats_header(line):
+            continue
+        if text := _plain(line.cells[index]):
+            yield line.place, text
 
 
 def _plain(cell: Cell) -> str:
@@ -84,17 +91,17 @@ class TableRows:
         self._stem, self._suite, self._tags = stem_of(path), suite, reading.tags
         self._body = {"state": "", "questions": dict(reading.questions)}
         self._request = parse_request(self._body)
-        self._text = text_column(path, table, reading.text_column)
+        named = text_columns(path, table, reading.text_columns)
+        self._text = next(iter(named)) if len(named) == 1 else None  # Otherwise the state is an object.
         columns = {key: table.column(reading.gold_column(key)) for key in reading.questions}
         self._labels = {key: index for key, index in columns.items() if index is not None}
         self._id = next((index for index, name in enumerate(table.names) if fold(name) == "id"), None)
         # The whole row never includes its gold labels, which would give the answer away.
-        self._fields = {index: name for index, name in enumerate(table.names) if index not in self._labels.values()}
-        if self._text in self._labels.values() or not self._fields:
+        self._fields = named or {at: name for at, name in enumerate(table.names) if at not in self._labels.values()}
+        if not self._fields or not self._fields.keys().isdisjoint(self._labels.values()):
             raise SetupError(f"{table.header.place}: the text column is also a gold column. Rename it or the question.")
-        if self._text is None:
-            for name in filter(None, self._fields.values()):
-                table.column(name)  # Two fields of one name would lose one of them.
+        for name in filter(None, self._fields.values()):
+            table.column(name)  # Two fields of one name would lose one of them.
 
     def __iter__(self) -> Iterator[Row]:
         seen: dict[str, set[str]] = {key: set() for key in self._labels}
@@ -119,16 +126,16 @@ class TableRows:
         names = self._table.names
         if line.fault:
             raise RequestError("bad_row", line.fault)
+        self._table.refuse_other_header(line)
         if len(texts) > len(names):
             quote = ", and quote a text that holds the delimiter" if self._table.grid.delimiter else ""
             advice = f"Name every column{quote}."
             raise RequestError("bad_row", f"The row has {len(texts)} cells and the header {len(names)}. {advice}")
-        if len(names) > 1 and texts == names:
+        if self._table.repeats_header(line):
             raise RequestError("bad_row", "The row repeats the header.")
         for index, cell in enumerate(line.cells):
-            if isinstance(cell, Unknown) and (self._text in (None, index) or index in self._labels.values()):
-                fault = f"The column {names[index]!r} holds {cell.text!r}, an error or a formula with no saved result."
-                raise RequestError("bad_row", f"{fault} Mend it in a spreadsheet program, and save.")
+            if isinstance(cell, Unknown) and (index in self._fields or index in self._labels.values()):
+                raise RequestError("bad_row", f"The column {names[index]!r} holds {cell.cause}")
 
     def _state(self, line: Line, texts: list[str]) -> Text:
         nested = {at: cell for at, cell in enumerate(line.cells) if isinstance(cell, dict | list)}
@@ -139,7 +146,7 @@ class TableRows:
         fields = ((at, name or f"column {at + 1}") for at, name in self._fields.items() if name or texts[at])
         state = {name: nested.get(at, texts[at]) for at, name in fields}
         if not any(state.values()):
-            raise RequestError("bad_row", "The row has a label but no text.")
+            raise RequestError("bad_row", "The row has no text.")
         return self._checked(state) if nested else state
 
     def _checked(self, state: Text) -> Text:

@@ -50,8 +50,7 @@ def _lines(path: Path, name: str) -> Iterator[Line]:
 
 def _cell(result: Any, written: Any) -> Cell:
     value: Cell = result.value
-    if result.data_type == "e":
-        return Unknown(str(value))
-    if value is None and written.data_type == "f" and result.data_type != "str":
-        return Unknown(str(written.value))
+    if result.data_type == "e" or (value is None and written.data_type == "f" and result.data_type != "str"):
+        text, advice = str(value or written.value), "Mend it in a spreadsheet program, and save."
+        return Unknown(text, f"{text!r}, an error or a formula with no saved result. {advice}")
     return _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), value) if isinstance(value, str) else value

@@ -10,7 +10,6 @@ from typing import Any
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from openpyxl.cell.rich_text import CellRichText
 
 from schema_head.data.cells import Cell, Grid, Unknown, cell_text
@@ -18,6 +17,7 @@ from schema_head.data.outputs import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _LIKE_AN_ESCAPE = re.compile(r"(?<=_)(?=x[0-9A-Fa-f]{4}_)")
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*([eE][+-]?\d+)?%?")
 
 
@@ -70,5 +70,5 @@ def _write_sheet(path: Path, like: Grid, rows: Iterable[Row]) -> None:
 def _escaped(text: str) -> Any:
     """Text that only looks like an escape is cut into two runs, which every program reads as it was written."""
     parts = _LIKE_AN_ESCAPE.split(text.encode("utf-8", "backslashreplace").decode())
-    runs = [ILLEGAL_CHARACTERS_RE.sub(lambda match: f"_x{ord(match[0]):04X}_", part) for part in parts]
+    runs = [_NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", part) for part in parts]
     return CellRichText(runs) if len(runs) > 1 else runs[0]

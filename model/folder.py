@@ -1,5 +1,6 @@
 """The model folder, which train-head writes and `--model` reads."""
 
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -8,14 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from schema_head.model.files import read_settings
 from schema_head.model.label_term import Pooling
-from schema_head.protocol import QuestionType, SetupError, Tags
+from schema_head.protocol import QuestionType, SetupError, Tags, fold
 from schema_head.render.known import Known
 from schema_head.render.layouts import Branched, Fixed, Paired, Selective
 from schema_head.render.template import Template
 
 # 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
 # 4 adds `pooling`, `tags`, a question's `scope_line`, and the template's `prefix` and `max_row_tokens`.
-FORMAT_VERSION = 4
+# 5 adds `text_column`, and the template's `chat`.
+FORMAT_VERSION = 5
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"
@@ -43,6 +45,8 @@ class StoredTemplate(Template):
     options_apart: bool = False
     prefix: str = ""  # What a sentence encoder expects before each text.
     max_row_tokens: PositiveInt | None = None  # And the length that it was made for, with the prefix and its frame.
+    # Whether a causal backbone reads each text inside its chat template. Hashes of older templates lack it.
+    chat: bool = Field(default=True, exclude_if=bool)
 
     @model_validator(mode="after")
     def _options_are_marked(self) -> Self:
@@ -85,6 +89,7 @@ class Manifest(_Versioned):
     questions: dict[str, Known] = {}  # All that a fixed-label model answers.
     pooling: Pooling | None = None  # With it, the head is a label term.
     tags: Tags | None = None  # The nouls that share one column of a table.
+    text_column: str | tuple[str, ...] | None = None  # The column or columns that its training tables were read from.
     has_adapter: bool  # Stated, so that a lost adapter is an error rather than a worse model.
     temperature_by_type: Temperatures
 
@@ -101,6 +106,16 @@ def read_manifest(folder: Path) -> Manifest:
         advice = f"this release reads up to {FORMAT_VERSION}. Upgrade schema-head."
         raise SetupError(f"{path} has format version {found}; {advice}")
     return read_settings(path, Manifest)
+
+
+def trained_text_column(models: Iterable[str]) -> str | tuple[str, ...] | None:
+    """The text column that the folders among these models were trained on. None if none of them names one."""
+    folders = [name for name in models if Path(name, MANIFEST_FILE).is_file()]
+    found = {name: column for name in folders if (column := read_manifest(Path(name)).text_column)}
+    if len({frozenset(map(fold, [one] if isinstance(one, str) else one)) for one in found.values()}) > 1:
+        each = ", ".join(f"{name} on {column!r}" for name, column in found.items())
+        raise SetupError(f"The models were trained on different columns: {each}. Choose with --text-column.")
+    return next(iter(found.values()), None)
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:

@@ -43,7 +43,8 @@ def test_a_model_folder_and_its_temperature_file():
 def test_a_model_folder_keeps_its_answers_and_fingerprint(backbone, model, answers):
     scorer, _ = load_scorer(FIXTURES / backbone, model=FIXTURES / model, device="cpu")
     for body, stored in json.loads((FIXTURES / answers).read_text()):
-        response = scorer.score(body)
+        # The answers were stored when a long state's best passages were all that was read by default.
+        response = scorer.score(body | {"options": {"read_all": False} | (body.get("options") or {})})
         assert_same(response, stored)
         assert (response["usage"], response["metadata"]["x_fingerprint"]) == (stored["usage"], stored["fingerprint"])
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from schema_head.model.folder import BackboneSource
+from schema_head.model.settings import Bundled
 from schema_head.protocol import SetupError
 from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Recipe, read_recipe
 
@@ -13,8 +14,11 @@ def choose_recipe(*, fixed: bool, config: Path | None, backbone: str | None, **f
     reason = ""
     if not (config or start or backbone):
         reason = "Every row has the same questions. " if fixed else "The questions vary. "
+    own = config is None
     config = config or CONFIGS / ("labels.toml" if backbone or (fixed and not start) else "continue.toml")
     recipe = read_recipe(config)
+    if own and isinstance(recipe, Continued):  # The user never typed its `start`, so no folder of that name is meant.
+        recipe = recipe.model_copy(update={"start": Bundled(recipe.start)})
     flags["backbone"] = BackboneSource(name=backbone) if backbone else None
     changes = {key: value for key, value in flags.items() if value is not None}
     if unfit := changes.keys() - type(recipe).model_fields.keys():

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from schema_head.data.header import Table
-from schema_head.data.labels import is_missing, split_tags
+from schema_head.data.labels import is_missing, listed_tags, split_tags
 from schema_head.data.tables import Reading, column_values
 from schema_head.protocol import MAX_OPTIONS, NOUL_WORDS, SetupError, Tags, fold
 from schema_head.render.prose import words
@@ -26,7 +26,7 @@ def with_questions(
     columns = {
         name: [cell for table in tables for cell in column_values(table, name)] for name in reading.label_columns
     }
-    tags = _tags(columns, separator) if separator else None
+    tags = _tags(columns, separator)
     plain = [name for name in columns if not (tags and name == tags.column)]
     questions = {name: _question(name, columns[name], say) for name in plain}
     labels = {name: name for name in plain}
@@ -39,8 +39,18 @@ def with_questions(
     return replace(reading, questions=questions, label_columns=labels, tags=tags)
 
 
-def _tags(columns: Mapping[str, Cells], separator: str) -> Tags:
-    found = [name for name, cells in columns.items() if any(separator in text for _, text in cells)]
+def _tags(columns: Mapping[str, Cells], separator: str | None) -> Tags | None:
+    """The tags of the column that holds lists, or else of the one in which the separator occurs."""
+    lists = {name: [listed_tags(text) for _, text in cells] for name, cells in columns.items()}
+    found = [name for name, own in lists.items() if any(items is not None for items in own)]
+    if len(found) > 1:
+        raise SetupError(f"The label columns {found} all hold lists, but a model has one column of tags.")
+    if found:  # The separator is then for the tables that are written.
+        used = "".join(tag for items in lists[found[0]] for tag in items or ())
+        separator = separator or min(USUAL_SEPARATORS, key=used.__contains__)
+    if not separator:
+        return None
+    found = found or [name for name, cells in columns.items() if any(separator in text for _, text in cells)]
     if len(found) != 1:
         raise SetupError(
             f"--tag-separator {separator!r} must occur in one label column, but it is in {found or 'none of them'}."
@@ -74,6 +84,8 @@ def _spellings(column: str, cells: Iterable[tuple[str, str]], advice: str) -> li
     """Each label in its commonest spelling, and of equally common ones the first."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for place, label in cells:
+        if label.startswith(('{"', '[{"', "[[")):
+            raise SetupError(f"{place}: the column {column!r} holds nested values, and not names or lists of names.")
         spellings[fold(label)][label] += 1
         if len(spellings) > MAX_OPTIONS and sum(not is_missing(one) for one in spellings) > MAX_OPTIONS:
             raise SetupError(

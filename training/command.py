@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from schema_head.data.flags import add_data_flags
+from schema_head.data.flags import Parser, add_data_flags
 from schema_head.protocol import SetupError
 from schema_head.scoring.settings import number
 
@@ -15,7 +15,7 @@ ACCURATE = "sentence-transformers/all-mpnet-base-v2@e8c3b32edf5434bc2275fc9bab85
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = Parser(__doc__)
     add_data_flags(
         parser,
         questions="wording, descriptions and score levels, as JSON (default: made from the label columns)",
@@ -25,7 +25,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, type=Path, metavar="DIR", help="the model folder to write")
     add("--minutes", type=number(0.01, kind=float), metavar="N", help="the time to fit into (default: the recipe's)")
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
-    add("--teacher", metavar="MODEL|URL", help="a model or server that answers --questions for the unlabelled rows")
+    teacher = "a model, or a server with its key in $SCHEMA_HEAD_TEACHER_KEY, that answers the unlabelled rows"
+    add("--teacher", metavar="MODEL|URL", help=teacher)
     group = parser.add_argument_group("recipe (default: chosen from the data)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--multilingual", dest="backbone", action="store_const", const=MULTILINGUAL, help="for rows in 50 languages")

@@ -32,7 +32,8 @@ def make_example(record: Record, encoder: Encoder, rng: random.Random | None) ->
         wanted.append(tuple(shares.get(name, 0.0) for name in question.options))
     # A noul's options can only be rotated, and are shown unrotated unless the caller asks for more.
     turns = 2 if rng and rng.random() < 0.25 else 1
-    request = record.request.model_copy(update={"questions": questions, "options": Options(permutations=turns)})
+    options = Options(permutations=turns, read_all=False)  # One prompt for each question, however long the state.
+    request = record.request.model_copy(update={"questions": questions, "options": options})
     try:
         return Example(encoder.encode(request).rotations[-1], tuple(wanted))
     except RequestError as error:

@@ -110,7 +110,9 @@ def make_label_learner(
     meant = read_sentence_encoder(snapshot, name)
     if meant.doubt:
         say(meant.doubt)
-    changes = {"prefix": recipe.template.prefix or meant.prompt, "max_row_tokens": meant.max_tokens}
+    changes: dict[str, object] = {"prefix": recipe.template.prefix or meant.prompt, "max_row_tokens": meant.max_tokens}
+    if backbone.chat and meant.plain:
+        changes["chat"] = False
     template = recipe.template.model_copy(update=changes)
     pooling = meant.pooling.model_copy(update={"tap": recipe.taps[0]})
     term = LabelTerm(pooling, backbone.hidden_size, sum(len(one.question.options) for one in known.values()))

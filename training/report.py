@@ -89,7 +89,8 @@ def _usage(name: str, manifest: Manifest) -> list[str]:
             labels = [cell_text(text) if question.ordered else label for label, text in question.options.items()]
             lines.append(f"- {_code(key)}, a {question.type}: {', '.join(map(_code, labels))}")
     lines += [f"- Tags, each a noul of its own: {', '.join(map(_code, tags))}"] * bool(tags)
-    body = json.dumps({"model": name, "state": "Your text"}, ensure_ascii=False)
+    state = dict.fromkeys(manifest.text_column, "Your text") if isinstance(manifest.text_column, tuple) else "Your text"
+    body = json.dumps({"model": name, "state": state}, ensure_ascii=False)
     request = f"curl http://127.0.0.1:{DEFAULT_PORT}/v1/systemone -H 'Content-Type: application/json' -d {quote(body)}"
     advice = (
         "A request without `questions` is asked all of them. `questions.json` has them, for clients that need them."

@@ -15,9 +15,8 @@ from schema_head.data.outputs import write_json, write_text
 from schema_head.data.records import Record
 from schema_head.evaluation.calibration import MIN_QUESTIONS
 from schema_head.evaluation.terminal import printable
-from schema_head.model import folder
+from schema_head.model import folder, trained_states
 from schema_head.model.runtime import pick_device
-from schema_head.model.trained_states import state_hash
 from schema_head.render.known import Known
 from schema_head.training import label_course, pace, review
 from schema_head.training.data import Data, check_labels
@@ -29,12 +28,15 @@ from schema_head.training.learner import make_learner
 from schema_head.training.recipe import Continued, FixedLabels, NewHead, Recipe
 from schema_head.training.report import held_out_page, model_card
 from schema_head.training.sampling import split
+from schema_head.training.saved_answers import SavedAnswers
 from schema_head.training.stages import Trainer
 from schema_head.training.teacher import split_taught, teach
 from schema_head.training.validation import Results
-from schema_head.training.workspace import SCHEDULE_FILE, workspace
+from schema_head.training.workspace import SCHEDULE_FILE, keep_from_git, workspace
 
 REPORT_FILE = "report.html"
+# The files that can reveal a row. The patterns also match a list that was saved again, as in label-next (1).xlsx.
+REVEALING = [REPORT_FILE, trained_states.FILE, *(f"*{Path(n).stem}*" for n in (review.NEXT_FILE, review.SUSPECTS_FILE))]
 
 
 @dataclass(frozen=True)
@@ -67,22 +69,30 @@ def train(
     device, output, rng = pick_device(device_name), output.resolve(), random.Random(recipe.seed)
     if not teacher:
         pool, out = split(data.records, recipe.holdout, rng)
-    results, origin = Results(progress), list[str]()
+    results, origin, refusals = Results(progress), list[str](), list[str]()
+    saved = SavedAnswers(output) if teacher else None
 
-    with workspace(output, _identity(recipe, data, teacher)) as work:
-        if teacher:
-            own, (data, lesson) = data.records, teach(data, teacher, device_name, work, progress)
+    # A row may be mended at any time without losing the teacher's answers. The training is then done anew.
+    with workspace(output, _identity(recipe, data, teacher), restart=bool(saved and saved.lessons)) as work:
+        keep_from_git(work)
+        if teacher and saved:
+            taught = teach(data, teacher, device_name, work, saved, progress)
+            own, data, origin, refusals = data.records, taught.data, [taught.summary], taught.refusals
             check_labels(data)
             pool, out, real = split_taught(data.records, own, recipe.holdout, rng)
-            results, origin = Results(progress, real=real), [lesson]
+            results = Results(progress, real=real)
         run = _Run(data, pool, out, rng, device, work, progress, results, bool(teacher))
         trained = _learn_labels(recipe, run) if isinstance(recipe, FixedLabels) else _learn_head(recipe, run)
 
         staged = work / "model"
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
-        states = (state_hash(record.request.state) for record in trained.records)
+        keep_from_git(staged, REVEALING)
+        states = trained_states.trained_hashes(record.request.state for record in trained.records)
         manifest = trained.save(staged, results.temperatures, states)
+        if data.rows:
+            manifest = manifest.model_copy(update={"text_column": data.reading.text_column})
+            folder.write_manifest(manifest, staged)
         _write_questions(data.questions, staged)
         for one in trained.lists:
             one.write(staged, data.reading)
@@ -96,7 +106,7 @@ def train(
             output.rmdir()  # It is empty, and Windows would not replace it.
         staged.replace(output)
 
-    lines = [*origin, *results.verdict(), *figures]
+    lines = [*origin, *refusals, *results.verdict(), *figures]
     if uncalibrated := sorted({seen.type for seen in results.last} - results.temperatures.keys()):
         lines.append(f"Not calibrated, with under {MIN_QUESTIONS} held-out questions: {', '.join(uncalibrated)}.")
     return [*lines, *trained.notes, *(f"{one.title} ({len(one.rows)}): {output / one.file}" for one in trained.lists)]
@@ -152,5 +162,8 @@ def _write_questions(questions: Mapping[str, Known], path: Path) -> None:
 def _identity(recipe: Recipe, data: Data, teacher: str | None) -> str:
     digest = hashlib.sha256(ascii((recipe.model_dump_json(), teacher)).encode())
     for record in [*data.records, *(data.unlabelled if teacher else ())]:
-        digest.update(ascii((record.source, record.request, record.gold, record.soft)).encode())
+        request = record.request
+        if "read_all" not in request.options.model_fields_set:  # Stored identities were made with this default.
+            request = request.model_copy(update={"options": request.options.model_copy(update={"read_all": False})})
+        digest.update(ascii((record.source, request, record.gold, record.soft)).encode())
     return digest.hexdigest()[:16]

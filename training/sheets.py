@@ -9,7 +9,7 @@ from schema_head.data.cells import Cell, Line, cell_text, trimmed
 from schema_head.data.header import Table
 from schema_head.data.inputs import DataFile
 from schema_head.data.outputs import unused_name
-from schema_head.data.tables import open_table, text_column
+from schema_head.data.tables import open_table, text_columns
 from schema_head.data.writers import unescaped
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import SetupError
@@ -46,8 +46,8 @@ def read_sheets(files: Iterable[DataFile]) -> list[Sheet]:
     for file in files:
         table, lines = open_table(file.path, file.reading), {}
         gold = {name: table.column(name) for name in file.reading.gold_columns}
-        named, text = table.column(ROW_COLUMN), text_column(file.path, table, file.reading.text_column)
-        read = [at for at in range(len(table.names)) if at not in gold.values()] if text is None else [text]
+        named, texts = table.column(ROW_COLUMN), text_columns(file.path, table, file.reading.text_columns)
+        read = sorted(texts) or [at for at in range(len(table.names)) if at not in gold.values()]
         for line in table.lines():
             # A row that is too wide stays, to be reported with the other bad rows.
             if (row := _text(line, named)) and len(line.cells) <= len(table.names):

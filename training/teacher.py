@@ -1,60 +1,75 @@
 """Has another model answer the questions that the user has not labelled. Its probabilities become soft labels."""
 
-import json
 import os
 import random
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from rich.progress import Progress
 
-from schema_head.data.outputs import write_json
+from schema_head.data.outputs import write_text
 from schema_head.data.records import Record
 from schema_head.evaluation.engines import Engine, RemoteEngine, local_engine
+from schema_head.evaluation.identity import upgraded_model
 from schema_head.evaluation.terminal import printable
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError
-from schema_head.scoring.outcomes import warnings_of
+from schema_head.scoring.outcomes import Body, Outcome, warnings_of
 from schema_head.scoring.remote import RemoteScorer, is_url
-from schema_head.scoring.settings import KEY_VARIABLE, Settings
-from schema_head.training.data import Data, targets
+from schema_head.scoring.settings import Settings
+from schema_head.training.data import LISTED_ROWS, Data, targets
 from schema_head.training.recipe import Holdout
 from schema_head.training.sampling import mix, split
+from schema_head.training.saved_answers import Lesson, SavedAnswers, request_key
+from schema_head.training.workspace import training_began
 
+KEY_VARIABLE = "SCHEMA_HEAD_TEACHER_KEY"
 FEWEST_REAL_ROWS = 60  # Fewer are all trained on, and measure nothing.
 SHARD_ROWS = 64  # A kill loses the answers of at most this many.
+REFUSED_FILE = "refused.txt"
 
-Shard = dict[str, Any]  # The teacher's identity, each row's soft labels, and the warnings.
+
+@dataclass(frozen=True)
+class Taught:
+    data: Data  # With the teacher's labels, and without the rows that are left with none.
+    summary: str  # For the card, so it quotes nothing.
+    refusals: list[str]  # For the terminal.
 
 
-def teach(data: Data, teacher: str, device: str, work: Path, progress: Progress) -> tuple[Data, str]:
-    """The data with every question labelled, and a line for the card. Saved answers are not asked again."""
+def teach(data: Data, teacher: str, device: str, work: Path, saved: SavedAnswers, progress: Progress) -> Taught:
+    """Labels the questions that have no label. Saved answers are not asked for again."""
     records = [*data.records, *data.unlabelled]
-    waiting = [record for record in records if _unlabelled(record)]
+    waiting = [(request_key(_request(record)), record) for record in records if _unlabelled(record)]
     if not waiting:
         raise SetupError("Every row has its labels, so --teacher has nothing to do. Leave it out.")
-    task, shards = progress.add_task("Teacher", total=len(waiting)), list[Shard]()
-    with ExitStack() as stack:
-        engine = None
-        for start in range(0, len(waiting), SHARD_ROWS):
-            path, rows = work / f"teacher-{start}.json", waiting[start : start + SHARD_ROWS]
-            if not path.exists():
-                engine = engine or stack.enter_context(_open(teacher, device, rows[0]))
-                if shards and shards[0]["teacher"] != engine.identity:
-                    raise SetupError(f"The teacher has changed since it began. Remove {work} to start anew.")
-                write_json(path, _ask(engine, rows))
-            shards.append(json.loads(path.read_bytes()))
-            progress.advance(task, len(rows))
-    for warning, count in Counter(warning for shard in shards for warning in shard["warnings"]).items():
+    saved.adopt(work, [key for key, _ in waiting])
+    # Once training has begun its data must stay as it is, so a refusal stands and the teacher is not needed.
+    if not (training_began(work) and all(key in saved.lessons for key, _ in waiting)):
+        with _open(teacher, device, waiting[0][1]) as engine:
+            _ask(engine, dict(waiting), saved, progress)
+
+    lessons = [(record, saved.lessons[key]) for key, record in waiting]
+    for warning, count in Counter(warning for _, lesson in lessons for warning in lesson.warnings).items():
         progress.console.print(printable(f"The teacher warned on {count} of the rows: {warning}"))
-    soft = dict(zip(map(id, waiting), (labels for shard in shards for labels in shard["labels"]), strict=True))
+    refused = [f"{record.place}: {lesson.refusal}" for record, lesson in lessons if lesson.refusal]
+    refusals = _report(refused, saved.folder / REFUSED_FILE)
+    if len(refused) == len(waiting):
+        raise SetupError("\n".join(["The teacher answered no row.", *refusals]))
+    soft = {id(record): lesson.labels for record, lesson in lessons}
     taught = [replace(record, soft=record.soft | soft.get(id(record), {})) for record in records]
-    lesson = f"{len(waiting)} of the {len(records)} rows are model-labelled, by {shards[0]['teacher']['model']}."
-    return replace(data, records=taught, unlabelled=[]), lesson
+    kept = {id(record.request): record for record in taught if targets(record)}
+    rows = [row for row in data.rows if id(row.record.request) in kept]
+    summary = (
+        f"{len(waiting) - len(refused)} of the {len(records)} rows are model-labelled, by {saved.teacher['model']}."
+    )
+    if refused:
+        summary += f" It gave no answer for {len(refused)}, which only your own labels can bring into training."
+    return Taught(replace(data, records=list(kept.values()), unlabelled=[], rows=rows), summary, refusals)
 
 
 def split_taught(
@@ -79,24 +94,51 @@ def _unlabelled(record: Record) -> dict[str, Any]:
     return {key: question for key, question in record.body["questions"].items() if key not in labelled}
 
 
+def _request(record: Record) -> Body:
+    return record.body | {"questions": _unlabelled(record)}
+
+
 def _open(teacher: str, device: str, first: Record) -> AbstractContextManager[Engine]:
     if is_url(teacher):
-        server = RemoteScorer(teacher, "jev-latest", os.environ.get(KEY_VARIABLE))
+        server = RemoteScorer(teacher, "jev-latest", os.environ.get(KEY_VARIABLE) or None)
         return nullcontext(RemoteEngine(server, _unlabelled(first)))
     return local_engine(Settings(model=[teacher], device=device))
 
 
-def _ask(engine: Engine, records: Sequence[Record]) -> Shard:
-    outcomes = dict(engine.outcomes(record.body | {"questions": _unlabelled(record)} for record in records))
-    labels, warnings = [], []
-    for index, record in enumerate(records):
+def _ask(engine: Engine, records: Mapping[str, Record], saved: SavedAnswers, progress: Progress) -> None:
+    """Asks about each of the records, by key, that has no saved answer. One that was refused is tried again."""
+    if saved.teacher and upgraded_model(saved.teacher, engine.identity) != engine.identity:
+        raise SetupError(f"The teacher has changed since it gave the answers in {saved.folder}. Remove that folder.")
+    missing = [key for key in records if key not in saved.lessons or saved.lessons[key].refusal]
+    if known := len(records) - len(missing):
+        progress.console.print(printable(f"{known} of the teacher's answers are taken from {saved.folder}."))
+    task, remaining = progress.add_task("Teacher", total=len(records), completed=known), iter(missing)
+    while keys := list(islice(remaining, SHARD_ROWS)):
+        lessons = {}
         try:
-            if isinstance(reply := outcomes[index], RequestError):
-                raise reply
-            asked = {key: record.request.questions[key] for key in _unlabelled(record)}
-            shares = {key: reply.distribution(key, one, list(one.options)) for key, one in asked.items()}
-        except RequestError as error:
-            raise SetupError(f"{record.place}: the teacher gave no answer. {error}") from None
-        labels.append({key: dict(zip(asked[key].options, p, strict=True)) for key, p in shares.items()})
-        warnings += warnings_of(reply.response)
-    return {"teacher": engine.identity, "labels": labels, "warnings": warnings}
+            for index, outcome in engine.outcomes(_request(records[key]) for key in keys):
+                lessons[keys[index]] = _lesson(records[keys[index]], outcome)
+                progress.advance(task)
+        finally:
+            saved.add(engine.identity, lessons)
+
+
+def _lesson(record: Record, outcome: Outcome) -> Lesson:
+    asked = {key: record.request.questions[key] for key in _unlabelled(record)}
+    try:
+        if isinstance(outcome, RequestError):
+            raise outcome
+        shares = {key: outcome.distribution(key, one, list(one.options)) for key, one in asked.items()}
+    except RequestError as error:
+        return Lesson(refusal=error.message or error.code)
+    labels = {key: dict(zip(asked[key].options, p, strict=True)) for key, p in shares.items()}
+    return Lesson(labels=labels, warnings=warnings_of(outcome.response))
+
+
+def _report(refused: Sequence[str], path: Path) -> list[str]:
+    """Writes every refusal to the file, and returns the first few for the terminal."""
+    if not refused:
+        path.unlink(missing_ok=True)
+        return []
+    write_text(path, "".join(f"{line}\n" for line in refused))
+    return [*refused[:LISTED_ROWS], f"The rows that the teacher refused ({len(refused)}): {path}"]

@@ -1,39 +1,70 @@
 """The folder beside the output that lets a killed run go on."""
 
+import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from torch import Tensor
 
-from schema_head.data.outputs import locked, replacing, writing
+from schema_head.data.folders import WORK_SUFFIX
+from schema_head.data.outputs import locked, replacing, write_text, writing
 from schema_head.model.files import write_tensors
 from schema_head.protocol import SetupError
 
 SCHEDULE_FILE = "schedule.json"
+IGNORE_FILE = ".gitignore"
+_LOCK_FILE = "lock"
 
 
 @contextmanager
-def workspace(output: Path, identity: str) -> Iterator[Path]:
-    """Yields the folder, and removes it once the run has succeeded. `identity` stands for the recipe and data."""
+def workspace(output: Path, identity: str, *, restart: bool = False) -> Iterator[Path]:
+    """Yields the folder, and removes it once the run has succeeded.
+
+    `identity` stands for the recipe and data. Another run's work is refused, or with `restart` discarded.
+    """
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise SetupError(f"{output} already exists. Choose another --output, or remove it.")
-    folder = output.with_name(output.name + ".training")
+    folder = output.with_name(output.name + WORK_SUFFIX)
     stamp = folder / f"run-{identity}"
-    with locked(folder / "lock"):
+    with locked(folder / _LOCK_FILE):
         if not stamp.exists():
-            others = [path for path in folder.iterdir() if path.name != "lock"]
-            if any(not (path.name.startswith("run-") or path.name == SCHEDULE_FILE) for path in others):
+            if unkeyed_answers(folder):
+                raise SetupError(
+                    f"{folder} holds a teacher's answers from an earlier release, which fit only the data and flags "
+                    "of that run. Run it once as it was: a refused row no longer stops it, and rows can be edited "
+                    "after that. Or remove the folder, to ask the teacher again."
+                )
+            if (others := _saved(folder)) - {folder / SCHEDULE_FILE} and not restart:
                 raise SetupError(
                     f"{folder} holds a run with another recipe, time limit or data. Remove it to start anew."
                 )
-            for path in others:  # That run failed before it had trained.
-                path.unlink()
+            for path in (*others, *folder.glob("run-*")):
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)
         with writing(folder):
             stamp.touch()
             yield folder
     shutil.rmtree(folder)
+
+
+def training_began(folder: Path) -> bool:
+    return bool(_saved(folder))
+
+
+def _saved(folder: Path) -> set[Path]:
+    return {path for path in folder.iterdir() if not path.name.startswith((".", "run-", _LOCK_FILE))}
+
+
+def unkeyed_answers(folder: Path) -> list[Path]:
+    """The files in which the first release saved a teacher's answers, by the place of their rows."""
+    return sorted(folder.glob("teacher-*.json"))
+
+
+def keep_from_git(folder: Path, patterns: Sequence[str] = ("*",)) -> None:
+    write_text(
+        folder / IGNORE_FILE, "\n".join(["# These files can reveal the rows that were trained on.", *patterns, ""])
+    )
 
 
 def save_whole(tensors: Mapping[str, Tensor], path: Path) -> None:

@@ -66,4 +66,4 @@ def test_a_continued_model_goes_on_choosing_passages(t5_snapshot, tmp_path):
     short = SELECTIVE | {"max_paired_tokens": 4, "passage_tokens": 4}  # So that every state counts as long.
     start = write_model(tmp_path / "start", t5_snapshot, template=SMALL_TEMPLATE.model_copy(update=short))
     scorer, _ = load_scorer(model=train(tmp_path, start, numbers=range(20)))
-    assert "left out" in scorer.score(record(100))["metadata"]["x_warnings"][0]
+    assert "left out" in scorer.score(record(100) | {"options": {"read_all": False}})["metadata"]["x_warnings"][0]
