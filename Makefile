@@ -1,17 +1,21 @@
-PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: install serve lint test test-full
 
 install: .venv/installed
 
+# The script reads PYTHON and TORCH_INDEX, as in: make serve PYTHON=python3.12
+.venv/runnable: pyproject.toml constraints.txt
+	@sh scripts/install.sh pandas,parquet
+	@touch $@
+
+# With the tools for development as well.
 .venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	@sh scripts/install.sh dev
+	@touch $@ .venv/runnable
 
 # Flags go in ARGS: make serve ARGS='--port 8000'
-serve: install
+serve: .venv/runnable
 	$(BIN)/serve-head $(ARGS)
 
 lint: install
@@ -24,5 +28,5 @@ test: lint
 	$(BIN)/pytest
 
 test-full: install
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[full,ray]'
+	sh scripts/install.sh full,ray
 	$(BIN)/pytest -m full
