@@ -2,10 +2,13 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from huggingface_hub import constants, snapshot_download
+from huggingface_hub import constants, get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import CachedRepoTreeNotFoundError, LocalEntryNotFoundError
+from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils.tqdm import tqdm
 
 from schema_head.model.folder import BackboneSource
@@ -39,7 +42,10 @@ class _DownloadBar(tqdm):
 
 
 def locate(name: str, revision: str | None = None, *, weights: bool = True) -> Path:
-    """`name` may end in @REVISION. A `revision` that is given apart goes before that one."""
+    """The folder that holds a model's files. With no revision, a whole copy in the cache is used without the network.
+
+    `name` may end in @REVISION. A `revision` that is given apart goes before that one.
+    """
     if Path(name).is_dir():
         return Path(name)
     repository, pinned, named = name.partition("@")
@@ -47,15 +53,30 @@ def locate(name: str, revision: str | None = None, *, weights: bool = True) -> P
         raise SetupError(f"{name} is not a folder.")
     if pinned and not named:
         raise SetupError(f"{name} names no revision. Give a commit, tag or branch after the @.")
-    with reading(f"{name} is not a folder, and could not be downloaded from huggingface.co"):
-        found = snapshot_download(
-            repository,
-            revision=revision or named or None,
-            allow_patterns=_SMALL + _WEIGHTS * weights,
-            ignore_patterns=_UNWANTED,
-            tqdm_class=type("Bar", (_DownloadBar,), {"unsaid": [repository] * weights}),
-        )
-    return Path(found)
+    download = partial(
+        snapshot_download,
+        repository,
+        revision=revision or named or None,
+        allow_patterns=_SMALL + _WEIGHTS * weights,
+        ignore_patterns=_UNWANTED,
+        tqdm_class=type("Bar", (_DownloadBar,), {"unsaid": [repository] * weights}),
+    )
+    failure = f"{name} is not a folder, and could not be downloaded from huggingface.co"
+    with reading(failure):
+        if not (revision or named):
+            with suppress(CachedRepoTreeNotFoundError, LocalEntryNotFoundError):
+                get_cached_repo_tree(repository)  # Without this listing, a copy that lacks files would pass for whole.
+                return Path(download(local_files_only=True))
+            failure += _cached_commits(repository)
+    with reading(failure):
+        return Path(download())
+
+
+def _cached_commits(repository: str) -> str:
+    """Words that name the commits in the cache. One that was fetched by its hash is not known to be the latest."""
+    snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repository, repo_type="model"), "snapshots")
+    names = [f"{repository}@{path.name}" for path in sorted(snapshots.glob("*"))]
+    return f" (the cache has files of {', '.join(names)})" if names else ""
 
 
 def pin(name: str, snapshot: Path) -> BackboneSource:
