@@ -35,7 +35,7 @@ _FIXED_DAY = date(2025, 1, 1)
 
 
 def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]) -> Encoder:
-    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone)
+    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone, chat=template.chat)
     if isinstance(layout, Fixed):
         with reading("The fixed questions"):
             return FixedEncoder(template, layout, tokenizer, known, backbone.max_positions)
@@ -47,7 +47,7 @@ def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, k
 def pooled_encoder(
     template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]
 ) -> PooledEncoder:
-    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone)
+    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone, chat=template.chat)
     assert isinstance(layout, Fixed)
     with reading("The fixed questions"):
         return PooledEncoder(template, layout, tokenizer, known, backbone.max_positions)
@@ -74,15 +74,25 @@ def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: b
     )
 
 
-def load_tokenizer(files: Path, backbone: Backbone, system: str | None = None) -> Tokenizer:
-    path = files / TOKENIZER_FILE
-    with reading(path):
-        definition = path.read_text(encoding="utf-8")
-        if not (chat := chat_wrapper(files, system) if backbone.chat else None) and backbone.vision:
-            raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")
-        tokenizer = Tokenizer(definition, chat)
-    if tokenizer.size > (rows := backbone.config.vocab_size):
-        raise SetupError(f"{path} has {tokenizer.size} tokens, but the backbone's vocabulary has only {rows}.")
+def load_tokenizer(files: Path, backbone: Backbone, system: str | None = None, *, chat: bool = True) -> Tokenizer:
+    """A causal backbone gets its chat template, unless `chat` is false."""
+    wrapper = chat_wrapper(files, system) if chat and backbone.chat else None
+    if chat and backbone.vision and not wrapper:
+        raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")
+    return read_tokenizer(files, backbone.config.vocab_size, wrapper)
+
+
+def read_tokenizer(files: Path, rows: int, wrapper: tuple[str, str] | None) -> Tokenizer:
+    """Refuses a tokenizer that could give a token for which the backbone, with its `rows` word vectors, has none."""
+    with reading(path := files / TOKENIZER_FILE):
+        tokenizer = Tokenizer(definition := path.read_text(encoding="utf-8"), wrapper)
+    if tokenizer.size > rows:
+        # No text becomes a control token, so one may lie past the end, as Gemma 3's for images does.
+        spare = [token["content"] for token in json.loads(definition)["added_tokens"] if token["id"] >= rows]
+        frame = tokenizer.frame
+        given = frame.opening + frame.between + frame.closing + tokenizer.encode(" ".join(spare)).ids
+        if tokenizer.size - len(spare) > rows or any(token >= rows for token in given):
+            raise SetupError(f"{path} has {tokenizer.size} tokens, but the backbone's vocabulary has only {rows}.")
     return tokenizer
 
 

@@ -126,6 +126,17 @@ def quantise(module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[],
     module.float()
 
 
+def quantised_bytes(module: nn.Module, stack: Sequence[nn.Module]) -> int:
+    """The memory that `quantise` needs: a byte for each weight that it replaces, and four for every other.
+
+    Those others include the word vectors, the output layer and a mixture's experts, which are not linear layers.
+    One part of the stack at a time is also held in float32.
+    """
+    replaced = sum(layer.get_parameter("weight").numel() for part in stack for layer in _linears(part))
+    whole, *parts = (sum(weight.numel() for weight in one.parameters()) for one in (module, *stack))
+    return replaced + torch.float32.itemsize * (whole - replaced + max(parts, default=0))
+
+
 def _linears(part: nn.Module) -> list[nn.Module]:
     return [layer for layer in part.modules() if type(layer) in (nn.Linear, Conv1D)]
 

@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -14,13 +14,15 @@ from schema_head.model.backbones.shared import Backbones
 from schema_head.model.fingerprint import fingerprint
 from schema_head.model.hub import locate
 from schema_head.model.int8 import has_int8
+from schema_head.model.memory import NoRoom
 from schema_head.model.predictor import Predictor
 from schema_head.model.releases import BUNDLED, DEFAULT_MODEL, RELEASES, release_of
-from schema_head.model.runtime import quietly
-from schema_head.model.settings import ModelSettings, Stored
+from schema_head.model.runtime import first_line, free_memory, quietly
+from schema_head.model.settings import BUNDLED_PREFIX, Bundled, Location, ModelSettings, Stored
 from schema_head.protocol import SetupError, parse_request, reading
 
 REFERENCE_NAME = "standardthinking/standard-schema-8b"  # What the published server calls any --snapshot.
+_MODEL_FILES = (folder.MANIFEST_FILE, f"{folder.HEAD_FOLDER}/", CONFIG_FILE)  # A model's folder has one of them.
 
 _log = logging.getLogger("schema_head")
 
@@ -73,7 +75,7 @@ class Source:
 
 
 def find_sources(settings: ModelSettings) -> list[Source]:
-    models = [os.fspath(model) for model in settings.model]
+    models = [_unambiguous(model) for model in settings.model]
     if len(models) > 1:
         for flag in ("snapshot", "head", "tokenizer", "tiny", "temperature_file"):
             if getattr(settings, flag) is not None:
@@ -94,7 +96,7 @@ def find_sources(settings: ModelSettings) -> list[Source]:
     if settings.tiny is not None:
         raise SetupError("--tiny cannot be combined with --model.")
     sources = []
-    for index, model in enumerate(models or [DEFAULT_MODEL]):
+    for index, model in enumerate(models or [Bundled(DEFAULT_MODEL)]):
         try:
             sources.append(_find(model, names.get(index), settings))
         except pretrained.Unservable as cause:
@@ -105,6 +107,21 @@ def find_sources(settings: ModelSettings) -> list[Source]:
     if count > 1:
         raise SetupError(f"{count} models are called {name}. Give each a --served-model-name.")
     return sources
+
+
+def _unambiguous(model: Location) -> str:
+    """The name to look up. One that fits both a bundled model and a model's folder is refused."""
+    given = os.fspath(model)
+    if isinstance(given, Bundled) or given.startswith(BUNDLED_PREFIX):
+        return Bundled(given.removeprefix(BUNDLED_PREFIX))
+    if not (release_of(given, ()) and any(Path(given, name).exists() for name in _MODEL_FILES)):
+        return given
+    if not isinstance(model, str):  # Path("./base") has lost its dot, and can only mean the folder.
+        return f"./{given}"
+    raise SetupError(
+        f"{given} is both a bundled model and a folder here. "
+        f"Write ./{given} for the folder, or {BUNDLED_PREFIX}{given} for the bundled model."
+    )
 
 
 def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
@@ -118,28 +135,50 @@ def _find(given: str, name: str | None, settings: ModelSettings) -> Source:
         suits_int8 = release.keeps_answers_in_int8 and given != version and stored.dtype == "int8"
         files = _described(root, manifest, settings)
         return Source(name or stored.name or given, given, root, files, suits_int8=suits_int8)
+    names = ", ".join(dict.fromkeys(one for key in RELEASES for one in (key.partition("@")[0], key)))
+    if isinstance(given, Bundled):
+        raise SetupError(f"{BUNDLED_PREFIX}{given} is not a bundled model ({names}).")
     if "/" not in given and not Path(given).is_dir():
-        names = dict.fromkeys(one for key in RELEASES for one in (key.partition("@")[0], key))
-        raise SetupError(f"{given} is neither a folder nor a bundled model ({', '.join(names)}).")
+        raise SetupError(f"{given} is neither a folder nor a bundled model ({names}).")
     root, local = locate(given, weights=False), Path(given).is_dir()
     name = name or (Path(os.path.abspath(given)).name if local else given)
     for kind in KINDS:
         if found := kind(root, settings):
             return Source(name, given, root, found, None if local else root.name)
-    raise SetupError(
-        f"{given} is not a model: it has no {folder.MANIFEST_FILE}, {folder.HEAD_FOLDER}/ or {CONFIG_FILE}."
-    )
+    raise SetupError(f"{given} is not a model: it has none of {', '.join(_MODEL_FILES)}.")
 
 
 def load_predictors(settings: ModelSettings) -> Sequence[tuple[Source, Predictor]]:
+    """Loads each model and tries it. With --device auto, what an accelerator cannot hold or run goes to the CPU."""
     backbones, sources = Backbones(settings), find_sources(settings)
+    device = backbones.device
+    try:
+        return _load(sources, backbones)
+    except (SetupError, RuntimeError) as error:
+        if settings.device != "auto" or device.type == "cpu" or not (fault := _device_fault(error)):
+            raise
+    _log.warning("Using the CPU, because the model cannot run on %s: %s", device, fault)
+    del backbones
+    free_memory()
+    return _load(sources, Backbones(replace(settings, device="cpu")))
+
+
+def _device_fault(error: BaseException) -> str:
+    """What went wrong, if another device might do better. torch reports a device's failures as RuntimeError."""
+    if isinstance(error, NoRoom):
+        return error.figures
+    cause = error.__cause__ if isinstance(error, SetupError) else error
+    return first_line(cause) or type(cause).__name__ if isinstance(cause, RuntimeError) else ""
+
+
+def _load(sources: Sequence[Source], backbones: Backbones) -> Sequence[tuple[Source, Predictor]]:
     loaded = []
     with quietly():
         for source in sources:
             if source.revision and (source.root / CONFIG_FILE).is_file():
                 backbones.dtype_for(source.root, getattr(source.files, "auto_class", None))
             source.fetch()
-            int8 = source.suits_int8 and settings.dtype == "auto" and has_int8(backbones.device)
+            int8 = source.suits_int8 and backbones.settings.dtype == "auto" and has_int8(backbones.device)
             loaded.append((source, source.files.load(backbones.in_dtype("int8") if int8 else backbones)))
     with backbones.preparing():
         for source, predictor in loaded:

@@ -22,7 +22,7 @@ from transformers.models.auto import modeling_auto
 from schema_head.model.backbones.loading import CONFIG_FILE, is_causal, load_whole, read_config
 from schema_head.model.backbones.shared import Backbones, shards
 from schema_head.model.backbones.stock import StockBackbone
-from schema_head.model.encoders import TOKENIZER_FILE, chat_wrapper, load_tokenizer, unit_vectors
+from schema_head.model.encoders import TOKENIZER_FILE, chat_wrapper, load_tokenizer, read_tokenizer, unit_vectors
 from schema_head.model.entailment import EntailmentReadout, entailment_label
 from schema_head.model.files import read_settings
 from schema_head.model.fingerprint import fingerprint
@@ -31,6 +31,7 @@ from schema_head.model.hub import locate
 from schema_head.model.int8 import quantise
 from schema_head.model.language_model import LOW_MASS, LOW_MASS_WARNING, LabelReadout, read_sample, text_backbone
 from schema_head.model.predictor import Info
+from schema_head.model.sentence_modules import is_sentence_encoder
 from schema_head.model.settings import ModelSettings
 from schema_head.model.stock_predictor import Readout, StockPredictor
 from schema_head.protocol import SetupError
@@ -152,10 +153,14 @@ def _checked(root: Path) -> Pretrained:
     if architecture.endswith("ForSequenceClassification"):
         if entailment_label(config) is None:
             raise Unservable(f"it is a classifier with no label named entailment, so not an NLI model. {_TRAIN_IT}")
+        read_tokenizer(root, config.get_text_config().vocab_size, None)
         return Pretrained(root, AutoModelForSequenceClassification)
+    if is_sentence_encoder(root):  # Qwen3-Embedding has a language model's architecture and chat template.
+        raise Unservable(f"it is a sentence encoder, which gives vectors and no answers. {_TRAIN_IT}")
     if not (is_causal(config) and architecture.endswith(_GENERATORS)):
         raise Unservable(f"it is a {architecture}: neither a causal language model nor an NLI model. {_TRAIN_IT}")
-    if not chat_wrapper(root):
+    if not (wrapper := chat_wrapper(root)):
         raise Unservable("it has no chat template, so it was not tuned on instructions. Use its instruct version.")
+    read_tokenizer(root, config.get_text_config().vocab_size, wrapper)
     text_only = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
     return Pretrained(root, AutoModelForCausalLM if text_only else AutoModelForImageTextToText)

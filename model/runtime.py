@@ -8,12 +8,13 @@ import platform
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from logging import getLogger
 
 import torch
 from transformers.utils import logging
 
+from schema_head.model.cgroups import cpu_quota
 from schema_head.protocol import SetupError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16, "int8": torch.float32}
@@ -21,18 +22,39 @@ DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _OMP_PAUSE_SOFT = 1
 
+_log = getLogger("schema_head")
+
 
 def pick_device(name: str) -> torch.device:
+    """The device of that name, once it has run a trial product. `auto` gives the CPU if the accelerator fails it."""
     best = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
-    if name == "auto":
-        return best
     try:
-        device = torch.device(name)
+        device = best if name == "auto" else torch.device(name)
     except RuntimeError:
         raise SetupError(f"Unknown device {name!r}: use auto, cpu, cuda, cuda:N or mps.") from None
-    if device.type != "cpu" and (device.type != best.type or (device.index or 0) >= torch.accelerator.device_count()):
+    if device.type == "cpu":
+        return device
+    if name != "auto" and (device.type != best.type or (device.index or 0) >= torch.accelerator.device_count()):
         raise SetupError(f"The device {name} is not available on this machine.")
+    try:
+        _multiply_on(device)
+    except Exception as error:
+        if name != "auto":
+            raise SetupError(f"This torch cannot compute on {device}. Use --device cpu. {first_line(error)}") from error
+        _log.warning("Using the CPU, because this torch cannot compute on %s: %s", device, first_line(error))
+        return torch.device("cpu")
     return device
+
+
+def _multiply_on(device: torch.device) -> None:
+    """Runs a small product. torch calls a card available even if it has no kernels for it, as for a V100."""
+    ones = torch.ones(8, 8, device=device)
+    (ones @ ones).sum().item()
+
+
+def first_line(error: BaseException) -> str:
+    """A device's error without the advice on debugging that torch adds."""
+    return str(error).strip().partition("\n")[0]
 
 
 def pick_dtype(name: str, device: torch.device) -> torch.dtype:
@@ -70,7 +92,8 @@ def tune_process(*, training: bool = False) -> None:
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1 if training else 256 * 2**20)  # A training step frees far more.
     if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(min(torch.get_num_threads(), cpu_quota(Path("/sys/fs/cgroup")) or sys.maxsize))
+        # torch counts the host's cores, and too many threads stall each other.
+        torch.set_num_threads(min(torch.get_num_threads(), cpu_quota() or sys.maxsize))
 
 
 @contextmanager
@@ -111,15 +134,6 @@ def discard(tensor: torch.Tensor) -> None:
         ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
-def cpu_quota(cgroup: Path) -> int | None:
-    """The whole cores that the container may use. torch counts the host's, and too many threads stall each other."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Versions 2 and 1.
-        if (cgroup / names[0]).is_file():
-            quota, period = (word for name in names for word in (cgroup / name).read_text().split())
-            return max(1, int(quota) // int(period)) if quota.isdigit() else None
-    return None
-
-
 def release_threads() -> None:
     """End the calling thread's OpenMP workers, before another thread takes over the model.
 
@@ -142,4 +156,5 @@ def free_memory() -> None:
     """Return what a dropped model held. Modules refer to themselves, so counting references is not enough."""
     gc.collect()
     if torch.accelerator.is_available():
-        torch.accelerator.empty_cache()
+        with suppress(RuntimeError):  # A card that has failed may fail this too.
+            torch.accelerator.empty_cache()

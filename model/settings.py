@@ -9,6 +9,11 @@ from typing import Any
 from schema_head.protocol import parse_json, reading
 
 Location = str | os.PathLike[str]
+BUNDLED_PREFIX = "bundled:"  # How a user says what `Bundled` does.
+
+
+class Bundled(str):
+    """The name of a bundled model, which no folder of that name can be taken for. Give a default as one."""
 
 
 @dataclass(frozen=True)

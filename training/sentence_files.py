@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 import torch
-from pydantic import BaseModel, ConfigDict, PositiveInt, RootModel
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor
+from transformers.tokenization_utils_base import LARGE_INTEGER
 
 from schema_head.model.files import read_settings, read_tensors
 from schema_head.model.label_term import Dense, Pooling, PoolingMode
+from schema_head.model.sentence_modules import MODULES_FILE, read_modules
 from schema_head.protocol import SetupError, reading
 
 # The keys of older files, in the order in which their vectors are joined.
@@ -29,17 +31,16 @@ _E5, _E5_PROMPT = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2)?"), "q
 File = TypeVar("File", bound=BaseModel)
 
 
-class _Module(BaseModel):
-    path: str
-    type: str
+class _TokenizerFile(BaseModel):
+    model_max_length: float | None = None
 
 
-class _Modules(RootModel[list[_Module]]):
-    root: list[_Module] = []
-
-
-class _Length(BaseModel):
+class _TransformerFile(BaseModel):
     max_seq_length: PositiveInt | None = None
+    tokenizer: _TokenizerFile = Field(
+        default=_TokenizerFile(), validation_alias=AliasChoices("processor_kwargs", "tokenizer_args")
+    )
+    modality_config: dict[str, object] = {}
 
 
 class _Prompts(BaseModel):
@@ -64,6 +65,7 @@ class _DenseFile(BaseModel):
 class SentenceEncoder:
     prompt: str = ""
     max_tokens: int | None = None
+    plain: bool = False  # Whether it reads a text as it is, even if its tokenizer has a chat template.
     pooling: Pooling = field(default_factory=Pooling)
     dense_weights: dict[str, Tensor] = field(default_factory=dict)  # For a label term's `dense`.
     doubt: str = ""  # Why it is not used as it is meant to be.
@@ -75,22 +77,33 @@ def read_sentence_encoder(snapshot: Path, name: str) -> SentenceEncoder:
     prompts = {key.lower(): text for key, text in file.prompts.items() if text}
     names = [key for key in ((file.default_prompt_name or "").lower(), *_PROMPT_NAMES) if key in prompts]
     prompt = prompts[names[0]] if names else _E5_PROMPT * bool(_E5.fullmatch(Path(name.partition("@")[0]).name))
-    length = _optional(snapshot / "sentence_bert_config.json", _Length).max_seq_length
+    # Early releases named this file after the architecture.
+    path = next(snapshot.glob("sentence_*_config.json"), None)
+    transformer = read_settings(path, _TransformerFile) if path else _TransformerFile()
+    length = _length(snapshot, transformer)
+    plain = (snapshot / MODULES_FILE).is_file() and "message" not in transformer.modality_config
     try:
-        return SentenceEncoder(prompt, length, *_pooling(snapshot, prompted=bool(prompt)))
+        return SentenceEncoder(prompt, length, plain, *_pooling(snapshot, prompted=bool(prompt)))
     except SetupError as error:
-        return SentenceEncoder(prompt, length, doubt=f"{error} The mean of its tokens is used instead.")
+        return SentenceEncoder(prompt, length, plain, doubt=f"{error} The mean of its tokens is used instead.")
 
 
 def _optional(path: Path, schema: type[File]) -> File:
     return read_settings(path, schema) if path.is_file() else schema()
 
 
+def _length(snapshot: Path, file: _TransformerFile) -> int | None:
+    """The most tokens of a text. Recent releases keep it with the tokenizer, where a huge number means no limit."""
+    tokenizer = _optional(snapshot / "tokenizer_config.json", _TokenizerFile)
+    length = file.tokenizer.model_max_length or file.max_seq_length or tokenizer.model_max_length
+    return int(length) if length and 0 < length < LARGE_INTEGER else None
+
+
 def _pooling(snapshot: Path, *, prompted: bool) -> tuple[Pooling, dict[str, Tensor]]:
     modes, layers, weights = ["mean"], list[Dense](), {}
-    modules = _optional(snapshot / "modules.json", _Modules).root
+    modules = read_modules(snapshot)
     for module in modules:
-        kind, config = module.type.rpartition(".")[2], snapshot / module.path / "config.json"
+        kind, config = module.kind, snapshot / module.path / "config.json"
         if kind == "Pooling":
             modes = _modes(config, prompted)
         elif kind == "Dense":

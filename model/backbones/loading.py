@@ -19,6 +19,7 @@ from schema_head.protocol import SetupError, reading
 CONFIG_FILE = "config.json"
 
 _NUMBER = re.compile(r"\d+")
+_FETCHING_TYPES = ("mra", "rwkv", "yoso")  # Wherever they see a card, their layers fetch a kernel as they are built.
 
 
 def read_config(snapshot: Path) -> PreTrainedConfig:
@@ -26,16 +27,28 @@ def read_config(snapshot: Path) -> PreTrainedConfig:
         raise SetupError(f"{snapshot} is not a transformers snapshot: it has no {CONFIG_FILE}.")
     with reading(snapshot):
         config: PreTrainedConfig = AutoConfig.from_pretrained(snapshot, trust_remote_code=False)
+    if config.model_type in _FETCHING_TYPES and torch.cuda.is_available():
+        raise SetupError(
+            f"{snapshot}: beside a GPU, transformers downloads code for a {config.model_type}, and remote code is "
+            "never run. Hide the GPU with CUDA_VISIBLE_DEVICES=-1."
+        )
+    # config.json may ask for kernels, which transformers would download from the hub and run.
+    config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
+    config._experts_implementation = None
     if getattr(config, "dense_act_fn", None) == "gelu_new":
         config.dense_act_fn = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
     return config
 
 
-def count_weights(snapshot: Path, config: PreTrainedConfig, auto_class: Any = None) -> int:
-    """From the configuration alone."""
+def outline(snapshot: Path, config: PreTrainedConfig, auto_class: Any = None) -> PreTrainedModel:
+    """The model's layers and shapes, from its configuration alone. It holds no weights."""
     with reading(snapshot), torch.device("meta"):
-        whole = (auto_class or _auto_class(config)).from_config(config)
-    return sum(parameter.numel() for parameter in whole.parameters())
+        whole: PreTrainedModel = (auto_class or _auto_class(config)).from_config(config)
+    return whole
+
+
+def count_weights(snapshot: Path, config: PreTrainedConfig) -> int:
+    return outline(snapshot, config).num_parameters()
 
 
 def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
@@ -64,6 +77,7 @@ def _read(snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dt
             device_map=device,
             use_safetensors=True,
             trust_remote_code=False,
+            use_kernels=False,  # On an accelerator, it would download layers' code from the hub and run it.
             ignore_mismatched_sizes=True,  # Reported by `_check`, by name.
             output_loading_info=True,
         )

@@ -6,18 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
+from transformers import PreTrainedModel
 
 from schema_head.model.adapters import Adapters
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.causal import CausalBackbone
-from schema_head.model.backbones.loading import count_weights, load_backbone, random_backbone, read_config
+from schema_head.model.backbones.loading import load_backbone, outline, random_backbone, read_config
 from schema_head.model.backbones.state_cache import StateCache
+from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.backbones.t5 import T5Backbone
-from schema_head.model.int8 import has_int8, quantise
-from schema_head.model.memory import fitting_dtype, int8_source
+from schema_head.model.int8 import has_int8, quantise, quantised_bytes
+from schema_head.model.memory import fitting_dtype
 from schema_head.model.packing import pack_linears
 from schema_head.model.runtime import cap_memory, pick_device, pick_dtype, trim_heap
 from schema_head.model.settings import ModelSettings
@@ -71,12 +73,12 @@ class Backbones:
     def dtype_for(self, snapshot: Path, auto_class: Any = None) -> torch.dtype:
         """Refuses a model that fits in no type. It needs only the snapshot's configuration."""
         if (key := (snapshot, self.settings.dtype)) not in self._dtypes:
-            weights = count_weights(snapshot, config := read_config(snapshot), auto_class)
-            stored = config.dtype or config.get_text_config().dtype
-            if self.int8 and auto_class:  # With a head, it may first have an adapter merged, in float32.
-                self._dtypes[key] = int8_source(weights, stored, self.device)
-            else:
-                self._dtypes[key] = fitting_dtype(weights, stored, self.settings.dtype, self.device)
+            stored = (config := read_config(snapshot)).dtype or config.get_text_config().dtype
+            whole, in_int8 = outline(snapshot, config, auto_class), None
+            if auto_class:  # With a head, it may first have an adapter merged, in float32.
+                text = StockBackbone(cast(PreTrainedModel, whole.base_model), chat=False)
+                in_int8 = quantised_bytes(whole, text.stack)
+            self._dtypes[key] = fitting_dtype(whole.num_parameters(), in_int8, stored, self.settings.dtype, self.device)
         return self._dtypes[key]
 
     @contextmanager

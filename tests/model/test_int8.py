@@ -7,14 +7,15 @@ import sys
 
 import pytest
 import torch
+import transformers
 from torch import nn
 
 from benchmarks.timing import largest_gap
 from schema_head import load_scorer
 from schema_head.model import int8, memory
 from schema_head.protocol import SetupError
-from tests.model.test_backbones import BODIES, KINDS, snapshots  # noqa: F401
-from tests.model.test_pretrained import LANGUAGE_MODELS, write_lm, write_nli
+from tests.model.test_backbones import BODIES, DECODER, KINDS, snapshots  # noqa: F401
+from tests.model.test_pretrained import LANGUAGE_MODELS, write, write_lm, write_nli
 from tests.support import CHECKPOINT, FIXTURES, ROOT, assert_same, probabilities, request, score_plain, write_model
 
 pytestmark = pytest.mark.skipif(not int8.has_int8(torch.device("cpu")), reason="needs an x86 processor with AVX2")
@@ -135,14 +136,30 @@ def test_it_is_refused_where_it_cannot_run(tiny_folder, monkeypatch):
         load_scorer(model=tiny_folder, device="cpu", dtype="int8")
 
 
-def test_a_language_model_needs_room_for_its_integers_only(tmp_path, monkeypatch):
-    write_lm(tmp_path)[0].bfloat16().save_pretrained(tmp_path)
-    weights = (tmp_path / "model.safetensors").stat().st_size // 2
-    monkeypatch.setattr(memory, "free_bytes", lambda: 1.8 * weights)
+@pytest.mark.parametrize(
+    ("kind", "settings", "too_few", "enough"),
+    [
+        ("llama", {"num_hidden_layers": 12, "intermediate_size": 1024}, 1, 2.1),
+        ("llama", {"vocab_size": 32768}, 4, 4.8),
+        ("qwen3_moe", {"num_experts": 32, "num_experts_per_tok": 2, "moe_intermediate_size": 64}, 4, 6),
+    ],
+    ids=["dense", "large vocabulary", "experts"],
+)
+def test_a_language_model_needs_room_for_its_integers_and_for_what_stays_float32(
+    kind, settings, too_few, enough, tmp_path, monkeypatch
+):
+    model, _ = write(tmp_path, transformers.AutoModelForCausalLM, kind, DECODER | settings)
+    model.bfloat16().save_pretrained(tmp_path)
+    monkeypatch.setattr(memory, "free_bytes", lambda: enough * model.num_parameters())
     assert load_scorer(model=tmp_path, device="cpu", dtype="int8")[1]["dtype"] == "int8"
-    monkeypatch.setattr(memory, "free_bytes", lambda: weights)
-    with pytest.raises(SetupError, match="GB in int8"):
+    monkeypatch.setattr(memory, "free_bytes", lambda: too_few * model.num_parameters())
+    with pytest.raises(SetupError, match="GB in int8") as refusal:
         load_scorer(model=tmp_path, device="cpu", dtype="int8")
+    assert ("With --dtype bfloat16" in str(refusal.value)) == (too_few == 4)
+    monkeypatch.setattr(memory, "free_bytes", lambda: 2.1 * model.num_parameters())
+    with pytest.raises(SetupError, match="16 bits either") as refusal:
+        load_scorer(model=tmp_path, device="cpu")
+    assert ("It fits with --dtype int8" in str(refusal.value)) == (enough == 2.1)
 
 
 @pytest.mark.full

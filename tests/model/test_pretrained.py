@@ -257,18 +257,18 @@ def premises(nli, body):
     tokenizer = transformers.AutoTokenizer.from_pretrained(nli.models[0].root)
     prompts = nli.plan(body).encoded.prompts
     assert max(len(block.ids) for prompt in prompts for block in prompt.blocks) <= 512
-    return [tokenizer.decode(prompt.ids[: prompt.state[0].stop]) for prompt in prompts]
+    return [tokenizer.decode(prompt.ids[: prompt.state[0].stop]) for prompt in prompts if not prompt.sample]
 
 
 def test_an_nli_model_reads_the_passages_of_a_long_state_that_bear_on_the_question(nli):
     state = {"context": f"{LONG} The QZJ box is kept by old Vik. {LONG}", "answer": "By Vik."}
-    body = request(state, {"q": {"type": "noul", "instructions": "Vik keeps the QZJ box."}})
+    body = request(state, {"q": {"type": "noul", "instructions": "Vik keeps the QZJ box."}}, read_all=False)
     (premise,) = premises(nli, body)
     assert "The QZJ box is kept by old Vik." in premise
     assert "answer: By Vik." in premise
     assert any("left out" in warning for warning in nli.score(body)["metadata"]["x_warnings"])
 
-    every = premises(nli, body := body | {"options": {"read_all": True}})
+    every = premises(nli, body := body | {"options": {}})
     assert all("answer: By Vik." in one for one in every)
     assert all("".join(every).count(f"Line {n} says") == 2 for n in range(60))
     assert nli.score(body)["metadata"]["x_warnings"] == [UNCALIBRATED]
@@ -313,6 +313,7 @@ def repository(tmp_path, monkeypatch):
         ("chat_template.jinja", "no chat template.*instruct version"),
         ("tokenizer.json", "no tokenizer.json"),
         ("config.json", "is not a model"),
+        ({"vocab_size": 300}, "tokens, but the backbone's vocabulary has only 300"),
         ({"num_hidden_layers": 2, "hidden_size": 2**22}, r"needs [\d.]+ GB in float32.*Use a smaller model"),
     ],
 )
@@ -326,6 +327,41 @@ def test_what_cannot_be_served_is_refused_before_its_weights_are_fetched(change,
     with pytest.raises(SetupError, match=message):
         load_scorer(model="maker/model", device="cpu")
     assert not repository.weights()
+
+
+def test_an_embedder_with_a_chat_template_is_not_taken_for_a_language_model(repository, lm_folder):
+    shutil.copytree(lm_folder, repository.path)
+    (repository.path / "modules.json").write_text('[{"path": "1", "type": "sentence_transformers.models.Pooling"}]')
+    with pytest.raises(SetupError, match=r"it is a sentence encoder.*--backbone"):
+        load_scorer(model="maker/model", device="cpu")
+    assert not repository.weights()
+
+
+def write_short_of_one(path, token, *, special=True, chat=CHAT, **settings):
+    """As Gemma 3 1B: the tokenizer's last token has no word vector."""
+    rows = len(write_lm(path)[1])
+    settings = SLIDING | {"vocab_size": rows} | settings
+    model, tokenizer = write(path, transformers.AutoModelForCausalLM, "gemma3_text", settings, chat=chat)
+    tokenizer.add_tokens([token], special_tokens=special)
+    tokenizer.save_pretrained(path)
+    assert len(tokenizer) == rows + 1
+    return model, tokenizer
+
+
+@pytest.mark.parametrize("special", [True, False])
+def test_a_control_token_past_the_vocabulary_does_no_harm(special, tmp_path):
+    model, tokenizer = write_short_of_one(tmp_path, "<image_soft_token>", special=special)
+    scorer, _ = load_scorer(model=tmp_path, device="cpu")
+    expected = next_token(model, tokenizer, asked_of("Hi.", "Is this true?\nAnswer Yes or No only."), ["Yes", "No"])
+    assert scorer.score(request("Hi.", NOUL))["answers"]["q"]["noul"] == pytest.approx(expected[0], abs=1e-4)
+    assert 0 < scorer.score(request("See <image_soft_token>.", NOUL))["answers"]["q"]["noul"] < 1
+
+
+@pytest.mark.parametrize(("token", "chat"), [("parcel", CHAT), ("<turn>", CHAT + "<turn>")], ids=["word", "template"])
+def test_a_token_past_the_vocabulary_that_a_prompt_can_hold_is_refused(token, chat, tmp_path):
+    write_short_of_one(tmp_path, token, special=False, chat=chat)
+    with pytest.raises(SetupError, match="tokens, but the backbone's vocabulary has only"):
+        load_scorer(model=tmp_path, device="cpu")
 
 
 def test_a_template_that_prints_the_date_prints_the_same_one_every_day(tmp_path):
@@ -417,14 +453,6 @@ def test_a_model_that_does_not_fit_is_narrowed_or_refused(
             load_scorer(model=tmp_path, device="cpu", dtype=asked)
     else:
         assert load_scorer(model=tmp_path, device="cpu", dtype=asked)[1]["dtype"] == outcome
-
-
-def test_a_containers_limit_bounds_the_free_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(memory.sys, "platform", "linux")
-    (tmp_path / "memory.max").write_text("max\n")
-    assert memory.free_bytes(tmp_path) > 0
-    (tmp_path / "memory.max").write_text("1000\n")
-    assert memory.free_bytes(tmp_path) < 0  # This process alone holds more.
 
 
 def test_a_backbone_that_does_not_fit_is_not_trained(lm_folder, training_flags, monkeypatch):

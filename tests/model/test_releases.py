@@ -6,8 +6,8 @@ import pytest
 
 import eval_head
 from schema_head import load_scorer
+from schema_head.evaluation.folder import stored_models
 from schema_head.evaluation.predictions import read_predictions
-from schema_head.evaluation.run import stored_models
 from schema_head.model.releases import RELEASES, release_of
 from schema_head.model.settings import Stored
 from tests.support import FIXTURES, assert_same

@@ -4,25 +4,7 @@ import sys
 import pytest
 import torch
 
-from schema_head.model.runtime import cpu_quota, discard, has_fast_bfloat16
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, None),
-        ({"cpu.max": "max 100000\n"}, None),
-        ({"cpu.max": "250000 100000\n"}, 2),
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
-        ({"cpu/cpu.cfs_quota_us": "150000\n", "cpu/cpu.cfs_period_us": "50000\n"}, 3),
-    ],
-)
-def test_the_containers_quota(files, cores, tmp_path):
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert cpu_quota(tmp_path) == cores
+from schema_head.model.runtime import discard, has_fast_bfloat16
 
 
 @pytest.mark.parametrize(

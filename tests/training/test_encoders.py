@@ -14,8 +14,11 @@ from schema_head.render.blocks import Block
 from schema_head.training import label_course
 from schema_head.training.sentence_files import read_sentence_encoder
 from schema_head.training.translations import join_translations
+from tests.model.test_backbones import DECODER
+from tests.model.test_pretrained import write, write_short_of_one
 from tests.training.tables import WORDS, row, train, write_table
 
+KINDS = ("Transformer", "Pooling", "Dense", "Normalize")
 POOLED = {
     "cls_token": lambda tokens: tokens[0],
     "max_tokens": lambda tokens: tokens.amax(0),
@@ -24,8 +27,12 @@ POOLED = {
 }
 
 
-def write_encoder(place, path, mode, kinds=("Transformer", "Pooling", "Dense", "Normalize")):
+def write_encoder(place, path, mode, kinds=KINDS):
     shutil.copytree(place / "bert", path)
+    return write_sentence_files(path, mode, kinds)
+
+
+def write_sentence_files(path, mode, kinds=KINDS):
     files = {
         "modules.json": [{"path": kind, "type": f"sentence_transformers.models.{kind}"} for kind in kinds],
         "Pooling/config.json": {f"pooling_mode_{mode}": True},
@@ -41,28 +48,76 @@ def write_encoder(place, path, mode, kinds=("Transformer", "Pooling", "Dense", "
     return dense
 
 
-@pytest.mark.parametrize("mode", POOLED)
 @torch.no_grad()
-def test_the_served_vector_is_the_makers(place, tmp_path, mode):
-    dense = write_encoder(place, encoder := tmp_path / "encoder", mode)
-    with torch.enable_grad():
-        model = train(place, tmp_path / "m", "--backbone", encoder, "--minutes", 0.01, columns=["team"])
-    scorer = load_scorer(model=model)[0]
-    predictor = scorer.models[0].predictor
-    response = scorer.score({"state": "price", "options": {"return_logprobs": True}})
-
-    (prompt,) = scorer.plan({"state": "price", "questions": predictor.info.questions}).encoded.prompts
-    assert "query:price" in Tokenizer.from_file(str(encoder / "tokenizer.json")).decode(prompt.ids).replace(" ", "")
-    tokens = transformers.AutoModel.from_pretrained(encoder)(torch.tensor([prompt.ids])).last_hidden_state[0]
+def assert_reads(scorer, state, encoder, ids, mode, dense):
+    """The answer is the one that transformers' own pass over these tokens gives."""
+    tokens = transformers.AutoModel.from_pretrained(encoder)(torch.tensor([ids])).last_hidden_state[0]
     vector = torch.nn.functional.normalize(dense(POOLED[mode](tokens)).tanh(), dim=0)
-    weights = load_file(model / "head" / "label_term.safetensors")
+    weights = load_file(scorer.models[0].root / "head" / "label_term.safetensors")
     expected = (weights["linear.weight"] @ vector + weights["linear.bias"]).log_softmax(0)
+    response = scorer.score({"state": state, "options": {"return_logprobs": True}})
     assert response["answers"]["team"]["logprobs"] == [
         pytest.approx(dict(zip(WORDS, expected.tolist(), strict=True)), abs=1e-4)
     ]
 
+
+@pytest.mark.parametrize("mode", POOLED)
+def test_the_served_vector_is_the_makers(place, tmp_path, mode):
+    dense = write_encoder(place, encoder := tmp_path / "encoder", mode)
+    model = train(place, tmp_path / "m", "--backbone", encoder, "--minutes", 0.01, columns=["team"])
+    scorer = load_scorer(model=model)[0]
+    predictor = scorer.models[0].predictor
+
+    (prompt,) = scorer.plan({"state": "price", "questions": predictor.info.questions}).encoded.prompts
+    assert "query:price" in Tokenizer.from_file(str(encoder / "tokenizer.json")).decode(prompt.ids).replace(" ", "")
+    assert_reads(scorer, "price", encoder, prompt.ids, mode, dense)
+
     (long,) = scorer.plan({"state": "parcel " * 60, "questions": predictor.info.questions}).encoded.prompts
     assert max(len(window.ids) for window in long.blocks) == 40
+
+
+@pytest.mark.parametrize(("like", "mode"), [("Qwen3-Embedding", "lasttoken"), ("EmbeddingGemma", "mean_tokens")])
+def test_a_decoder_that_embeds_reads_its_text_without_the_chat_template(like, mode, place, tmp_path):
+    encoder = tmp_path / "encoder"
+    if like == "EmbeddingGemma":
+        _, tokenizer = write_short_of_one(encoder, "<image_soft_token>", use_bidirectional_attention=True)
+    else:
+        _, tokenizer = write(encoder, transformers.AutoModelForCausalLM, "qwen3", DECODER)
+    dense = write_sentence_files(encoder, mode)
+    table = write_table(tmp_path / "t.csv", map(row, range(30)))
+    model = train(place, tmp_path / "m", "--backbone", encoder, "--minutes", 0.01, data=table, columns=["team"])
+    assert_reads(load_scorer(model=model)[0], "price", encoder, tokenizer("query:price").input_ids, mode, dense)
+
+    manifest = json.loads((model / "model.json").read_text())
+    del manifest["template"]["chat"]  # A folder of format 4 was trained inside the template, and is served so.
+    (model / "model.json").write_text(json.dumps(manifest | {"format_version": 4}))
+    wrapped = tokenizer("<|user|>query:price<|end|><|bot|>", add_special_tokens=False).input_ids
+    assert_reads(load_scorer(model=model)[0], "price", encoder, wrapped, mode, dense)
+
+
+def test_an_embedder_that_was_made_with_its_chat_template_keeps_it(place, tmp_path):
+    write_encoder(place, encoder := tmp_path / "e", "lasttoken")
+    (encoder / "sentence_bert_config.json").write_text('{"modality_config": {"text": {}, "message": {}}}')
+    assert not read_sentence_encoder(encoder, "e").plain
+    assert not read_sentence_encoder(place / "bert", "bert").plain
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "tokenizers", "length"),
+    [
+        ("bert", {}, 128, 128),
+        ("bert", {"max_seq_length": None}, 128, 128),
+        ("bert", {"max_seq_length": 256}, 512, 256),
+        ("roberta", {"max_seq_length": 75}, 512, 75),
+        ("bert", {"max_seq_length": 256, "tokenizer_args": {"model_max_length": 64}}, 512, 64),
+        ("bert", {}, int(1e30), None),
+        ("bert", {}, 1e30, None),
+    ],
+)
+def test_the_length_is_found_where_sentence_transformers_finds_it(name, own, tokenizers, length, tmp_path):
+    (tmp_path / f"sentence_{name}_config.json").write_text(json.dumps(own))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"model_max_length": tokenizers}))
+    assert read_sentence_encoder(tmp_path, "e").max_tokens == length
 
 
 def test_a_module_that_cannot_be_followed_is_named(place, tmp_path):
