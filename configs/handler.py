@@ -1,8 +1,9 @@
 """For a host that calls a handler class as Hugging Face's inference toolkit does. See docs/deployment.md."""
 
-from typing import Any
+from typing import Any, cast
 
 from schema_head import load_scorer
+from schema_head.protocol.misplaced import unwrapped
 
 
 class EndpointHandler:
@@ -10,4 +11,4 @@ class EndpointHandler:
         self._scorer, _ = load_scorer(model=path or None)
 
     def __call__(self, data: dict[str, Any]) -> dict[str, Any]:
-        return self._scorer.score(data.get("inputs", data))
+        return self._scorer.score(cast(dict[str, Any], unwrapped(data)))

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_v
 from schema_head.protocol import limits
 from schema_head.protocol.errors import RequestError
 from schema_head.protocol.limits import Limits, Tally, Text
+from schema_head.protocol.misplaced import refuse_misplaced
 from schema_head.protocol.questions import NAMED, QUESTION_TYPES, Question, Strict, check_names
 
 # By the question type that has the wrong count: error code, limit, unit.
@@ -65,6 +66,9 @@ def parse_request(body: object, within: Limits = limits.FORMAT_LIMITS) -> Reques
         raise RequestError("invalid_request", "The request must be a JSON object with state and questions.")
     if isinstance(body.get("questions"), dict):
         within.check(questions=len(body["questions"]))  # pydantic would first check every one.
+        for key, question in body["questions"].items():
+            refuse_misplaced(question, ("questions", str(key)))
+    refuse_misplaced({key: value for key, value in body.items() if key not in ("options", "temperature")})
     if _is_temperature(given := body.get("temperature")) and isinstance(body.get("options"), dict | None):
         body = body | {"options": {"temperature": given} | (body.get("options") or {})}  # As Pydantic AI sends it.
     try:

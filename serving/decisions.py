@@ -8,17 +8,23 @@ from pydantic import ValidationError
 
 from schema_head.protocol import Limits, RequestError, Response, Text, limits
 from schema_head.protocol.answers import SCOPE_FIELDS
+from schema_head.protocol.misplaced import refuse_misplaced
 from schema_head.serving import decision_requests as wire
 from schema_head.serving import schemas
 from schema_head.serving.decision_requests import Content, DecisionRequest, Item, Question
 
+_NO_OPTIONS = "This route has no options. POST /v1/systemone takes it as options.{}."
+
 
 class Decision:
-    def __init__(self, body: object) -> None:
+    def __init__(self, body: Any) -> None:
         try:
             request = DecisionRequest.model_validate(body)
         except ValidationError as error:
             raise _explain(error, body) from None
+        refuse_misplaced(body, advice=_NO_OPTIONS)
+        for index, asked in enumerate(body["questions"]):
+            refuse_misplaced(asked, ("questions", str(index)), _NO_OPTIONS)
         # A model may read the ids, so names serve as ids wherever they can.
         names = [(question.name or "").strip() for question in request.questions]
         ids = names if all(names) and len(set(names)) == len(names) else [f"q{n}" for n in range(len(names))]

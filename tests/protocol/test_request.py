@@ -4,9 +4,11 @@ import pickle
 import pytest
 
 from schema_head.protocol.errors import RequestError
-from schema_head.protocol.request import parse_request
+from schema_head.protocol.request import Options, parse_request
 from schema_head.protocol.strict_json import parse_json
 from tests.support import QUESTIONS, choice, request
+
+NOT_REFUSED = ("temperature", "assistant_prefix")  # One is read at the top level too, and one has no effect anywhere.
 
 
 def one(question):
@@ -64,6 +66,29 @@ def test_a_bad_request_names_its_field(body, code, field, kind):
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.code, error.field, error.status, error.kind) == (code, field, 422, kind or code)
     assert (field or "") in str(error)
+
+
+@pytest.mark.parametrize(
+    ("body", "field", "option"),
+    [
+        *((request() | {name: 2}, name, name) for name in Options.model_fields if name not in NOT_REFUSED),
+        (request() | {"readAll": False}, "readAll", "read_all"),
+        (request() | {"parameters": {"evidence": True}}, "parameters.evidence", "evidence"),
+        (one({"type": "noul", "evidence": True}), "questions.q.evidence", "evidence"),
+        (one({"type": "noul", "temperature": 2}), "questions.q.temperature", "temperature"),
+        (one({"type": "noul", "options": {"read_all": False}}), "questions.q.options.read_all", "read_all"),
+    ],
+)
+def test_an_option_in_the_wrong_place_is_refused(body, field, option):
+    with pytest.raises(RequestError, match=f'"options": {{"{option}"') as caught:
+        parse_request(body)
+    assert (caught.value.code, caught.value.field) == ("invalid_request", field)
+
+
+def test_what_only_looks_like_an_option_is_accepted():
+    questions = {"evidence": {"type": "choice", "criteria": {"evidence": "a", "read_all": "b"}, "options": ["a"]}}
+    extra = {"temperature": 2, "seed": 7, "evidence": None, "metadata": {"evidence": 1}, "assistant_prefix": ""}
+    assert parse_request(request({"evidence": "a"}, questions) | extra).options.temperature == 2
 
 
 @pytest.mark.parametrize("criteria", [None, {}, {"false": "No"}, {"false": None, "true": {"a": 1}}])
