@@ -19,4 +19,5 @@ VOLUME /data
 EXPOSE 30171
 # The first start downloads the backbone.
 HEALTHCHECK --start-period=10m CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 30171); c.request('GET', '/health'); raise SystemExit(c.getresponse().status != 200)"]
+# It does not start without SCHEMA_HEAD_API_KEY, --api-key or --no-api-key.
 ENTRYPOINT ["serve-head", "--host", "0.0.0.0"]

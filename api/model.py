@@ -15,7 +15,6 @@ from schema_head.api.values import plain, rows_of, state_of
 from schema_head.protocol import Answer, Question, RequestError, SetupError, parse_request
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
 from schema_head.scoring.remote import RemoteScorer, is_url
-from schema_head.scoring.settings import KEY_VARIABLE
 
 if TYPE_CHECKING:
     from schema_head.scoring.scorer import HeadScorer
@@ -110,7 +109,7 @@ def _prediction(outcome: Outcome, questions: Mapping[str, Question], label: obje
         first = error.errors()[0]
         fault = f"The answer to {key!r} is malformed: {'.'.join(map(str, first['loc'][1:])) or 'type'}: {first['msg']}."
         return _prediction(RequestError("bad_response", fault), questions, label)
-    return Prediction(answers, tuple(warnings_of(outcome.response)))
+    return Prediction(answers, tuple(warnings_of(outcome.response)), _model=outcome.response.get("model"))
 
 
 def load(
@@ -125,15 +124,15 @@ def load(
     """`model` is what --model takes, by default the server's default, or the URL of any System One server.
 
     `device`, `dtype` and `temperature_file` are for a model in this process. `served_model` picks one of a server's
-    models, and `api_key` is its key, by default $SCHEMA_HEAD_API_KEY. Whatever cannot be used raises ValueError.
+    models, and `api_key` is its key. Without one, a Schema Head server is sent $SCHEMA_HEAD_API_KEY, and any other
+    nothing. Whatever cannot be used raises ValueError.
     """
     if isinstance(model, str) and is_url(model):
         if (device, dtype, temperature_file) != ("auto", "auto", None):
             raise SetupError(
                 "With a URL the server holds the model, so device, dtype and temperature_file do not apply."
             )
-        key = os.environ.get(KEY_VARIABLE) if api_key is None else api_key
-        server = RemoteScorer(model, served_model or "jev-latest", key)
+        server = RemoteScorer(model, served_model or "jev-latest", api_key)
         dataclasses.replace(server, retries=2).trial()  # A mistyped address should not take minutes to find.
         return Model(f"{server.model} at {server.url}", server, server.questions())
     if (served_model, api_key) != (None, None):

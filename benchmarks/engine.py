@@ -51,12 +51,16 @@ def questions(base: HeadScorer) -> Iterator[Row]:
 
 
 def length(base: HeadScorer) -> Iterator[Row]:
-    """`large` against its first version, which reads a long state once and without the questions."""
+    """`large` against its first version, which reads a long state once and without the questions.
+
+    `large` reads the quick way. Reading all of a state takes time in proportion to its length.
+    """
     short = {"state": workloads.state(base, 800), "questions": workloads.COLOUR}
     check_equal(base.score(short), workloads.plain(base, short))
     both, _info = load_scorer(model=["large", "large@1"], device="cpu", dtype="float32")
     for count, tokens in ((1, 1500), (1, 8000), (8, 4000)):
         body = {"state": workloads.state(both, tokens), "questions": workloads.opinions(count)}
+        body["options"] = {"read_all": False}
         ours, first = medians([partial(both.score, body | {"model": model.name}) for model in both.models], 1)
         work = f"`large`: {count} question{'s' * (count > 1)} on {tokens:,} tokens"
         yield Row(work, duration(ours), f"`large@1`: {duration(first)}", f"{ours / first:.2f}x the time")

@@ -1,7 +1,7 @@
 # Replicas on Ray Serve: serve run configs/ray.yaml. See docs/deployment.md.
 
 http_options:
-  host: 127.0.0.1 # For other machines: 0.0.0.0, with SCHEMA_HEAD_API_KEY set on every node.
+  host: 127.0.0.1 # For other machines: 0.0.0.0, which needs SCHEMA_HEAD_API_KEY on every node, or --no-api-key.
   port: 30171
 
 applications:

@@ -6,8 +6,6 @@ from importlib.resources import files
 from pathlib import Path
 
 DEFAULT_MODEL = "large"
-# What relied on it still gets it: a request that names it, and the files that were made with it.
-FORMER_DEFAULT = "base"
 BUNDLED = Path(str(files("schema_head.model") / "bundled"))
 
 
@@ -29,6 +27,11 @@ RELEASES = {
     "large@3": Release("4dc5304bf7212671", "large", "large"),
     "xl@1": Release("31bfec1fa65c6fdd", "xl", "xl", keeps_answers_in_int8=False),
 }
+
+
+def name_of(fingerprint: str | None) -> str | None:
+    """The plain name of the bundled model that has a version with this fingerprint."""
+    return next((key.partition("@")[0] for key, one in RELEASES.items() if one.fingerprint == fingerprint), None)
 
 
 def release_of(name: str, stored: Collection[str]) -> str | None:

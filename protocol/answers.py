@@ -24,7 +24,9 @@ ScopeScore = Annotated[
     float | None,
     Field(description="How unlike them it is. Above 1 it is out of scope.", exclude_if=lambda score: score is None),
 ]
-Fingerprint = Annotated[str, Field(description="A hash of the model. When it changes, find your thresholds again.")]
+Fingerprint = Annotated[
+    str, Field(description="A hash of the model's weights and wording. When it changes, find your thresholds again.")
+]
 SCOPE_FIELDS = {"x_out_of_scope", "x_out_of_scope_score"}
 
 
@@ -97,6 +99,13 @@ class Metadata(BaseModel, frozen=True):
     head_ms: NonNegativeFloat
     adapter_elapsed_ms: NonNegativeFloat
     x_fingerprint: Fingerprint
+    x_dtype: str | None = Field(default=None, description="The precision in which the model ran.")
+    x_trained: Literal[True] | None = Field(
+        default=None, description="If a model that answers was trained on the state."
+    )
+    x_escalation: dict[str, Any] | None = Field(
+        default=None, description="On a server that escalates: below what, and to which model."
+    )
     x_warnings: list[str]
     batch_requests: PositiveInt
 

@@ -22,9 +22,14 @@ class Known(BaseModel):
         """Those of its options that cannot be answered. One catch-all may stand beside the trained labels."""
         new = [label for label in asked.options if label not in self.question.options]
         if self.scope_line and len(new) < len(asked.options):
-            catch_all = next((one for one in new if fold(one.replace("_", " ").replace("-", " ")) in _CATCH_ALLS), None)
+            catch_all = next((one for one in new if is_catch_all(one)), None)
             return [label for label in new if label != catch_all]
         return new
+
+
+def is_catch_all(label: str) -> bool:
+    """Whether an option's name means "none of the others"."""
+    return fold(label.replace("_", " ").replace("-", " ")) in _CATCH_ALLS
 
 
 def label_rows(known: Mapping[str, Known]) -> dict[str, range]:

@@ -12,9 +12,9 @@ from pydantic import BaseModel
 from schema_head.model.files import read_settings
 from schema_head.model.folder import Temperatures
 from schema_head.model.loading import find_sources, load_predictors
-from schema_head.model.predictor import Info
-from schema_head.model.releases import DEFAULT_MODEL, FORMER_DEFAULT, RELEASES
-from schema_head.model.settings import Location, Stored
+from schema_head.model.releases import DEFAULT_MODEL, name_of
+from schema_head.model.settings import Bundled, Location, Stored
+from schema_head.model.trained_states import read_trained_states
 from schema_head.protocol import SetupError
 from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.remote import RemoteScorer, is_url
@@ -76,22 +76,12 @@ def load(settings: Settings) -> HeadScorer:
     file = read_settings(Path(path), _TemperatureFile) if (path := settings.temperature_file) is not None else None
     if file and file.fingerprint:
         settings = replace(settings, stored={file.fingerprint: Stored(dtype=file.dtype), **settings.stored})
-    if not settings.names_model and _meant_for_former_default(settings, file):
-        _log.warning("Using %s, the former default, because the other flags suit it. --model chooses.", FORMER_DEFAULT)
-        settings = replace(settings, model=[FORMER_DEFAULT])
+    made_with = None if settings.names_model else name_of(next(iter(settings.stored), None))
+    if made_with and made_with != DEFAULT_MODEL:
+        _log.warning("Using %s, because the stored file was made with it.", made_with)
+        settings = replace(settings, model=[Bundled(made_with)])
     models, escalation = _with_second(settings, file)
-    unnamed = not (settings.names_model or settings.served_model_name)
-    former = replace(settings, model=[FORMER_DEFAULT], temperature_file=None)
-    return HeadScorer(models, settings, escalation, (lambda: _served(former)[0]) if unnamed else None)
-
-
-def _meant_for_former_default(settings: Settings, file: _TemperatureFile | None) -> bool:
-    return (
-        any(one.fingerprint in settings.stored for key, one in RELEASES.items() if key.startswith(FORMER_DEFAULT))
-        or FORMER_DEFAULT in settings.served_model_name
-        or (settings.escalate_to or "").partition("@")[0] == DEFAULT_MODEL
-        or (file is not None and not file.fingerprint)
-    )
+    return HeadScorer(models, settings, escalation)
 
 
 def _with_second(settings: Settings, file: _TemperatureFile | None) -> tuple[list[ServedModel], Escalation | None]:
@@ -101,17 +91,17 @@ def _with_second(settings: Settings, file: _TemperatureFile | None) -> tuple[lis
     if to is None or below is None:
         raise SetupError("--escalate-to and --escalate-below go together. eval-head with both models suggests a value.")
     if is_url(to):
-        key = os.environ.get(ESCALATION_KEY_VARIABLE)
+        key = os.environ.get(ESCALATION_KEY_VARIABLE, "")
         server = RemoteScorer(to, "jev-latest", key, concurrency=ESCALATION_CONNECTIONS, retries=2)
         return _served(settings, file), Escalation(server, below)
     own = Settings(model=[to], device=settings.device, dtype=settings.dtype, stored=settings.stored)
     (source,) = find_sources(own)  # So that a wrong name is refused before the first model loads.
     models = _served(settings, file)
-    second = next((model for model in models if model.path == to), None)
+    second = next((model for model in models if model.path == source.path), None)
     if second is None and any(model.name == source.name for model in models):
         raise SetupError(f"2 models are called {source.name}. Give the first another --served-model-name.")
     if models == [second]:
-        raise SetupError(f"--escalate-to {to} is the model that answers first. Name another.")
+        raise SetupError(f"--escalate-to {to} is the model that answers first. Name another, or give --model.")
     return models, Escalation(second or _served(own)[0], below)
 
 
@@ -119,18 +109,16 @@ def _served(settings: Settings, file: _TemperatureFile | None = None) -> list[Se
     models = []
     for source, predictor in load_predictors(settings):
         info = replace(predictor.info, fingerprint=source.fingerprint(predictor.info.fingerprint))
+        if file and file.fingerprint not in (None, info.fingerprint):
+            raise SetupError(
+                f"{settings.temperature_file} was fitted on another model, {name_of(file.fingerprint) or 'one'} with "
+                f"the fingerprint {file.fingerprint}, but {source.path} has {info.fingerprint}. "
+                "Use that model, or fit the file again with eval-head --calibrate."
+            )
         if file:
-            info = _with_temperatures(info, file)
+            info = replace(info, temperatures=file.temperature_by_type)
         elif info.uncalibrated:
             info = replace(info, warnings=(*info.warnings, info.uncalibrated))
-        models.append(ServedModel(source.name, source.path, source.root, predictor, info, source.revision))
+        trained = read_trained_states(source.root)
+        models.append(ServedModel(source.name, source.path, source.root, predictor, info, source.revision, trained))
     return models
-
-
-def _with_temperatures(info: Info, stored: _TemperatureFile) -> Info:
-    warnings = info.warnings
-    if stored.fingerprint not in (None, info.fingerprint):
-        fitted = f"The temperature file was fitted on the model {stored.fingerprint}, but this is {info.fingerprint}."
-        warnings += (f"{fitted} Fit it again.",)
-        _log.warning(warnings[-1])
-    return replace(info, temperatures=stored.temperature_by_type, warnings=warnings)

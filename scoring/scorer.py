@@ -1,10 +1,7 @@
 """Plan, run, respond."""
 
-import logging
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from schema_head.model.predictor import Logits, Pause, Remarks, no_pause
-from schema_head.model.releases import FORMER_DEFAULT
 from schema_head.protocol import (
     FORMAT_LIMITS,
     Limits,
@@ -20,7 +16,6 @@ from schema_head.protocol import (
     Request,
     RequestError,
     Response,
-    SetupError,
     Usage,
     parse_request,
 )
@@ -34,12 +29,11 @@ from schema_head.scoring.outcomes import Body, Outcome, Reply, in_order
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
 from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance, effort
+from schema_head.scoring.threads import in_threads
 
 CPU_BATCH_TOKENS = 2048  # A CPU gains nothing from more, and short requests would wait for it.
 GPU_BATCH_TOKENS = 32768
 CALLS_AT_ONCE = 4
-
-_log = logging.getLogger("schema_head")
 
 
 class HeadScorer:
@@ -48,16 +42,7 @@ class HeadScorer:
     `score` and `score_many` are public. The constructor and the other members are internal.
     """
 
-    def __init__(
-        self,
-        models: Sequence[ServedModel],
-        settings: Settings,
-        escalation: Escalation | None = None,
-        load_former: Callable[[], ServedModel] | None = None,
-    ) -> None:
-        """`load_former` gives the former default model, when a request first names it."""
-        self._load_former, self._loading = load_former, threading.Lock()
-        self._former: ServedModel | None = None
+    def __init__(self, models: Sequence[ServedModel], settings: Settings, escalation: Escalation | None = None) -> None:
         self.models, self.escalation = tuple(models), escalation
         second = [escalation.to] if escalation and isinstance(escalation.to, ServedModel) else []
         self.loaded = tuple(dict.fromkeys([*models, *second]))  # A request may name only those in `models`.
@@ -105,8 +90,8 @@ class HeadScorer:
                 result = RequestError("scoring_failed", f"It failed with {type(error).__name__}: {error}", status=500)
             yield from ((plan, result) for plan in batch)
         if calls := [step for step in steps if isinstance(step, Call)]:
-            with ThreadPoolExecutor(CALLS_AT_ONCE) as pool:
-                yield from zip(calls, pool.map(lambda call: call.server.ask(call.body), calls), strict=True)
+            replies = in_threads(lambda call: call.server.ask(call.body), calls, CALLS_AT_ONCE)
+            yield from zip(calls, replies, strict=True)
 
     def strategy(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
         """How every request is answered, in the library, the server and eval-head."""
@@ -139,27 +124,10 @@ class HeadScorer:
         for model in self.models:
             if model.name == name:
                 return model
-        if name == FORMER_DEFAULT and self._load_former:
-            return self.former()
         if name is None or name.startswith("jev-") or name == "decision-model" or self.settings.any_model_name:
             return self.models[0]
         served = ", ".join(model.name for model in self.models)
         raise RequestError("model_not_found", f"There is no model {name!r}. This server has: {served}.", "model", 404)
-
-    def waits_for_loading(self, body: object) -> bool:
-        unloaded = self._load_former is not None and self._former is None
-        return unloaded and isinstance(body, dict) and body.get("model") == FORMER_DEFAULT
-
-    def former(self) -> ServedModel:
-        assert self._load_former
-        with self._loading:
-            try:
-                self._former = self._former or self._load_former()
-            except SetupError as error:
-                _log.warning("%s", error)  # It may name paths, which are not the caller's business.
-                message = f"The model {FORMER_DEFAULT!r} could not be loaded. The log has the cause."
-                raise RequestError("model_not_found", message, "model", 404) from error
-            return self._former
 
     def fits(self, plans: Sequence[Plan]) -> bool:
         """Whether the plans may be one batch. A single plan always may."""
@@ -213,6 +181,8 @@ class HeadScorer:
             head_ms=logits.head_ms,
             adapter_elapsed_ms=1000 * (time.perf_counter() - plan.started),
             x_fingerprint=info.fingerprint,
+            x_dtype=info.dtype,
+            x_trained=plan.model.was_trained_on(request.state) or None,
             x_warnings=[*info.warnings, *encoded.warnings, *remarks.warnings, *plan.doubts],
             batch_requests=len(logits.by_request),
         )

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.model.predictor import Info, Predictor
+from schema_head.model.trained_states import was_trained_on
+from schema_head.protocol import Text
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +17,10 @@ class ServedModel:
     predictor: Predictor
     info: Info  # The predictor's, with any temperature file applied.
     revision: str | None = None  # The commit of a model from huggingface.co.
+    trained: frozenset[str] = frozenset()  # The hashes of the states that it was trained on.
+
+    def was_trained_on(self, state: Text) -> bool:
+        return was_trained_on(state, self.trained)
 
     def facts(self) -> dict[str, Any]:
         shown = {name: getattr(self.info, name) for name in ("context_length", "device", "dtype", "fingerprint")}

@@ -18,6 +18,7 @@ from starlette.types import ASGIApp
 
 from schema_head.model.runtime import release_threads, tune_process
 from schema_head.protocol import RequestError
+from schema_head.protocol.misplaced import unwrapped
 from schema_head.scoring.loading import load
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import settings_from
@@ -55,6 +56,8 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
     batcher = Batcher(ModelRunner(scorer, metrics), policy)
     service = Service(scorer, batcher, policy)
 
+    own_questions = {model: info.questions(model) for model in scorer.models}
+
     async def health(_: Request) -> Response:
         if fault := batcher.fault:
             raise RequestError("unhealthy", fault, status=503)
@@ -65,11 +68,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         return Response(metrics.page(queued), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def questions(request: Request) -> Response:
-        name = request.query_params.get("model")
-        if scorer.waits_for_loading({"model": name}):  # It has none, and is not worth a download.
-            return JsonResponse({"model": name, "questions": {}})
-        model = scorer.model_named(name)
-        return JsonResponse({"model": model.name, "questions": model.info.questions})
+        return JsonResponse(own_questions[scorer.model_named(request.query_params.get("model"))])
 
     def record(entry: Entry) -> None:
         metrics.request(entry)
@@ -102,7 +101,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
 
 def _from_inputs(body: object) -> SystemOne:
     """As Hugging Face Inference Endpoints wraps a request."""
-    return SystemOne(body.get("inputs", body) if isinstance(body, dict) else body)
+    return SystemOne(unwrapped(body))
 
 
 def _constant(body: dict[str, Any], *paths: str) -> list[Route]:

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from schema_head.protocol import RequestError
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.origins import is_local_url, is_loopback
-from schema_head.serving.policy import Policy
+from schema_head.serving.policy import NEEDS_KEY, Policy
 from schema_head.serving.responses import error_response
 
 _ID_HEADERS = ("x-typesafe-request-id", "x-request-id")
@@ -24,6 +24,7 @@ OWNER_KEY = "schema_head.owner"  # In a request's scope: whether its caller may 
 class Gate:
     def __init__(self, app: ASGIApp, routes: Collection[str], policy: Policy, record: Callable[[Entry], None]) -> None:
         self._app, self._routes, self._record, self._origins = app, routes, record, policy.allowed_origins
+        self._loopback_only = policy.loopback_only
         # Digests are of one length, so comparing them does not tell the key's.
         self._digest = None if policy.api_key is None else hashlib.sha256(policy.api_key.encode()).digest()
         self._entrance: ASGIApp = self._admit
@@ -54,7 +55,12 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         authorised, error = self._authorised(headers := Headers(scope=scope)), None
-        if not authorised and (scope["path"].startswith("/v1/") or (scope["method"], scope["path"]) == ("POST", "/")):
+        guarded = scope["path"].startswith("/v1/") or (scope["method"], scope["path"]) == ("POST", "/")
+        if guarded and self._loopback_only and not is_loopback((scope.get("server") or ["localhost"])[0]):
+            # serve-head would not have started, but Ray's proxy listens on an address that a replica is never told.
+            message = f"This server has no API key, so it answers only on loopback. To its owner: {NEEDS_KEY}"
+            error = RequestError("unauthorized", message, status=401)
+        elif guarded and not authorised:
             message = "The API key is missing or wrong. Send it as: Authorization: Bearer <key>"
             error = RequestError("unauthorized", message, status=401)
         elif self._is_foreign_page(scope, headers.get("origin")):

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
+from schema_head.data.flags import column_names
+from schema_head.model.folder import trained_text_column
 from schema_head.render import schema_v1
+from schema_head.scoring.remote import SOFTWARE
 from schema_head.scoring.served import ServedModel
 
 ALIAS = "jev-latest"
@@ -27,6 +30,11 @@ def model_list(models: Sequence[ServedModel]) -> dict[str, Any]:
     }
 
 
+def questions(model: ServedModel) -> dict[str, Any]:
+    columns = column_names(trained_text_column([str(model.root)]))
+    return {"model": model.name, "questions": model.info.questions, **({"x_text_columns": columns} if columns else {})}
+
+
 def model_info(model: ServedModel) -> dict[str, Any]:
     return {
         "model_path": model.path,
@@ -35,6 +43,7 @@ def model_info(model: ServedModel) -> dict[str, Any]:
         "has_image_understanding": model.info.reads_images,
         "model_type": "schema-head",
         "architectures": model.info.architectures,
+        "x_software": SOFTWARE,
         **({"x_revision": model.revision} if model.revision else {}),
     }
 

@@ -9,6 +9,7 @@ from schema_head.protocol import Limits
 from schema_head.scoring.settings import KEY_VARIABLE, number
 
 CPU_WORK, ACCELERATOR_WORK = 2**17, 2**19  # About two minutes of `base` on two cores; a full context in 16 rotations.
+NEEDS_KEY = f"Set ${KEY_VARIABLE} or --api-key, or pass --no-api-key if something else keeps strangers out."
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Policy:
     max_body_bytes: int = 32 * 2**20  # Room for a few photographs in base64.
     limits: Limits = field(default_factory=Limits)
     allowed_origins: tuple[str, ...] = ()
+    loopback_only: bool = False  # It has no key, and was not told to go without.
 
 
 def _key(text: str) -> str:
@@ -37,9 +39,13 @@ def _origin(text: str) -> str:
 
 def add_policy_flags(parser: argparse.ArgumentParser) -> None:
     usual, limits = Policy(), Limits()
-    add = parser.add_argument_group("serving").add_argument
+    group = parser.add_argument_group("serving")
+    add = group.add_mutually_exclusive_group().add_argument
     key_help = f"required on /v1/* (default ${KEY_VARIABLE})"
     add("--api-key", type=_key, default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=key_help)
+    open_help = "ask for no key, even beyond loopback: anyone who can reach the server may use it"
+    add("--no-api-key", dest="api_key", action="store_const", const=False, help=open_help)
+    add = group.add_argument
     pages = "a site whose pages may call this server, or *; turns CORS on for it; repeats"
     add("--allow-origin", type=_origin, action="append", default=[], metavar="ORIGIN", help=pages)
     wait = "the longest wait for other requests on their way; a lone one never waits (default %(default)s)"
@@ -67,4 +73,4 @@ def add_policy_flags(parser: argparse.ArgumentParser) -> None:
 def policy_from(args: argparse.Namespace) -> Policy:
     limits = Limits(**{part.name: getattr(args, f"max_{part.name}") for part in fields(Limits)})
     sizes = args.batch_wait_ms, args.max_queue, args.request_timeout, args.max_body_bytes
-    return Policy(args.api_key, *sizes, limits, tuple(args.allow_origin))
+    return Policy(args.api_key or None, *sizes, limits, tuple(args.allow_origin), loopback_only=args.api_key is None)

@@ -6,18 +6,19 @@ from typing import Any
 from ray import serve
 from starlette.types import ASGIApp
 
+from schema_head.data.flags import Parser
 from schema_head.protocol import SetupError
 from schema_head.scoring.settings import add_model_flags
 from schema_head.serving.policy import add_policy_flags
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(Parser):
     def error(self, message: str) -> Any:
         raise SetupError(f"args.flags: {message}")
 
 
 def _parse(flags: list[str]) -> argparse.Namespace:
-    parser = _Parser(allow_abbrev=False, add_help=False)
+    parser = _Parser(None)
     add_model_flags(parser)
     add_policy_flags(parser)
     return parser.parse_args(flags)

@@ -39,7 +39,7 @@ class ModelRunner:
         self._measured[plans[0].model] = kept * seconds + taken, kept * before + done
 
     def seconds(self, plan: Plan) -> float:
-        seconds, done = self._measured.get(plan.model) or self._measured[self._scorer.models[0]]  # If loaded late.
+        seconds, done = self._measured[plan.model]
         return plan.effort * seconds / done
 
     def run(self, plans: Sequence[Plan], pause: Pause) -> Logits:

@@ -82,6 +82,7 @@ class Health(BaseModel):
 class OwnQuestions(BaseModel):
     model: str
     questions: dict[str, Question] = Field(description="Empty for a model that answers any question.")
+    x_text_columns: list[str] | None = Field(default=None, description="Of the table that it was trained on.")
 
 
 class ModelList(BaseModel):

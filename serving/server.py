@@ -1,10 +1,10 @@
 """Listening: the socket, uvicorn, and the line that says the server is ready."""
 
 import gc
-import ipaddress
 import json
+import os
 import socket
-import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -12,12 +12,14 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from schema_head.protocol import SetupError
-from schema_head.scoring.settings import KEY_VARIABLE
+from schema_head.serving.origins import is_loopback
+from schema_head.serving.policy import NEEDS_KEY
 
 KEEP_ALIVE_SECONDS = 75  # Longer than clients and load balancers keep theirs, so that they close first.
+EXIT_SECONDS = 2.0  # For the last responses and log lines, once no request has any time left.
 
 
-def bind(host: str, port: int, *, keyed: bool) -> socket.socket:
+def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
     """Claim the port before the model loads, so that a taken one is reported at once."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     # On Windows, which alone has the first, the second would let two servers share the port.
@@ -27,13 +29,23 @@ def bind(host: str, port: int, *, keyed: bool) -> socket.socket:
     except (OSError, OverflowError) as error:
         listener.close()
         raise SetupError(f"Cannot listen on {host} port {port}: {error}. Choose another --host or --port.") from None
-    if not keyed and not ipaddress.ip_address(address := listener.getsockname()[0]).is_loopback:
-        advice = f"Set ${KEY_VARIABLE} or --api-key."
-        print(f"warning: anyone who can reach {address} can use this server. {advice}", file=sys.stderr)
+    if loopback_only and not is_loopback(address := listener.getsockname()[0]):
+        listener.close()
+        raise SetupError(f"With no API key, anyone who can reach {address} could use this server. {NEEDS_KEY}")
     return listener
 
 
-def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any], stopping: Callable[[], None]) -> None:
+def exit_within(seconds: float) -> None:
+    """Ends the process by then, whatever it still waits for: a long step of the model, or a stalled caller."""
+    timer = threading.Timer(seconds, os._exit, [0])
+    timer.daemon = True
+    timer.start()
+
+
+def serve(
+    app: ASGIApp, listener: socket.socket, facts: dict[str, Any], stopping: Callable[[], None], timeout: float
+) -> None:
+    """Until a signal stops it. Accepted requests then have their `timeout`, and no more."""
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
@@ -43,6 +55,7 @@ def serve(app: ASGIApp, listener: socket.socket, facts: dict[str, Any], stopping
             print(json.dumps({"serving": url, **facts}), flush=True)
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            exit_within(timeout + EXIT_SECONDS)
             stopping()
             await super().shutdown(sockets)
 

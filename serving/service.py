@@ -13,7 +13,6 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from schema_head.model.predictor import Logits
-from schema_head.model.runtime import release_threads
 from schema_head.protocol import Limits, RequestError, answers
 from schema_head.protocol.errors import QUICK_WAY, too_large
 from schema_head.scoring.scorer import HeadScorer
@@ -65,7 +64,7 @@ class Service:
         self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
         self._uploads: set[asyncio.Timeout] = set()
         self._last_upload: float | None = None  # On the loop's clock.
-        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They wait for another server, or a download.
+        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They wait for another server.
 
     async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
         timeout, started = self._policy.request_timeout, time.perf_counter()
@@ -120,17 +119,13 @@ class Service:
             entry.input_tokens = result.usage.input_tokens
             return JsonResponse(dialect.response(result))
 
-        def begin() -> tuple[Callable[[Result], Step | Response], Step | Response] | None:
+        def begin() -> tuple[Callable[[Result], Step | Response], Step | Response]:
             dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
-            if self._scorer.waits_for_loading(dialect.body):
-                return None
             go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, dialect.limits(self._limits)))
             return go_on, go_on(None)
 
         short = self._text_only and is_short_json(data, request.headers)
-        while not (begun := begin() if short else await asyncio.wrap_future(self.threads.submit(begin))):
-            await asyncio.wrap_future(self.callers.submit(self._load_former))
-        go_on, result = begun
+        go_on, result = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
         inline = False
         while not isinstance(result, Response):
             if result.escalates:
@@ -147,10 +142,6 @@ class Service:
             # Not on the parsing threads, where finished work would wait behind new bodies.
             result = go_on(last) if inline else await asyncio.to_thread(go_on, last)
         return result
-
-    def _load_former(self) -> None:
-        self._scorer.former()
-        release_threads()
 
     async def _run(self, plan: Plan, deadline: float) -> Logits:
         """Refuses at once to read a long state whole where even an idle server would be late, as no retry helps."""

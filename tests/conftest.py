@@ -84,10 +84,16 @@ def theirs():
     """Another maker's server, on loopback. `theirs.script` answers every request but the first trial."""
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            listening.fetched.append((self.path, self.headers["authorization"]))
+            self.reply(*listening.pages(self.path))
+
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
             listening.seen.append((self.path, self.headers["authorization"], body))
-            status, headers, content = (answered if "probe" in body["questions"] else listening.script)(body)
+            self.reply(*(answered if "probe" in body["questions"] else listening.script)(body))
+
+        def reply(self, status, headers, content):
             self.send_response(status)
             for name, value in headers.items():
                 self.send_header(name, value)
@@ -99,6 +105,7 @@ def theirs():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listening:
         listening.seen, listening.url = [], f"http://127.0.0.1:{listening.server_port}"
+        listening.fetched, listening.pages = [], lambda _: (404, {}, {})
         threading.Thread(target=listening.serve_forever, args=[0.01]).start()
         yield listening
         listening.shutdown()

@@ -11,6 +11,10 @@ import httpx2
 import pytest
 import typesafe_sdk
 
+from schema_head.protocol import SetupError
+from schema_head.scoring.settings import KEY_VARIABLE
+from schema_head.serving.command import _parser, _serve
+from schema_head.serving.policy import policy_from
 from schema_head.serving.server import bind
 from tests.render.test_images import image_bytes
 from tests.support import (
@@ -195,11 +199,49 @@ def test_sigterm_finishes_accepted_work_and_exits_0():
 
 
 @pytest.mark.parametrize(
-    ("host", "keyed", "warns"), [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("localhost", False, False)]
+    ("variable", "flags", "key"),
+    [("k", [], "k"), (None, ["--api-key", "k"], "k"), (None, ["--no-api-key"], None), ("", ["--no-api-key"], None)],
 )
-def test_an_open_server_beyond_loopback_warns(host, keyed, warns, capsys):
-    bind(host, 0, keyed=keyed).close()  # It never listens.
-    assert ("anyone who can reach" in capsys.readouterr().err) == warns
+def test_beyond_loopback_it_needs_a_key_or_to_be_told(variable, flags, key, monkeypatch):
+    monkeypatch.delenv(KEY_VARIABLE, raising=False)
+    with pytest.raises(SetupError, match="--no-api-key"):
+        _serve(_parser().parse_args(["--host", "0.0.0.0", "--port", "0"]))  # It never listens.
+    bind("localhost", 0, loopback_only=True).close()
+    if variable is not None:
+        monkeypatch.setenv(KEY_VARIABLE, variable)
+    policy = policy_from(_parser().parse_args(flags))
+    assert (policy.api_key, policy.loopback_only) == (key, False)
+
+
+@pytest.mark.parametrize("flags", [["--api-key", "k", "--no-api-key"], ["--api-key", " "], ["--port=1", "--port=2"]])
+def test_flags_that_contradict_each_other(flags):
+    with pytest.raises(SystemExit, match="2"):
+        _parser().parse_args(flags)
+
+
+STUCK = """
+import threading
+from schema_head.serving.server import bind, serve
+
+async def app(scope, receive, send):
+    if scope["type"] == "lifespan":
+        await receive()
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        threading.Event().wait()  # As if for a step of the model that does not end.
+
+serve(app, bind("127.0.0.1", 0, loopback_only=True), {}, lambda: None, 0.1)
+"""
+
+
+def test_sigterm_does_not_wait_past_the_timeout():
+    with subprocess.Popen([sys.executable, "-c", STUCK], stdout=subprocess.PIPE) as process:
+        try:
+            assert b"serving" in process.stdout.readline()
+            process.terminate()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
 
 
 @pytest.mark.parametrize("command", ["serve_head", "eval_head", "train_head"])

@@ -43,6 +43,13 @@ def test_another_servers_faults_stay_with_their_rows(theirs):
     assert {"state": "fine", "questions": NOUL, "model": "other"} in [body for _, _, body in theirs.seen]
 
 
+def test_read_all_is_sent_only_when_it_is_given(theirs):
+    theirs.script, model = answered, schema_head.load(theirs.url)
+    for given in ({}, {"read_all": False}, {"read_all": True}):
+        model.predict(["a"], NOUL, **given)
+        assert theirs.seen[-1][2].get("options", {}) == given
+
+
 def test_answers_outlive_a_server_that_is_lost(theirs, monkeypatch):
     monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0)
     monkeypatch.setattr(api, "CHUNK_ROWS", 2)

@@ -1,8 +1,6 @@
 """Which model answers when none is named, and in which type. Tiny models stand in for the bundled ones."""
 
 import json
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
@@ -14,7 +12,7 @@ from schema_head.model.int8 import has_int8
 from schema_head.protocol import SetupError
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import Settings
-from tests.support import FIXTURES, assert_same, request, write_model
+from tests.support import FIXTURES, request, write_model
 
 FAST = "int8" if has_int8(torch.device("cpu")) else "float32"
 DATA = FIXTURES / "format-1" / "data.jsonl"
@@ -60,7 +58,7 @@ def test_auto_falls_back_where_int8_cannot_run(monkeypatch):
         ("large", None, ("large", "float32")),
         ("large", "float32", ("large", "float32")),
         ("large", "int8", ("large", FAST)),
-        (None, None, ("base", FAST)),
+        (None, None, ("large", FAST)),
     ],
 )
 def test_a_temperature_file_keeps_its_model_and_type(made_with, dtype, expected, tmp_path):
@@ -70,10 +68,17 @@ def test_a_temperature_file_keeps_its_model_and_type(made_with, dtype, expected,
     assert served(temperature_file=path) == [expected]
 
 
-def test_flags_that_suit_only_the_former_default(caplog):
-    assert served(escalate_to="large", escalate_below=0.6) == [("base", FAST), ("large", FAST)]
-    assert served(served_model_name=["base"]) == [("base", FAST)]
-    assert caplog.text.count("Using base, the former default") == 2
+def test_other_flags_do_not_choose_the_model():
+    assert served(served_model_name=["base"]) == [("large", FAST)]
+    with pytest.raises(SetupError, match="give --model"):
+        served(escalate_to="large", escalate_below=0.6)
+
+
+def test_a_temperature_file_of_another_bundled_model_is_refused(tmp_path):
+    stored = {"temperature_by_type": {}, "fingerprint": releases.RELEASES["base@1"].fingerprint}
+    (path := tmp_path / "t.json").write_text(json.dumps(stored))
+    with pytest.raises(SetupError, match="fitted on another model, base"):
+        served(model=["large"], temperature_file=path)
 
 
 @pytest.mark.parametrize(
@@ -97,45 +102,6 @@ def test_an_escalated_run_resumes(dtype, evaluate):
     assert evaluate(DATA, *flags, models=()) == 0
 
 
-def test_a_request_that_names_base_gets_it():
-    scorer, named = load_scorer(device="cpu")[0], request() | {"model": "base"}
-    assert [response["model"] for response in scorer.score_many([request(), named])] == ["large", "base"]
-    assert_same(scorer.score(named), load_scorer(model="base", device="cpu")[0].score(named))
+def test_a_request_never_loads_a_model():
     with pytest.raises(RequestError, match="There is no model 'base'"):
-        load_scorer(model="large", device="cpu")[0].score(named)
-
-
-def test_the_server_goes_on_while_base_loads(make_client, monkeypatch):
-    client = make_client(load_scorer(device="cpu")[0])
-    begun, finish, loads, find = threading.Event(), threading.Event(), [], loading.find_sources
-
-    def slowly(settings):
-        loads.append(settings.model)
-        begun.set()
-        assert finish.wait(60)
-        return find(settings)
-
-    monkeypatch.setattr(loading, "find_sources", slowly)
-    with ThreadPoolExecutor(3) as pool:
-        waiting = [pool.submit(client.post, "/v1/systemone", json=request() | {"model": "base"}) for _ in range(3)]
-        assert begun.wait(60)
-        for state in ("Short.", "Past what the event loop parses. " * 40):
-            assert client.post("/v1/systemone", json=request(state)).json()["model"] == "large"
-        finish.set()
-        assert [future.result().json()["model"] for future in waiting] == ["base"] * 3
-    assert loads == [["base"]]
-    assert client.get("/server_info").json()["dtype"] == FAST
-
-
-def test_a_base_that_cannot_be_loaded_is_tried_again(make_client, monkeypatch, caplog):
-    client, named = make_client(load_scorer(device="cpu")[0]), request() | {"model": "base"}
-
-    def offline(_):
-        raise SetupError("No route to the hub.")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(loading, "find_sources", offline)
-        response = client.post("/v1/systemone", json=named)
-    assert (response.status_code, "could not be loaded" in response.text) == (404, True)
-    assert "No route to the hub." in caplog.text
-    assert client.post("/v1/systemone", json=named).json()["model"] == "base"
+        load_scorer(device="cpu")[0].score(request() | {"model": "base"})

@@ -125,12 +125,11 @@ def test_a_temperature_file_replaces_the_models_and_knows_its_model(t5_snapshot,
     folder = write_model(tmp_path / "m", t5_snapshot, seed=1, temperatures={"noul": 3.0})
     own = load_scorer(model=folder)[0].score(request())["metadata"]
     assert own["temperature_by_type"] == {"noul": 3.0}
-    for mark, warnings in ((own["x_fingerprint"], 0), (scorer.models[0].info.fingerprint, 1)):
-        (tmp_path / "t.json").write_text(
-            json.dumps({"temperature_by_type": {"score": 2}, "fingerprint": mark}), "utf-8-sig"
-        )
-        metadata = load_scorer(model=folder, temperature_file=tmp_path / "t.json")[0].score(request())["metadata"]
-        assert (metadata["temperature_by_type"], len(metadata["x_warnings"])) == ({"score": 2}, warnings)
+    stored, path = {"temperature_by_type": {"score": 2}, "fingerprint": own["x_fingerprint"]}, tmp_path / "t.json"
+    path.write_text(json.dumps(stored), "utf-8-sig")
+    metadata = load_scorer(model=folder, temperature_file=path)[0].score(request())["metadata"]
+    assert (metadata["temperature_by_type"], metadata["x_warnings"]) == ({"score": 2}, [])
+    assert_stops("was fitted on another model", model=scorer.models[0].root, temperature_file=path)
 
 
 def test_a_local_copy_of_the_backbone_is_the_same_model(tiny_folder, t5_snapshot, scorer, tmp_path):

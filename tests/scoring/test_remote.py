@@ -1,6 +1,9 @@
 """Against a scripted server on loopback."""
 
 import json
+import signal
+import subprocess
+import sys
 import threading
 from email.utils import formatdate
 from time import time
@@ -9,11 +12,13 @@ from unittest import mock
 import pytest
 
 import eval_head
+import schema_head
 from schema_head.evaluation.engines import RemoteEngine
 from schema_head.evaluation.predictions import read_predictions
 from schema_head.protocol.errors import SetupError
 from schema_head.scoring import remote
-from tests.support import NOUL, answered
+from schema_head.scoring.settings import KEY_VARIABLE
+from tests.support import NOUL, answered, request, wait_until
 
 
 def ask(theirs, states, concurrency=1, waits=None):
@@ -24,23 +29,26 @@ def ask(theirs, states, concurrency=1, waits=None):
         return [outcome for _, outcome in engine.outcomes([{"state": state, "questions": NOUL} for state in states])]
 
 
-def test_retries_wait_as_long_as_the_server_says(theirs):
+def test_retries_wait_as_long_as_the_server_says(theirs, caplog):
     refusals = [
         (429, {"Retry-After": "7"}),
         (529, {"retry-after-ms": "250", "Retry-After": "9"}),
-        (503, {"Retry-After": formatdate(time() + 1000, usegmt=True)}),
+        (503, {"Retry-After": formatdate(time() + 100, usegmt=True)}),
         (500, {"Retry-After": "soon"}),
     ]
     theirs.script = lambda body: (*refusals.pop(0), {}) if refusals else answered(body)
     waits = []
     assert ask(theirs, ["a"], waits=waits)[0].response["model"] == "theirs"
-    assert waits == [7, 0.25, pytest.approx(1000, abs=120), 4]
+    assert waits == [7, 0.25, pytest.approx(100, abs=60), 4]
+    assert "Waiting 7 seconds" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("script", "cause", "requests"),
     [
         (lambda _: (429, {}, {}), "in 5 tries", 5),
+        (lambda _: (429, {"Retry-After": "3000"}, {}), "asks to wait 3000 seconds", 1),
+        (lambda _: (307, {"Location": "/elsewhere"}, {}), "redirects to '/elsewhere'", 1),
         (lambda _: (401, {}, {"error": {"code": "unauthorized", "message": "Wrong key."}}), "HTTP 401: Wrong key", 1),
         (lambda _: (200, {}, "<html>"), "not a System One server", 1),
         (lambda body: answered(body, model="swapped"), "changed during the run", 1),
@@ -51,6 +59,70 @@ def test_a_fault_of_the_server_stops_the_run(theirs, script, cause, requests):
     with pytest.raises(SetupError, match=cause):
         ask(theirs, ["a"])
     assert len(theirs.seen) == 1 + requests
+
+
+@pytest.mark.parametrize(
+    ("info", "given", "sent"),
+    [
+        ((200, {}, {"x_software": "schema-head"}), None, "Bearer ours"),
+        ((200, {}, {"x_software": "schema-head"}), "", None),
+        ((200, {}, {"model_type": "schema-head"}), None, None),  # As the reference server says.
+        ((200, {}, {"model_type": "schema-head"}), "theirs", "Bearer theirs"),
+        ((200, {}, ["x_software"]), None, None),
+        ((404, {}, {"x_software": "schema-head"}), None, None),
+        ((503, {}, {}), None, None),
+        ((302, {"Location": "/ours"}, {}), None, None),
+    ],
+)
+def test_our_key_goes_only_to_our_server(theirs, monkeypatch, info, given, sent):
+    monkeypatch.setenv(KEY_VARIABLE, "ours")
+    theirs.script = answered
+    theirs.pages = lambda path: info if path == "/model_info" else (200, {}, {"x_software": "schema-head"})
+    assert schema_head.load(theirs.url, api_key=given).predict(["a"], NOUL)[0].error is None
+    assert {key for path, key, *_ in theirs.seen + theirs.fetched if path != "/model_info"} == {sent}
+    assert not any(key for path, key in theirs.fetched if path == "/model_info")
+
+
+def test_our_own_server_is_known(client):
+    assert remote._is_ours(client.get("/model_info")) is True
+
+
+def test_a_server_that_was_starting_gets_the_key_later_and_another_says_why_not(theirs, monkeypatch):
+    monkeypatch.setenv(KEY_VARIABLE, "ours")
+    monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0)
+    pages, body = [(503, {}, {}), (200, {}, {"x_software": "schema-head"}), (404, {}, {})], request(questions=NOUL)
+    theirs.pages = lambda _: pages.pop(0)
+    theirs.script = lambda body: answered(body) if theirs.seen[-1][1] else (401, {}, {})
+    assert remote.RemoteScorer(theirs.url, "m", None).ask(body).response["model"] == "theirs"
+    assert f"${KEY_VARIABLE} was not sent" in str(remote.RemoteScorer(theirs.url, "m", None).ask(body))
+    assert [key for _, key, _ in theirs.seen] == [None, "Bearer ours", None]
+
+
+def test_a_server_that_is_busy_with_our_other_requests_is_not_given_up(theirs, monkeypatch):
+    monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0)
+    server, others = remote.RemoteScorer(theirs.url, "m", None, retries=1), ["other"] * 4
+
+    def script(body):
+        if body["state"] == "patient" and others:
+            server.ask(request(others.pop(), NOUL))
+            return 429, {}, {}
+        return answered(body)
+
+    theirs.script = script
+    assert server.ask(request("patient", NOUL)).response["model"] == "theirs"
+
+
+def test_ctrl_c_does_not_wait_for_a_slow_server(theirs):
+    release = threading.Event()
+    theirs.script = lambda body: release.wait() and answered(body)
+    program = f"import schema_head; schema_head.load({theirs.url!r}).predict(['a'] * 9, {NOUL})"
+    with subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_until(lambda: len(theirs.seen) == 5)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == -signal.SIGINT
+        finally:
+            release.set()
 
 
 def test_concurrency_is_reached_and_bounded(theirs):

@@ -32,10 +32,10 @@ def test_the_official_client(server):
     with openai.OpenAI(
         base_url=f"{server['serving']}/v1", api_key="any", max_retries=0, _strict_response_validation=True
     ) as client:
-        decision = client.decisions.create(model="base", input=STATE, questions=[PREDICATE, CHOICE, SCORE])
+        decision = client.decisions.create(model="large", input=STATE, questions=[PREDICATE, CHOICE, SCORE])
         with pytest.raises(openai.NotFoundError, match="This server has: large"):
             client.decisions.create(model="another", input=STATE, questions=[PREDICATE])
-    assert decision.model == "base"  # The former default is loaded for a request that names it.
+    assert decision.model == "large"
     refund, team, mood = decision.answers
     assert [answer.name for answer in decision.answers] == ["refund", None, "mood"]
     assert refund.probability > 0.5

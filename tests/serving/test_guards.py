@@ -21,6 +21,7 @@ from schema_head.serving.app import create_app
 from schema_head.serving.body import MOST_FRAMES
 from schema_head.serving.metrics import Metrics
 from schema_head.serving.policy import add_policy_flags, policy_from
+from tests.serving.support import assert_error
 from tests.support import QUESTIONS, assert_same, choice, request, server_process
 
 ROUTE, HERE = "/v1/systemone", "http://127.0.0.1:30171"
@@ -54,7 +55,7 @@ def test_another_sites_page_is_refused(ask, origin):
         ({"origin": "http://localhost:5173"}, [], HERE),
         ({"origin": "http://[::1]:30171"}, [], HERE),
         ({"origin": "https://site.test", "authorization": "Bearer k"}, ["--api-key", "k"], HERE),
-        ({"origin": "http://testserver"}, [], "http://testserver"),
+        ({"origin": "http://testserver"}, ["--no-api-key"], "http://testserver"),
     ],
 )
 def test_programs_local_pages_and_other_servers_work_as_before(ask, headers, flags, address):
@@ -83,6 +84,35 @@ def test_the_root_takes_a_wrapped_request_and_needs_the_key(make_client, scorer)
     assert_same(make_client().post("/", json={"inputs": request()}).json(), scorer.score(request()))
     keyed = make_client(api_key="k")
     assert (keyed.post("/", json={"inputs": request()}).status_code, keyed.get("/").status_code) == (401, 200)
+
+
+DECISION = {"input": "Late.", "questions": [PREDICATE := {"type": "predicate", "instructions": "Is it late?"}]}
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "field", "advice"),
+    [
+        (ROUTE, request() | {"read_all": False}, "read_all", "in the request's options"),
+        ("/", {"inputs": request(), "options": {"evidence": True}}, "options.evidence", "belongs in the request:"),
+        ("/v1/decisions", DECISION | {"permutations": 2}, "permutations", "/v1/systemone takes it"),
+        ("/v1/decisions", DECISION | {"options": {"read_all": False}}, "options.read_all", "/v1/systemone takes it"),
+        ("/v1/decisions", DECISION | {"questions": [PREDICATE | {"evidence": True}]}, "questions.0.evidence", "has no"),
+    ],
+)
+def test_every_route_refuses_an_option_that_it_would_not_read(client, route, body, field, advice):
+    assert advice in assert_error(client.post(route, json=body), 422, "invalid_request", field)["error"]["message"]
+
+
+def test_what_other_clients_send_unasked_is_still_ignored(client):
+    assert client.post("/", json={"inputs": request(), "options": {"wait_for_model": True}}).status_code == 200
+    assert client.post("/v1/decisions", json=DECISION | {"temperature": 0, "user": "a"}).status_code == 200
+
+
+def test_a_replica_with_no_key_answers_beyond_loopback_only_if_told_to(ask):
+    outside = "http://replica.test:30171"  # In process: nothing is sent there.
+    assert "--no-api-key" in ask("POST", ROUTE, {}, address=outside).json()["error"]["message"]
+    assert ask("GET", "/health", {}, address=outside).status_code == 200
+    assert ask("POST", ROUTE, {}, "--no-api-key", address=outside).status_code == 200
 
 
 def test_a_gzipped_body(make_client, scorer):

@@ -124,8 +124,8 @@ def test_a_closed_connection_drops_its_queued_work(scorer, monkeypatch):
     submitted, futures = threading.Event(), []
     submit = Batcher.submit
 
-    def recording(*args):
-        futures.append(submit(*args))
+    def recording(*args, **named):
+        futures.append(submit(*args, **named))
         submitted.set()
         return futures[-1]
 
