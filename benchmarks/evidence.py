@@ -39,7 +39,8 @@ def _stems(text: str) -> set[str]:
 
 
 def _ask(scorer: HeadScorer, state: str, question: Json, *, evidence: bool = True) -> Json:
-    return scorer.score({"state": state, "questions": {"q": question}, "options": {"evidence": evidence}})
+    options = {"evidence": evidence, "read_all": False}
+    return scorer.score({"state": state, "questions": {"q": question}, "options": options})
 
 
 def _bm25(texts: list[str], query: str) -> list[str]:

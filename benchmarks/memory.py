@@ -52,8 +52,9 @@ def _at_the_limit(name: str) -> float:
     scorer, info = load_scorer(model=name, device="cpu")
     described = {f"item {n}": f"Anything to do with the item on shelf number {n}" for n in range(255)}
     question = {"q": {"type": "choice", "criteria": described}}
-    scorer.score({"state": workloads.state(scorer, info["context_length"]), "questions": question})
-    scorer.score({"state": workloads.state(scorer, 1500), "questions": workloads.opinions(8)})
+    longest, quick = workloads.state(scorer, info["context_length"]), {"read_all": False}
+    scorer.score({"state": longest, "questions": question, "options": quick})
+    scorer.score({"state": workloads.state(scorer, 1500), "questions": workloads.opinions(8), "options": quick})
     return _peak_megabytes()
 
 
