@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, overload
 
 from schema_head.protocol import Answer, Noul, Question, RequestError
+from schema_head.scoring.scope import is_void
 
 if TYPE_CHECKING:
     import pandas
@@ -18,6 +19,7 @@ class Prediction:
     answers: Mapping[str, Answer]
     warnings: tuple[str, ...] = ()
     error: RequestError | None = None
+    _model: str | None = field(default=None, repr=False, compare=False)  # The one that was asked first.
 
 
 class Predictions(Sequence[Prediction]):
@@ -53,7 +55,7 @@ class Predictions(Sequence[Prediction]):
 
         columns: dict[str, Any] = {}
         for key, question in self._questions.items():
-            cells = [_cells(question, row.answers.get(key)) for row in self._rows]
+            cells = [_cells(question, row.answers.get(key), row._model) for row in self._rows]
             for place, part in enumerate(question.columns):
                 dtype = "float64" if place else "boolean" if isinstance(question, Noul) else "string"
                 columns[f"{key}_{part}"] = pandas.Series([own[place] for own in cells], dtype=dtype)
@@ -69,13 +71,13 @@ class Predictions(Sequence[Prediction]):
         frame = pandas.DataFrame(columns).set_axis(self._labels)
         if not frame.index.is_unique:
             logging.getLogger("schema_head").warning(
-                "The index repeats labels, so a join would give rows each other's answers. Use reset_index() first."
+                "The index repeats labels, so join would mix up the rows. pd.concat([df, answers], axis=1) is right."
             )
         return frame
 
 
-def _cells(question: Question, answer: Answer | None) -> Sequence[object]:
-    if answer is None:
+def _cells(question: Question, answer: Answer | None, model: str | None) -> Sequence[object]:
+    if answer is None or is_void(dict(answer), model):
         return [None] * len(question.columns)
     shares = question.shares(dict(answer))
     return question.cells({name: shares[name] for name in question.metric_keys})

@@ -26,6 +26,9 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields the path to write, which takes the place of `path` on success."""
+    if path.suffix == ".partial":  # An outer call will put it in place, and name it in any error.
+        yield path
+        return
     partial = path.with_name(f".{path.name}.partial")
     try:
         with writing(path):

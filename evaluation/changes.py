@@ -1,6 +1,6 @@
 """changed.csv: the questions to which the compared models give different answers."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from schema_head.data.cells import Cell, Grid
@@ -8,14 +8,17 @@ from schema_head.data.outputs import unused_name
 from schema_head.data.records import Record, Row
 from schema_head.data.writers import write_table
 from schema_head.evaluation.export import answer_cell
-from schema_head.evaluation.predictions import Prediction
+from schema_head.evaluation.folder import RunFolder
+from schema_head.evaluation.predictions import Prediction, is_blank
 from schema_head.protocol import Question
 
 CHANGES_FILE = "changed.csv"
 
 
-def write_changes(rows: Iterable[Row], by_model: Mapping[str, Iterable[Prediction]], folder: Path) -> int:
-    """Returns how many rows have such a question. Rows without labels are listed too."""
+def write_changes(
+    rows: Iterable[Row], by_model: Mapping[str, Iterable[Prediction]], folder: RunFolder
+) -> tuple[Path, int]:
+    """Returns the file, and how many rows have such a question. Rows without labels are listed too."""
     header, changed = ["id", "place", "text", "question", "label"], set()
     for name in by_model:
         header.append(unused_name(name, header))
@@ -28,18 +31,25 @@ def write_changes(rows: Iterable[Row], by_model: Mapping[str, Iterable[Predictio
                     changed.add(index)
                     yield cells
 
-    write_table(folder / CHANGES_FILE, Grid(lambda: iter(())), ((cells, ()) for cells in table()))
-    return len(changed)
+    lines: Iterator[tuple[list[Cell], Sequence[str]]] = ((cells, ()) for cells in table())
+    path = folder.write_table(CHANGES_FILE, lambda path: write_table(path, Grid(lambda: iter(())), lines))
+    return path, len(changed)
 
 
-def _differences(record: Record, lines: Iterable[Prediction]) -> Iterator[list[Cell]]:
-    by_model = [{row["question"]: row for row in line.get("rows", ())} for line in lines]
+def _differences(record: Record, lines: Sequence[Prediction]) -> Iterator[list[Cell]]:
     for key, question in record.request.questions.items():
-        given = [own.get(key) for own in by_model]
-        answers = [_shown(question, dict(zip(row["keys"], row["p"], strict=True))) if row else None for row in given]
+        answers = [_answer(line, key, question) for line in lines]
         if len(set(answers) - {None}) > 1:
             label = _shown(question, {gold.name: 1.0}) if (gold := record.gold.get(key)) else None
             yield [record.id, record.place, record.request.state, key, label, *answers]
+
+
+def _answer(line: Prediction, key: str, question: Question) -> Cell:
+    """None where the model was not asked or failed, and blank for a text that is out of its scope."""
+    for row in line.get("rows", ()):
+        if row["question"] == key:
+            return "" if is_blank(line, key) else _shown(question, dict(zip(row["keys"], row["p"], strict=True)))
+    return None
 
 
 def _shown(question: Question, shares: Mapping[str, float]) -> Cell:

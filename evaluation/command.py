@@ -6,7 +6,6 @@ Run the same command again to resume. Exit status: 0 done, 1 some rows were not 
 
 import argparse
 import dataclasses
-import os
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -14,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from schema_head.data.flags import add_data_flags, gold_columns
+from schema_head.data.flags import Parser, add_data_flags, gold_columns
 from schema_head.protocol import SetupError, Tags
 from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
 
@@ -30,7 +29,7 @@ def _share(text: str) -> float:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = Parser(__doc__)
     add_data_flags(
         parser,
         questions="the questions to ask of each row, as JSON (default: each model's own)",
@@ -40,7 +39,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, type=Path, metavar="DIR", help="a new folder, or that of the run to resume")
     rotations = "rotations of the options, 1 to 16 (default: each row's own, or 1)"
     add("--permutations", type=number(1, 16), metavar="K", help=rotations)
-    add("--read-all", action="store_true", help="read every passage of a long state, which is slower")
+    reading = "read every passage of a long state (default), or only the likeliest, which is faster"
+    add("--read-all", action=argparse.BooleanOptionalAction, help=reading)
     add("--evidence", action="store_true", help="add the passages that decided each answer, which is slower")
     add = parser.add_argument_group("grading a model's outputs").add_argument
     add("--grader", choices=["faithfulness", "correctness", "preference", "rubric"], help="in place of questions")
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--min-accuracy", type=_share, metavar="RATE", help="exit with status 3 below this accuracy")
     add = parser.add_argument_group("a server in place of a local model").add_argument
     add("--url", help="its root; --model then names its models (default jev-latest)")
-    add("--api-key", default=os.environ.get(KEY_VARIABLE), metavar="KEY", help=f"default ${KEY_VARIABLE}")
+    add("--api-key", metavar="KEY", help=f"its key (default: ${KEY_VARIABLE}, for a Schema Head server only)")
     add("--concurrency", type=number(1), default=4, metavar="N", help="requests at once (default %(default)s)")
     add("--retries", type=number(0), default=8, metavar="N", help="for each request (default %(default)s)")
     add("--timeout", type=number(0.001, kind=float), default=130.0, metavar="S", help="seconds (default %(default)s)")
@@ -66,6 +66,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--max-error must be above 0 and below 1")
     if args.url and dataclasses.replace(settings_from(args), model=()) != Settings():
         parser.error("with --url the server holds the model, so of the model flags only --model applies")
+    if args.url and len(set(args.model or ())) < len(args.model or ()):
+        parser.error("--model names one model twice")
     if args.column and not args.grader:
         parser.error("--column needs --grader")
     for flag in ("text_column", "tag_separator", "calibrate", *["evidence"] * (args.grader != "faithfulness")):
@@ -85,16 +87,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         if grading := Grading(args.grader, questions, args.column) if args.grader else None:
             questions = grading.grader.questions
         labels, tags = gold_columns(args.label_column, questions, args.tag_separator, _own_tags(args, questions))
-        reading = Reading(questions, args.text_column, labels, args.sheet, args.encoding, tags)
+        trained = None if args.text_column or args.grader else _own_text_column(args)
+        reading = Reading(questions, args.text_column or trained, labels, args.sheet, args.encoding, tags)
         files = find_files(args.data, reading, args.output)
+        if trained and any(file.is_table for file in files):
+            warn(f"Reading the column {trained!r}, as in training. --text-column names another.")
         if grading:
             grading.check(all_rows(files))
-        options = {name: value for name in ("permutations", "read_all", "evidence") if (value := getattr(args, name))}
+        options = {name: value for name in ("permutations", "evidence") if (value := getattr(args, name))}
+        options |= {} if args.read_all is None else {"read_all": args.read_all}
         models = _remote_models(args, own, questions) if args.url else _local_models(args)
         if grading:
             models = {name: partial(grading.around, opener) for name, opener in models.items()}
         asked = {name: own[given] for name, given in zip(models, args.model or (), strict=False) if given in own}
-        job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, asked)
+        read = [Path(name) for name in (args.questions, args.temperature_file) if name]
+        job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, asked, read)
         return evaluate(job, models)
     except (SetupError, OSError) as error:
         warn(f"error: {error}")
@@ -113,6 +120,18 @@ def _own_questions(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
     from schema_head.model.folder import QUESTIONS_FILE
 
     return {name: read_questions(path) for name in args.model or () if (path := Path(name, QUESTIONS_FILE)).is_file()}
+
+
+def _own_text_column(args: argparse.Namespace) -> str | tuple[str, ...] | None:
+    """The column or columns that the models were trained on."""
+    if not args.url:
+        from schema_head.model.folder import trained_text_column
+
+        return trained_text_column(args.model or ())
+    found = {columns for server in _servers(args).values() if (columns := server.text_columns())}
+    if len(found) > 1:
+        raise SetupError(f"The models were trained on different columns: {sorted(found)}. Choose with --text-column.")
+    return next((columns if len(columns) > 1 else columns[0] for columns in found), None)
 
 
 def _own_tags(args: argparse.Namespace, questions: Mapping[str, Any]) -> Tags | None:
@@ -148,7 +167,7 @@ def _remote_models(
 
 def _local_models(args: argparse.Namespace) -> "dict[str, Opener]":
     from schema_head.evaluation.engines import local_engine
-    from schema_head.evaluation.run import stored_models
+    from schema_head.evaluation.folder import stored_models
     from schema_head.model.loading import find_sources
     from schema_head.model.runtime import tune_process
 

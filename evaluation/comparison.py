@@ -1,7 +1,7 @@
 """Differences between models on the questions that all of them answered."""
 
 from collections.abc import Mapping, Sequence
-from itertools import combinations, compress
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from schema_head.evaluation.labels import label_report
 from schema_head.evaluation.metrics import brier, metrics, nll
 from schema_head.evaluation.results import Graded
+from schema_head.protocol import Array
 from schema_head.scoring.escalation import blend
 
 RESAMPLES = 2000
@@ -20,20 +21,25 @@ Aligned = Mapping[str, Sequence[Graded]]  # By model, the answers to the same qu
 
 
 def align(by_model: Mapping[str, Sequence[Graded]]) -> Aligned:
-    """Keeps the questions that every model answered."""
-    keyed = {name: {(item.index, item.question): item for item in items} for name, items in by_model.items()}
+    """Keeps the questions that every model answered, of the rows that none was trained on."""
+    keyed = {name: _keyed(items) for name, items in by_model.items()}
     shared = sorted(set.intersection(*map(set, keyed.values())))
-    return {name: [items[key] for key in shared] for name, items in keyed.items()}
+    fair = [key for key in shared if not any(items[key].trained for items in keyed.values())]
+    return {name: [items[key] for key in fair] for name, items in keyed.items()}
 
 
-def compare(aligned: Aligned) -> dict[str, Any]:
+def _keyed(items: Sequence[Graded]) -> dict[tuple[int, str], Graded]:
+    return {(item.index, item.question): item for item in items}
+
+
+def compare(by_model: Mapping[str, Sequence[Graded]], obstacle: str | None = None) -> dict[str, Any]:
+    """`obstacle` says why these answers cannot tell what escalating would give, if they cannot."""
+    aligned = align(by_model)
     comparison = _paired(aligned) | {"tasks": _by_task(aligned)}
     comparison["labels"] = {name: label_report(items) for name, items in aligned.items()}
     if comparison["n"] and len(aligned) == 2:
-        comparison["escalation"] = _escalation(*aligned.values())
-    fair = [not any(item.trained for item in row) for row in zip(*aligned.values(), strict=True)]
-    if not all(fair):
-        comparison["untrained"] = _paired({name: list(compress(items, fair)) for name, items in aligned.items()})
+        unknown: dict[str, Any] = {"steps": [], "suggested": None, "obstacle": obstacle}
+        comparison["escalation"] = unknown if obstacle else _escalation(*by_model.values())
     return comparison
 
 
@@ -72,9 +78,11 @@ def _by_task(aligned: Aligned) -> dict[str, Any]:
 
 def _escalation(first: Sequence[Graded], second: Sequence[Graded]) -> dict[str, Any]:
     """What --escalate-below would give at each value, with the second model behind the first."""
-    alone, sure = np.array([item.correct for item in first]), np.array([item.trust for item in first])
-    pairs = zip(first, second, strict=True)
-    both = np.array([blend(one.p, two.p, out_of_scope=one.out_of_scope).argmax() == one.label for one, two in pairs])
+    theirs = _keyed(second)
+    pairs = [(one, theirs.get((one.index, one.question))) for one in first]
+    pairs = [(one, two) for one, two in pairs if not (one.trained or (two and two.trained))]
+    alone, sure = np.array([one.correct for one, _ in pairs]), np.array([one.trust for one, _ in pairs])
+    both = np.array([_escalated(one, two).argmax() == one.label for one, two in pairs])
     steps = [
         {
             "below": below,
@@ -86,6 +94,13 @@ def _escalation(first: Sequence[Graded], second: Sequence[Graded]) -> dict[str, 
     wanted = alone.mean() + KEPT_GAIN * (both.mean() - alone.mean())
     enough = [step["below"] for step in steps if step["acc"] >= wanted - 1e-9 and both.sum() > alone.sum()]
     return {"steps": steps, "suggested": min(enough, default=None)}
+
+
+def _escalated(first: Graded, second: Graded | None) -> Array:
+    """The probabilities after escalation. The first model's stand where the second has no answer."""
+    if second is None or (first.out_of_scope and second.out_of_scope):
+        return first.p
+    return blend(first.p, second.p, out_of_scope=first.out_of_scope)
 
 
 def _differences(ours: Sequence[Graded], theirs: Sequence[Graded]) -> dict[str, Any]:

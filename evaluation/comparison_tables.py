@@ -10,8 +10,6 @@ from schema_head.evaluation.verdicts import Report
 def headline_tables(comparison: Report, reports: Mapping[str, Report]) -> Iterator[Summary]:
     if not comparison["n"]:
         return
-    if (fair := comparison.get("untrained")) and fair["n"]:
-        yield metric_table("On the rows that no model was trained on", fair["models"])
     yield metric_table("On the questions that every model answered", comparison["models"])
     yield _differences(comparison)
     if found := {name: report["threshold"] for name, report in reports.items() if "threshold" in report}:
@@ -66,7 +64,9 @@ def _differences(comparison: Report) -> Summary:
 def _escalation(found: Report, first: str, second: str) -> Summary:
     rows = [(f"{step['below']:g}", share(step["share"]), share(step["acc"])) for step in found["steps"]]
     note = f"Asking {second} as well gains nothing on these rows."
-    if found["suggested"] is not None:
+    if obstacle := found.get("obstacle"):
+        note = f"These runs cannot tell what it would give: {obstacle}. To measure it, run with --escalate-to."
+    elif found["suggested"] is not None:
         note = (
             f"Suggested: --escalate-below {found['suggested']:g}, the lowest value that keeps {KEPT_GAIN:.0%} of the "
             "gain. It was chosen on these rows, so it may do a little worse on others."

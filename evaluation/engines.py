@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from typing import Any, Protocol
 
 from schema_head.evaluation.predictions import TRAINED_WARNING
-from schema_head.model.trained_states import read_trained_states, state_hash
-from schema_head.protocol import SetupError
-from schema_head.scoring.outcomes import Body, Outcome, Reply
+from schema_head.protocol import SetupError, Text
+from schema_head.scoring.escalation import local_identity, remote_identity
+from schema_head.scoring.outcomes import Body, Outcome, Reply, warnings_of
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import Settings
@@ -17,18 +17,15 @@ class LocalEngine:
     """`identity` is equal only for the same answers. It holds `model`, `fingerprint` and `temperatures`."""
 
     def __init__(self, scorer: HeadScorer) -> None:
-        self.scorer, model, info = scorer, scorer.models[0], scorer.models[0].info
-        self._trained = read_trained_states(model.root)
-        facts = {"fingerprint": info.fingerprint, "temperatures": dict(info.temperatures), "dtype": info.dtype}
-        self.identity: dict[str, Any] = {"model": model.name, **facts}
+        self.scorer, self.identity = scorer, local_identity(scorer.models[0])
         if scorer.escalation:
             self.identity["escalation"] = scorer.escalation.identity
 
+    def was_trained_on(self, state: Text) -> bool:
+        return any(model.was_trained_on(state) for model in self.scorer.loaded)
+
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        for index, outcome in self.scorer.outcomes(bodies := list(bodies)):
-            if self._trained and isinstance(outcome, Reply) and state_hash(bodies[index]["state"]) in self._trained:
-                outcome.response["metadata"]["x_warnings"].append(TRAINED_WARNING)
-            yield index, outcome
+        return ((index, _marked(outcome)) for index, outcome in self.scorer.outcomes(bodies))
 
 
 @contextmanager
@@ -58,20 +55,22 @@ class RemoteEngine:
                 if isinstance(outcome, Reply) and (now := self._identity_of(outcome.response)) != self.identity:
                     url = self._server.url
                     raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
-                yield index, outcome
+                yield index, _marked(outcome)
         except SetupError as error:
             raise SetupError(f"{error} Once that is mended, the same command resumes.") from None
 
     def _identity_of(self, response: dict[str, Any]) -> dict[str, Any]:
-        metadata = response.get("metadata") or {}
-        fingerprint = metadata.get("x_fingerprint")
-        return {
-            "model": response.get("model") or self._server.model,
-            "fingerprint": fingerprint,
-            "temperatures": metadata.get("temperature_by_type") or {},
-            # Without a fingerprint, only its address tells one server's model from another's.
-            **({} if fingerprint else {"server": self._server.client.base_url.netloc.decode()}),
-        }
+        identity = remote_identity(self._server, response) | {"remote": True}
+        if not identity["fingerprint"]:  # Then only its address tells one server's model from another's.
+            identity["server"] = self._server.client.base_url.netloc.decode()
+        return identity
+
+
+def _marked(outcome: Outcome) -> Outcome:
+    """Adds a warning to the answer about a trained row, which stays with it in tables and a grader's verdict."""
+    if isinstance(outcome, Reply) and (metadata := outcome.response.get("metadata") or {}).get("x_trained") is True:
+        metadata["x_warnings"] = [*warnings_of(outcome.response), TRAINED_WARNING]
+    return outcome
 
 
 class Engine(Protocol):

@@ -1,8 +1,8 @@
 """Each input table again, with its answers in further columns."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import islice
-from pathlib import Path
 
 from schema_head.data.cells import Cell
 from schema_head.data.header import Table
@@ -11,7 +11,8 @@ from schema_head.data.outputs import unused_name
 from schema_head.data.tables import Reading, open_table
 from schema_head.data.text_files import kind_of, stem_of
 from schema_head.data.writers import Row, write_table
-from schema_head.evaluation.predictions import Prediction, remarks
+from schema_head.evaluation.folder import RunFolder
+from schema_head.evaluation.predictions import Prediction, is_blank, remarks
 from schema_head.protocol import Question, parse_request
 from schema_head.scoring.outcomes import warnings_of
 
@@ -25,7 +26,7 @@ def export_tables(
     sizes: Sequence[int],
     predictions: Iterator[Prediction],
     extras: Extras,
-    folder: Path,
+    folder: RunFolder,
 ) -> None:
     """`sizes` are the files' row counts, and `extras` each question's further columns."""
     if not any(file.is_table for file in files):
@@ -37,8 +38,8 @@ def export_tables(
             table = open_table(file.path, file.reading)
             written.append(unused_name(stem_of(file.path), written))
             kind = ".csv" if table.grid.named else kind_of(file.path)
-            path = folder / f"{written[-1]}.scored{kind}"
-            write_table(path, table.grid, _rows(table, file.reading, extras, own))
+            write = partial(write_table, like=table.grid, rows=_rows(table, file.reading, extras, own))
+            folder.write_table(f"{written[-1]}.scored{kind}", write)
         for _ in own:
             pass
 
@@ -67,8 +68,9 @@ def _rows(table: Table, reading: Reading, extras: Extras, predictions: Iterable[
 
 
 def _answer(prediction: Prediction, row: Prediction, question: Question) -> dict[str, Cell]:
-    cells = question.cells(dict(zip(row["keys"], row["p"], strict=True)))
-    return {**dict(zip(question.columns, cells, strict=True)), **remarks(prediction, row["question"])}
+    key, shares = row["question"], dict(zip(row["keys"], row["p"], strict=True))
+    cells = [None] * len(question.columns) if is_blank(prediction, key) else question.cells(shares)
+    return {**dict(zip(question.columns, cells, strict=True)), **remarks(prediction, key)}
 
 
 def answer_cell(value: Cell) -> Cell:

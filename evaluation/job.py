@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,21 @@ from schema_head.data.outputs import unused_name, write_json, write_text
 from schema_head.data.records import Record, Row
 from schema_head.evaluation import page, terminal, verdicts
 from schema_head.evaluation.calibration import calibrate
-from schema_head.evaluation.changes import CHANGES_FILE, write_changes
+from schema_head.evaluation.changes import write_changes
 from schema_head.evaluation.comparison import align, compare, split_verdicts
 from schema_head.evaluation.comparison_tables import headline_tables
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.export import export_tables
+from schema_head.evaluation.folder import PAGE_FILE, PREDICTIONS_FILE, REPORT_FILE, Inputs, RunFolder, claimed
 from schema_head.evaluation.listing import Listing, Place, listing
 from schema_head.evaluation.predictions import Prediction, read_predictions
 from schema_head.evaluation.report import build_report
-from schema_head.evaluation.results import Graded, Results, gather
-from schema_head.evaluation.run import PREDICTIONS_FILE, claimed, score_rows
+from schema_head.evaluation.results import Graded, Results, gather, left_out
+from schema_head.evaluation.run import score_rows
 from schema_head.evaluation.summaries import counts, summaries
+from schema_head.evaluation.temperature_file import check_target, write_temperatures
 from schema_head.evaluation.thresholds import threshold_report
-from schema_head.evaluation.versions import Asker, Questions
+from schema_head.evaluation.versions import Asker, Questions, asked_alike
 from schema_head.protocol import SetupError
 
 BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
@@ -45,6 +47,11 @@ class Job:
     max_error: float | None
     min_accuracy: float | None
     own_questions: Mapping[str, Questions] = field(default_factory=dict)  # Of compared models, by name.
+    other_inputs: Sequence[Path] = ()  # The files that it reads beside its data.
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return Inputs([*(file.path for file in self.files), *self.other_inputs])
 
     def rows(self, model: str) -> Iterator[Row]:
         if not (own := self.own_questions.get(model)):
@@ -67,7 +74,8 @@ class Job:
 class _Run:
     status: int
     report: dict[str, Any]
-    clean: list[Graded]
+    graded: list[Graded]
+    failed: set[int]
     origin: page.Origin
 
 
@@ -75,8 +83,8 @@ def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
     """Returns the exit status."""
     if job.calibrate and len(models) > 1:
         raise SetupError("--calibrate writes one model's temperatures, but several models are given.")
-    if job.calibrate and job.calibrate.exists() and b"temperature_by_type" not in job.calibrate.read_bytes():
-        raise SetupError(f"--calibrate would overwrite {job.calibrate}, which is not a temperature file.")
+    if job.calibrate:
+        check_target(job.calibrate, job.inputs)
     sizes = _survey(job)
     reading = dataclasses.asdict(job.files[0].reading)
     if not reading["tags"]:
@@ -95,26 +103,51 @@ def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
     for name in models:
         folders[name] = unused_name(re.sub(r"[^\w-]+", "-", name), folders.values())
     runs = {}
-    with claimed(job.output, identity | {"models": folders}):
+    with claimed(job.output, identity | {"models": folders}, job.inputs) as folder:
         for name, opener in models.items():
             runs[name] = _evaluate_one(job, sizes, identity, name, opener, job.output / folders[name])
             print()
-        _compare(job, runs, folders)
+        _compare(job, runs, folders, folder)
     return max(run.status for run in runs.values())
 
 
-def _compare(job: Job, runs: Mapping[str, _Run], folders: Mapping[str, str]) -> None:
-    graded = align({name: run.clean for name, run in runs.items()})
-    reports = {name: run.report for name, run in runs.items()}
-    paths = {name: job.output / folder for name, folder in folders.items()}
-    comparison = compare(graded) | {"changed_rows": write_changes(all_rows(job.files), _predictions(paths), job.output)}
-    split, origin = job.listing(paths, split_verdicts(graded)), next(iter(runs.values())).origin
-    write_text(job.output / "report.html", page.comparison_page(comparison, reports, folders, split, origin))
-    write_json(job.output / "report.json", {"folders": folders, "comparison": comparison})
+def _compare(job: Job, runs: Mapping[str, _Run], folders: Mapping[str, str], folder: RunFolder) -> None:
+    graded = {name: [item for item in run.graded if item.clean] for name, run in runs.items()}
+    reports, first = {name: run.report for name, run in runs.items()}, next(iter(runs.values()))
+    paths = {name: job.output / own for name, own in folders.items()}
+    changes, changed = write_changes(all_rows(job.files), _predictions(paths), folder)
+    rows, failed = first.report["requested_records"], {index for run in runs.values() for index in run.failed}
+    comparison = compare(graded, _obstacle(job, reports)) | {
+        "rows": rows,
+        "left_out": left_out(rows, list(graded.values()), failed),
+        "changed_rows": changed,
+        "changes_file": changes.name,
+    }
+    split = job.listing(paths, split_verdicts(align(graded)))
+    html = page.comparison_page(comparison, reports, folders, split, first.origin)
+    _write_reports(folder, html, {"folders": folders, "comparison": comparison})
     terminal.say(" ".join(verdicts.winner(comparison)))
     terminal.show(headline_tables(comparison, reports))
-    terminal.say(f"The answers differ on {comparison['changed_rows']} rows: {job.output / CHANGES_FILE}")
-    terminal.say(f"Comparison: {job.output / 'report.html'}")
+    terminal.say(f"The answers differ on {changed} rows: {changes}")
+    terminal.say(f"Comparison: {job.output / PAGE_FILE}")
+
+
+def _obstacle(job: Job, reports: Mapping[str, verdicts.Report]) -> str | None:
+    """Why the first two models' answers do not show what escalating from one to the other would give."""
+    first, second, *_ = reports
+    shared = job.files[0].reading.questions
+    if not asked_alike(job.own_questions.get(first, shared), job.own_questions.get(second, shared)):
+        return f"{second} has other questions or labels than {first}, and would be asked only those of {first}"
+    if any("grader" in report["model"] for report in reports.values()):
+        return "it works on a grader's requests, and not on its verdicts"
+    if any("escalation" in report["model"] for report in reports.values()):
+        return "their answers are escalated already"
+    return None
+
+
+def _write_reports(folder: RunFolder, html: str, report: verdicts.Report) -> None:
+    folder.write_report(PAGE_FILE, partial(write_text, text=html))
+    folder.write_report(REPORT_FILE, partial(write_json, content=report))
 
 
 def _predictions(folders: Mapping[str, Path]) -> dict[str, Iterator[Prediction]]:
@@ -139,34 +172,38 @@ def _survey(job: Job) -> list[int]:
 
 
 def _evaluate_one(
-    job: Job, sizes: Sequence[int], identity: dict[str, Any], name: str, opener: Opener, folder: Path
+    job: Job, sizes: Sequence[int], identity: dict[str, Any], name: str, opener: Opener, path: Path
 ) -> _Run:
-    with opener() as engine, claimed(folder, identity | {"model": engine.identity}):
+    with opener() as engine, claimed(path, identity | {"model": engine.identity}, job.inputs) as folder:
         with terminal.progress_bars() as progress:
-            score_rows(partial(job.rows, name), sum(sizes), engine, job.options, folder / PREDICTIONS_FILE, progress)
-        results = gather(read_predictions(folder / PREDICTIONS_FILE))
+            score_rows(partial(job.rows, name), sum(sizes), engine, job.options, folder.predictions, progress)
+        results = gather(read_predictions(folder.predictions))
         report, clean = build_report(results, engine.identity, job.files[0].reading.tags), results.clean
-        export_tables(job.files, sizes, read_predictions(folder / PREDICTIONS_FILE), results.remarks, folder)
+        export_tables(job.files, sizes, read_predictions(folder.predictions), results.remarks, folder)
         if job.max_error is not None:
             report["threshold"] = threshold_report(clean, job.max_error)
         if job.calibrate:
+            if not clean:
+                raise SetupError("--calibrate has nothing to fit: every labelled row failed or was trained on.")
             report["calibration"] = calibrate(clean, engine.identity["temperatures"])
-            fitted = report["calibration"]["temperature_by_type"]
-            job.calibrate.parent.mkdir(parents=True, exist_ok=True)
-            made_with: dict[str, Any] = {
-                key: engine.identity[key] for key in ("fingerprint", "dtype") if key in engine.identity
-            }
-            write_json(job.calibrate, {"temperature_by_type": fitted, **made_with})
-        lister, origin = partial(job.listing, {name: folder}), job.origin(results)
-        write_text(folder / "report.html", page.model_page(report, results, lister, origin))
-        write_json(folder / "report.json", report)
-    _tell(report, folder)
+            write_temperatures(job.calibrate, report["calibration"]["temperature_by_type"], engine.identity, job.inputs)
+        lister, origin = partial(job.listing, {name: path}), job.origin(results)
+        _write_reports(folder, page.model_page(report, results, lister, origin), report)
+    _tell(report, path)
 
-    accuracy = report["overall"]["clean"].get("acc", 0.0)
-    if job.min_accuracy is not None and accuracy < job.min_accuracy:
-        terminal.warn(f"The accuracy, {accuracy:.4f}, is below --min-accuracy {job.min_accuracy:g}.")
-        return _Run(BELOW_ACCURACY, report, clean, origin)
-    return _Run(BAD_ROWS if results.failed else 0, report, clean, origin)
+    status = BAD_ROWS if results.failed else 0
+    if job.min_accuracy is not None and (shortfall := _shortfall(report["overall"]["clean"], job.min_accuracy)):
+        terminal.warn(shortfall)
+        status = BELOW_ACCURACY
+    return _Run(status, report, results.graded, results.failed, origin)
+
+
+def _shortfall(figures: Mapping[str, Any], least: float) -> str | None:
+    if not figures["n"]:
+        return "--min-accuracy is not met, since no row is left to measure."
+    if figures["acc"] < least:
+        return f"The accuracy, {figures['acc']:.4f}, is below --min-accuracy {least:g}."
+    return None
 
 
 def _tell(report: Mapping[str, Any], folder: Path) -> None:
@@ -177,10 +214,10 @@ def _tell(report: Mapping[str, Any], folder: Path) -> None:
     for warning, rows in list(report["warnings"].items())[:TERMINAL_LINES]:
         terminal.warn(f"Warning on {rows} of the rows: {warning}")
     if (more := len(report["warnings"]) - TERMINAL_LINES) > 0:
-        terminal.warn(f"{more} rarer warnings are in {folder / 'report.json'}.")
+        terminal.warn(f"{more} rarer warnings are in {folder / REPORT_FILE}.")
     terminal.say(f"{report['model']['model']}: {counts(report)}")
     terminal.show(summaries(report, TERMINAL_TASKS))
     print()
     for sentences in filter(None, map(" ".join, (verdicts.outcome(report), verdicts.threshold(report)))):
         terminal.say(sentences)
-    terminal.say(f"Report: {folder / 'report.html'}")
+    terminal.say(f"Report: {folder / PAGE_FILE}")

@@ -26,7 +26,7 @@ class Said:
     model: str
     option: Option
     probability: float
-    remarks: Mapping[str, bool | str]
+    remarks: Mapping[str, bool | float | str]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ import jinja2
 import numpy as np
 
 from schema_head.evaluation import comparison_tables, summaries, verdicts
-from schema_head.evaluation.changes import CHANGES_FILE
 from schema_head.evaluation.glossary import GLOSSARY
 from schema_head.evaluation.labels import confusions
 from schema_head.evaluation.listing import Lister, Listing
@@ -108,7 +107,7 @@ def comparison_page(
         by_question=comparison_tables.by_question(comparison),
         by_label=list(comparison_tables.by_label(comparison)),
         split=split,
-        changes=CHANGES_FILE,
+        changes=comparison["changes_file"],
     )
 
 

@@ -7,11 +7,14 @@ from typing import Any
 
 from schema_head.data.records import BadRow, Record
 from schema_head.protocol import RequestError, SetupError, Text
-from schema_head.scoring.outcomes import Outcome
+from schema_head.scoring.escalation import FAILED
+from schema_head.scoring.outcomes import Outcome, warnings_of
+from schema_head.scoring.scope import is_void
 
 Prediction = dict[str, Any]
 
-TRAINED_WARNING = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
+_TRAINED = "The model was trained on this row's text"  # Stored runs are searched for these words.
+TRAINED_WARNING = f"{_TRAINED}, so it is left out of the figures."
 
 
 def failure(index: int, row: BadRow) -> Prediction:
@@ -38,6 +41,21 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
     return {**origin, "latency_ms": outcome.latency_ms, "response": outcome.response, "rows": rows}
 
 
+def is_trained(response: dict[str, Any]) -> bool:
+    return any(warning.startswith(_TRAINED) for warning in warnings_of(response))
+
+
+def escalation_failed(response: dict[str, Any]) -> bool:
+    """Whether a second model was asked, and gave no answer."""
+    return any(FAILED.partition(",")[0] in warning for warning in warnings_of(response))
+
+
+def remote_second(line: Prediction) -> dict[str, Any] | None:
+    """The identity of a second model on another server, if one had a part in the row's answers."""
+    escalation = (line.get("response", {}).get("metadata") or {}).get("x_escalation")
+    return escalation.get("remote") if isinstance(escalation, dict) else None
+
+
 def as_text(value: Text, indent: int | None = None) -> str:
     return value or "" if isinstance(value, str | None) else json.dumps(value, indent=indent, ensure_ascii=False)
 
@@ -58,15 +76,32 @@ def out_of_scope(line: Prediction, key: str) -> bool | None:
     return flag if isinstance(flag, bool) else None
 
 
-def remarks(line: Prediction, key: str) -> dict[str, bool | str]:
+def is_blank(line: Prediction, key: str) -> bool:
+    """Whether tables leave the answer out."""
+    return is_void(line["response"]["answers"][key], line["response"].get("model"))
+
+
+def remarks(line: Prediction, key: str) -> dict[str, bool | float | str]:
     """What an answer says beside its probabilities, by the name of its column in a scored table."""
-    answer, found = line["response"]["answers"][key], dict[str, bool | str]()
+    answer, found = line["response"]["answers"][key], dict[str, bool | float | str]()
     if (flag := out_of_scope(line, key)) is not None:
         found["out_of_scope"] = flag
-    for name in ("unsupported", "evidence"):
+    if isinstance(share := answer.get("x_supported_share"), int | float):
+        found["supported_share"] = float(share)
+    for name in ("claims", "unsupported", "skipped", "evidence"):
         if isinstance(given := answer.get(f"x_{name}"), list):
-            found[name] = "\n".join(str(one.get("text") if isinstance(one, dict) else one) for one in given)
+            found[name] = "\n".join(map(_passage, given))
     return found
+
+
+def _passage(given: object) -> str:
+    """A passage's text. A claim's is on one line, after its verdict and probability."""
+    if not isinstance(given, dict):
+        return str(given)
+    text = str(given.get("text"))
+    if isinstance(p := given.get("probability"), int | float):
+        return f"{'✓' if p > 0.5 else '✗'} {p:.2f} {' '.join(text.split())}"
+    return text
 
 
 def read_predictions(path: Path) -> Iterator[Prediction]:

@@ -3,7 +3,7 @@
 import heapq
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +11,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from schema_head.evaluation.causes import Causes
-from schema_head.evaluation.predictions import TRAINED_WARNING, Prediction, option_names, out_of_scope, remarks
+from schema_head.evaluation.predictions import (
+    Prediction,
+    escalation_failed,
+    is_blank,
+    is_trained,
+    option_names,
+    out_of_scope,
+    remarks,
+)
 from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
 
 LISTED_FAILURES = 100  # In report.json. predictions.jsonl has them all.
 LISTED_UNSURE = 1000
+NO_ANSWER = "(out of scope)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +77,8 @@ class Graded:
 @dataclass
 class Results:
     rows: int = 0
-    failed: int = 0
+    failed: set[int] = field(default_factory=set)  # The rows' indices.
+    unescalated: int = 0  # The rows on which a second model failed.
     questions: int = 0
     failures: list[dict[str, Any]] = field(default_factory=list)
     causes: Causes = field(default_factory=Causes)
@@ -86,8 +96,13 @@ class Results:
     unsure: list[tuple[float, int, str]] = field(default_factory=list)  # A heap of those: -trust, -index, question id.
 
     @property
+    def measured(self) -> list[Graded]:
+        """What the figures are made of. The rows that the model was trained on would flatter it."""
+        return [item for item in self.graded if not item.trained]
+
+    @property
     def clean(self) -> list[Graded]:
-        return [item for item in self.graded if item.clean]
+        return [item for item in self.measured if item.clean]
 
     @property
     def mistakes(self) -> list[tuple[int, str]]:
@@ -100,6 +115,14 @@ class Results:
         return [(-index, key) for _, index, key in sorted(self.unsure, reverse=True)]
 
 
+def left_out(rows: int, answered: Sequence[Sequence[Graded]], failed: Set[int]) -> dict[str, int]:
+    """By cause, how many of the rows have no part in the headline. `answered` has each model's labelled answers."""
+    trained = {item.index for items in answered for item in items if item.trained} - failed
+    counted = set.intersection(*({(item.index, item.question) for item in items if item.clean} for items in answered))
+    kept = {index for index, _ in counted} - trained
+    return {"trained": len(trained), "failed": len(failed), "skipped": rows - len(kept) - len(trained) - len(failed)}
+
+
 def gather(predictions: Iterable[Prediction]) -> Results:
     results = Results()
     for line in predictions:
@@ -107,7 +130,7 @@ def gather(predictions: Iterable[Prediction]) -> Results:
         if "error" not in line:
             _add(results, line)
         else:
-            results.failed += 1
+            results.failed.add(line["index"])
             results.causes.add(line)
             if len(results.failures) < LISTED_FAILURES:
                 results.failures.append({key: line[key] for key in ("index", "id", "place")} | line["error"])
@@ -124,7 +147,8 @@ def _add(results: Results, line: Prediction) -> None:
     ):
         if isinstance(value := (response.get(part) or {}).get(key), int | float):
             series.append(value)
-    results.warnings.update(warnings := warnings_of(response))
+    results.warnings.update(warnings_of(response))
+    results.unescalated += escalation_failed(response)
     for row in line["rows"]:
         results.questions += 1
         keys, logits = tuple(row["keys"]), _logits(response["answers"][row["question"]], row["keys"])
@@ -137,22 +161,23 @@ def _add(results: Results, line: Prediction) -> None:
             results.outside[row["question"]] += outside
         p, names = np.array(row["p"]), option_names(line, row)
         if row["label"] is None:
-            _add_unlabelled(results, line["index"], row["question"], names, p, bool(outside))
+            _add_unlabelled(results, line, row["question"], names, p)
         else:
             facts = {name: row[name] for name in ("question", "type", "task", "source", "variant", "label")}
             facts |= {"suite": suite, "keys": keys, "logits": logits, "out_of_scope": bool(outside)}
-            facts |= {"levels": () if names == keys else names, "trained": TRAINED_WARNING in warnings}
+            facts |= {"levels": () if names == keys else names, "trained": is_trained(response)}
             results.graded.append(Graded(line["index"], p=p / p.sum(), **facts))
 
 
 def _add_unlabelled(
-    results: Results, index: int, key: str, names: tuple[str, ...], p: NDArray[np.float64], outside: bool
+    results: Results, line: Prediction, key: str, names: tuple[str, ...], p: NDArray[np.float64]
 ) -> None:
     if key not in results.spread:
         results.spread[key] = Counter(dict.fromkeys(names, 0))
-    results.spread[key][names[p.argmax()]] += 1
+    results.spread[key][NO_ANSWER if is_blank(line, key) else names[p.argmax()]] += 1
     keep = heapq.heappush if len(results.unsure) < LISTED_UNSURE else heapq.heappushpop
-    keep(results.unsure, (outside - float(p.max()), -index, key))  # What is out of scope comes first.
+    doubt = bool(out_of_scope(line, key)) - float(p.max())  # What is out of scope comes first.
+    keep(results.unsure, (doubt, -line["index"], key))
 
 
 def _logits(answer: dict[str, Any], keys: list[str]) -> NDArray[np.float64] | None:

@@ -28,6 +28,11 @@ def joined(own: Iterable[Questions]) -> dict[str, Any]:
     return questions
 
 
+def asked_alike(first: Questions, second: Questions) -> bool:
+    """Whether the second model is asked each question of the first, as escalation would ask it."""
+    return all(second.get(key) == question for key, question in first.items())
+
+
 class Asker:
     """Gives one model's own questions to the records that have the joined ones."""
 

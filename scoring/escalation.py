@@ -23,6 +23,29 @@ def blend(first: Array, second: Array, *, out_of_scope: bool) -> Array:
     return second if out_of_scope else (first + second) / 2
 
 
+def local_identity(model: ServedModel) -> dict[str, Any]:
+    """What decides the answers of a model in this process."""
+    info = model.info
+    facts = {"fingerprint": info.fingerprint, "temperatures": dict(info.temperatures), "dtype": info.dtype}
+    return {"model": model.name, **facts}
+
+
+def remote_identity(server: RemoteScorer, response: dict[str, Any]) -> dict[str, Any]:
+    """What decides the answers of a server's model, as far as its response says."""
+    metadata = response.get("metadata") or {}
+    identity = {
+        "model": response.get("model") or server.model,
+        "fingerprint": metadata.get("x_fingerprint"),
+        "temperatures": metadata.get("temperature_by_type") or {},
+    }
+    if dtype := metadata.get("x_dtype"):
+        identity["dtype"] = dtype
+    if isinstance(second := metadata.get("x_escalation"), dict):
+        # `remote` is only in the responses that a further server had a part in.
+        identity["escalation"] = {key: value for key, value in second.items() if key != "remote"}
+    return identity
+
+
 @dataclass(frozen=True)
 class Escalation:
     to: ServedModel | RemoteScorer
@@ -30,11 +53,10 @@ class Escalation:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """Equal only for the same answers, as far as can be known here."""
+        """Equal only for the same answers, as far as can be known before a server has given any."""
         if isinstance(self.to, RemoteScorer):
             return {"below": self.below, "server": self.to.client.base_url.netloc.decode()}
-        dtype = {"dtype": "int8"} if self.to.info.dtype == "int8" else {}  # Stored runs name no other, and must resume.
-        return {"below": self.below, "model": self.to.name, "fingerprint": self.to.info.fingerprint, **dtype}
+        return {"below": self.below, **local_identity(self.to)}
 
     def follow(
         self,
@@ -52,7 +74,13 @@ class Escalation:
         unsure = {
             key: one for key, one in request.questions.items() if key in outside or shares[key].max() < self.below
         }
-        if not unsure or (isinstance(self.to, ServedModel) and self.to.name == first.model):
+        if isinstance(self.to, RemoteScorer):
+            first = _noting(first, {"below": self.below}, trained=False)  # Its address is not the caller's business.
+        elif self.to.name == first.model:
+            unsure = {}
+        else:
+            first = _noting(first, self.identity, trained=self.to.was_trained_on(request.state))
+        if not unsure:
             return first.model_copy(update={"answers": answers})
         try:
             if isinstance(self.to, RemoteScorer):
@@ -67,7 +95,12 @@ class Escalation:
             theirs = {key: reply.distribution(key, one, list(one.options)) for key, one in unsure.items()}
         except RequestError as error:
             return amended(first, answers, 0, [FAILED.format(len(unsure), error)])
+        if isinstance(self.to, RemoteScorer):
+            told = {"below": self.below, "remote": remote_identity(self.to, reply.response)}
+            first = _noting(first, told, trained=(reply.response.get("metadata") or {}).get("x_trained") is True)
         for key, question in unsure.items():
+            if key in outside and reply.response["answers"][key].get("x_out_of_scope") is True:
+                continue  # Neither model knows such a text.
             p = blend(shares[key], np.array(theirs[key]), out_of_scope=key in outside)
             joined = question.answer(p, confidence(p, question, method), answers[key].logprobs)
             answers[key] = joined.model_copy(update={"x_model": name, **answers[key].model_dump(include=SCOPE_FIELDS)})
@@ -75,3 +108,9 @@ class Escalation:
         tokens = usage.get("input_tokens") if isinstance(usage, dict) else None
         warnings = [f"{name}: {warning}" for warning in warnings_of(reply.response)]
         return amended(first, answers, max(tokens, 0) if isinstance(tokens, int) else 0, warnings)
+
+
+def _noting(response: Response, escalation: dict[str, Any], *, trained: bool) -> Response:
+    """The response, with what its metadata says of the second model."""
+    told = {"x_escalation": escalation, "x_trained": response.metadata.x_trained or trained or None}
+    return response.model_copy(update={"metadata": response.metadata.model_copy(update=told)})

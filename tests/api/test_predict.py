@@ -106,9 +106,13 @@ def test_no_rows_give_an_empty_frame(model):
     assert model.predict([], QUESTIONS).to_pandas().shape == (0, 9)
 
 
-def test_a_repeated_index_is_warned_of(model, caplog):
-    model.predict(pd.Series(TEXTS[:2], index=[0, 0]), QUESTIONS).to_pandas()
-    assert "reset_index" in caplog.text
+@pytest.mark.parametrize("index", [[1, 0, 1, 0], [None, "a", None, "a"], pd.MultiIndex.from_tuples([(0, 1)] * 4)])
+def test_answers_go_beside_a_frame_whose_index_repeats(model, index, caplog):
+    frame = pd.DataFrame({"text": TEXTS}, index=index)
+    both = pd.concat([frame, model.predict(frame.text, QUESTIONS).to_pandas()], axis=1)
+    assert list(both.text) == TEXTS
+    assert list(both.mood_score) == list(model.predict(TEXTS, QUESTIONS).to_pandas().mood_score)
+    assert "pd.concat" in caplog.text
 
 
 def test_a_rows_warning_is_kept_and_logged(model, caplog):

@@ -124,9 +124,38 @@ def test_a_model_does_not_win_on_its_own_training_rows(tmp_path, seen, verdict):
 
     said = words(tmp_path, [(f"{n}", "ab"[n % 2]) for n in range(100)], ABC, mine=learned, other=lambda _: (0, 0.7))
     assert verdict in said
-    assert f"Caution: {seen} of the 100 answers" in said
+    assert f"Rows left out of the figures: {seen} that a model was trained on" in said
+    assert ("but 60 of the 100 rows are left out" in said) == (seen == 60)
     assert f"mine, on {seen} of the rows: {TRAINED_WARNING}" in said
     assert "is right more often" not in said
+
+
+def test_trained_rows_have_no_part_in_any_figure(tmp_path):
+    def learned(state):
+        return (0, 0.99, TRAINED_WARNING) if state == "old" else (0, 0.99)
+
+    new = [("new", "a")] * 90 + [("new", "b")] * 10
+    (tmp_path / "alone").mkdir()
+    page, report = run(tmp_path, new + [("old", "a")] * 900, ABC, 0.05, m=learned)
+    alone = run(tmp_path / "alone", new, ABC, 0.05, m=learned)[1]
+    assert all(report[key] == alone[key] for key in ("overall", "labels", "threshold", "labelled_rows"))
+    assert report["threshold"]["overall"]["threshold"] is None
+    assert "m is right on 90 of 100 rows: 90.0%, but 900 of the 1,000 rows are left out." in parsed(page)[1]
+
+
+@pytest.mark.parametrize(("row", "cause"), [(("", "a"), "that could not be scored"), (("0 0.9", ""), "with no label")])
+@pytest.mark.parametrize("count", [10, 105])
+def test_the_headlines_say_when_most_rows_are_left_out(tmp_path, row, cause, count):
+    said = words(tmp_path, [("0 0.9", "a")] * 55 + [("0 0.9", "b")] + [row] * count, ABC, 0.2, m=as_told)
+    assert said.count(", but 105 of the 161 rows are left out.") == 2 * (count == 105)
+    assert (f"Rows left out of the figures: {count} {cause}" in said) == (count == 105)
+    assert "This holds only for m (m) with no temperatures." in said
+
+
+def test_escalation_counts_the_rows_that_the_second_model_cannot_score(tmp_path):
+    rows = [("short", "b")] * 35 + [("long", "b")] * 65
+    _, report = run(tmp_path, rows, ABC, first=lambda _: (0, 0.5), second=lambda s: (1, 0.99) if s == "short" else None)
+    assert max(step["acc"] for step in report["comparison"]["escalation"]["steps"]) == 0.35
 
 
 @pytest.mark.parametrize("models", [1, 2])
