@@ -111,7 +111,7 @@ def _differences(ours: Sequence[Graded], theirs: Sequence[Graded]) -> dict[str, 
     rng = np.random.default_rng(0)
     draws = (rng.integers(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
     intervals = np.percentile([sums[draw].sum(0) / sizes[draw].sum() for draw in draws], [2.5, 97.5], axis=0).T
-    return {
+    return {"deciding_rows": int(np.count_nonzero(sums[:, 0]))} | {
         name: {"difference": float(total / len(ours)), "interval": interval.tolist()}
         for name, total, interval in zip(_MEASURES, sums.sum(0), intervals, strict=True)
     }

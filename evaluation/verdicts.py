@@ -7,6 +7,7 @@ from schema_head.evaluation.metrics import accuracy_interval
 
 Report = Mapping[str, Any]
 
+FEWEST_DECIDING_ROWS = 6  # Fewer all favour one model by luck more than 5% of the time.
 ASK_FOR_THRESHOLD = (
     "To learn which answers need no check, run the same command with --max-error 0.05, or with the share of errors "
     "that you can bear. Nothing is scored again."
@@ -130,10 +131,9 @@ def winner(comparison: Report) -> Iterator[str]:
 def _lead(comparison: Report) -> str:
     models = comparison["models"]
     best, second, *_ = sorted(models, key=lambda name: -models[name]["acc"])
-    low, high = next(
-        pair["acc"]["interval"] for pair in comparison["pairs"] if {pair["model"], pair["against"]} == {best, second}
-    )
+    pair = next(pair for pair in comparison["pairs"] if {pair["model"], pair["against"]} == {best, second})
+    low, high = pair["acc"]["interval"]
     figures = f"{models[best]['acc']:.1%} against {models[second]['acc']:.1%} of {comparison['n']:,} answers"
-    if low <= 0 <= high:
+    if low <= 0 <= high or pair["deciding_rows"] < FEWEST_DECIDING_ROWS:
         return f"These rows do not tell {best} and {second} apart: {figures} are right"
     return f"{best} is right more often than {second}: {figures}"

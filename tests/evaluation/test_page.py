@@ -130,6 +130,11 @@ def test_a_model_does_not_win_on_its_own_training_rows(tmp_path, seen, verdict):
     assert "is right more often" not in said
 
 
+@pytest.mark.parametrize(("count", "verdict"), [(1, "do not tell"), (5, "do not tell"), (6, "is right more often")])
+def test_a_few_rows_name_no_winner(tmp_path, count, verdict):
+    assert verdict in words(tmp_path, [("x", "a")] * count, ABC, good=lambda _: (0, 0.9), poor=lambda _: (1, 0.9))
+
+
 def test_trained_rows_have_no_part_in_any_figure(tmp_path):
     def learned(state):
         return (0, 0.99, TRAINED_WARNING) if state == "old" else (0, 0.99)
