@@ -45,7 +45,7 @@ def delimited_lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]
             return
         except csv.Error:
             cells = None
-        if cells and (len(taken) > 1 or tabs):
+        if cells and (len(taken) > 1 or (tabs and '"' in taken[0])):
             # The first width is mostly the header's, which bad rows may outvote.
             usual = {max(widths, key=lambda n: (widths[n], n), default=0), next((n for n in widths if n > 1), 0)}
             if not again:
@@ -76,7 +76,7 @@ def _are_rows(
 
     `after` is the first cell of the next line, if there is one, and `widths` are those of the table's rows.
     """
-    if len(cells) == sum(map(len, rows)) or not any(all(len(row) >= n for row in rows) for n in widths):
+    if not rows or len(cells) == sum(map(len, rows)) or not any(all(len(row) >= n for row in rows) for n in widths):
         return False
     if len(rows) > 1 and _count_on([*(row[0] for row in rows), *after]):
         return True

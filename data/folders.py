@@ -5,10 +5,10 @@ from pathlib import Path
 
 from schema_head.data import grids
 from schema_head.data.frames import may_hold_rows
-from schema_head.data.objects import is_request, sole_object
+from schema_head.data.objects import are_questions, is_request, sole_object
 from schema_head.data.outputs import MANIFEST_FILE, RUN_FILE
 from schema_head.data.text_files import kind_of
-from schema_head.protocol import QUESTION_TYPES, fold
+from schema_head.protocol import fold
 
 # The folders that train-head keeps beside its output: unfinished work, and a teacher's answers.
 WORK_SUFFIX, TEACHER_SUFFIX = ".training", ".teacher"
@@ -42,12 +42,6 @@ def is_data(path: Path, encoding: str, columns: Collection[str]) -> bool:
         return bool(path.stat().st_size)
     if is_request(content):
         return True
-    if "temperature_by_type" in content or _are_questions(content.get("questions", content)):
+    if not content or "temperature_by_type" in content or are_questions(content.get("questions", content)):
         return False
     return may_hold_rows(content) or not set(map(fold, columns)).isdisjoint(map(fold, content))
-
-
-def _are_questions(content: object) -> bool:
-    return isinstance(content, dict) and all(
-        isinstance(one, dict) and str(one.get("type")) in QUESTION_TYPES for one in content.values()
-    )

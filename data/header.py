@@ -39,14 +39,14 @@ class Table:
         return (line for line in self.grid.lines() if line.number > self.header.number)
 
     def repeats_header(self, line: Line) -> bool:
-        return len(self.names) > 1 and _lowered(line) == self._lowered
-
-    def refuse_other_header(self, line: Line) -> None:
-        """Stops at the header of another table in the same file, whose rows would be read by the wrong columns."""
-        own, other = set(self._lowered) - {""}, set(_lowered(line)) - {""}
-        if self.grid.named or len(own & other) <= max(1, min(len(own), len(other)) / 2) or self.repeats_header(line):
-            return
-        raise _two_headers(*sorted((self.header, line), key=lambda one: one.number))
+        """Whether the line is the header again. Another table's header stops the run, as its columns differ."""
+        if len(shared := set(filter(None, self._lowered)).intersection(cells := _lowered(line))) < 2:
+            return False
+        if cells == self._lowered:
+            return True
+        if not self.grid.named and 2 * len(shared) > min(len(filled(self.header)), len(filled(line))):
+            raise _two_headers(*sorted((self.header, line), key=lambda one: one.number))
+        return False
 
     def column(self, name: str) -> int | None:
         found = [index for index, own in enumerate(self.names) if own == name] or [
@@ -81,7 +81,8 @@ def find_table(path: Path, encoding: str, sheet: str | None, needed: Sequence[st
         sheets = [other.grid.sheet for _, other in candidates]
         raise SetupError(f"{path} has more than one table, in the sheets {sheets}. Choose one with --sheet.")
     if not hits:
-        _refuse_lower_header(table, wanted, 2, SAMPLE_ROWS)
+        for _, candidate in candidates:
+            _refuse_lower_header(candidate, wanted, 2, SAMPLE_ROWS)
     if not (hits or table.grid.named or table.above) and (sentence := _data_as_header(table)):
         raise SetupError(
             f"{place} seems to be a row of data, since a column's name would be {sentence!r}. Add a header above it, "
@@ -103,7 +104,7 @@ def filled(line: Line) -> list[str]:
 
 
 def _lowered(line: Line) -> list[str]:
-    return [cell_text(cell).strip().lower() for cell in line.cells]
+    return [cell.strip().lower() if isinstance(cell, str) else cell_text(cell) for cell in line.cells]
 
 
 def _check_title(table: Table) -> None:
@@ -112,8 +113,8 @@ def _check_title(table: Table) -> None:
     A title is a few lines with two of these marks: one cell each, fewer cells than the header, an empty row below.
     """
     above, header = table.above, table.header
-    for line in above:
-        table.refuse_other_header(line)
+    for line in filter(table.repeats_header, above):
+        raise _two_headers(line, header)
     widest = max(len(filled(line)) for line in above)
     apart = header.number > above[-1].number + 1 + "".join(filled(above[-1])).count("\n") * (not table.grid.sheet)
     if len(above) > TITLE_ROWS or sum([widest == 1, widest < len(filled(header)), apart]) < 2:
@@ -122,10 +123,9 @@ def _check_title(table: Table) -> None:
 
 def _refuse_lower_header(table: Table, wanted: set[str], hits: int, rows: int | None = None) -> None:
     """Stops if one of the next `rows` has so many of the wanted names, which the line taken as the header lacks."""
-    if hits and not table.grid.named:
+    if not table.grid.named:
         for line in islice(table.lines(), rows):
             if _hits(line, wanted) >= hits:
-                table.refuse_other_header(line)
                 raise _rows_above(line)
 
 

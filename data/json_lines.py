@@ -7,11 +7,12 @@ from typing import Any
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from schema_head.data.labels import read_gold, read_soft_label, without_labels
-from schema_head.data.objects import STATE, is_request, json_items
+from schema_head.data.objects import STATE, are_questions, is_request, json_items
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.tables import Reading
 from schema_head.data.text_files import stem_of
 from schema_head.protocol import Request, RequestError, SetupError, fold, parse_request
+from schema_head.protocol.misplaced import refuse_misplaced
 
 _REQUEST_FIELDS = ("state", "questions", "images", "assets", "options")
 _OWN_FIELDS = (*_REQUEST_FIELDS, "id", "suite", "source", "split", "variant", "record", "expected")
@@ -37,7 +38,7 @@ def is_flat(path: Path, reading: Reading) -> bool:
     for item in json_items(path, reading.encoding):
         if not isinstance(row := item.value, dict):
             continue
-        if is_request(row):
+        if is_request(row) or are_questions(row.get("questions")):
             if named := wanted.intersection(map(fold, row)):
                 fault = f"{item.place} is a request, whose text is its state, so {min(named)!r} would not be read."
                 raise SetupError(f"{fault} Give --text-column state, or remove its questions.")
@@ -86,6 +87,8 @@ def _contents(
 ) -> tuple[dict[str, Any], Request, dict[str, Gold], dict[str, dict[str, float]]]:
     from_runner = STATE not in row and isinstance(row.get("record"), dict)
     given = row["record"] if from_runner else row
+    # A record may have an `evidence` or a `temperature` of its own, so only a flag or a count is taken for an option.
+    refuse_misplaced({key: value for key, value in given.items() if isinstance(value, int) and key != "temperature"})
     body: dict[str, Any] = {"questions": reading.questions} if reading.questions else {}
     body |= {key: given[key] for key in _REQUEST_FIELDS if key in given}
     request = parse_request(body)

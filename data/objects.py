@@ -13,7 +13,7 @@ from typing import Any
 from schema_head.data.cells import Cell, Grid, Line, Unknown, trimmed
 from schema_head.data.frames import frame_rows, may_hold_rows
 from schema_head.data.text_files import kind_of, read_lines
-from schema_head.protocol import RequestError, SetupError, parse_json, reading
+from schema_head.protocol import QUESTION_TYPES, RequestError, SetupError, parse_json, reading
 
 STATE = "state"
 
@@ -86,8 +86,15 @@ def _object(value: object, unit: str) -> dict[str, Any] | RequestError:
 
 def is_request(row: Mapping[str, Any]) -> bool:
     """Whether the object is a whole request, or a jev_adapter record of one."""
-    given = row if STATE in row else row.get("record")
-    return isinstance(given, dict) and STATE in given and isinstance(given.get("questions"), dict)
+    if STATE in row:
+        return isinstance(row.get("questions"), dict)
+    return isinstance(row.get("record"), dict) and STATE in row["record"]
+
+
+def are_questions(value: object) -> bool:
+    """Whether the value looks like a request's `questions`."""
+    members = value.values() if isinstance(value, dict) else ()
+    return bool(members) and all(isinstance(one, dict) and one.get("type") in QUESTION_TYPES for one in members)
 
 
 def json_grid(path: Path, encoding: str) -> Grid:

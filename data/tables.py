@@ -73,8 +73,7 @@ def column_values(table: Table, name: str) -> Iterator[tuple[str, str]]:
     """The place and text of each cell that is not empty. Bad rows are passed over: `TableRows` reports them."""
     index = table.column(name)
     for line in table.lines():
-        table.refuse_other_header(line)
-        if index is None or not index < len(line.cells) <= len(table.names) or table.repeats_header(line):
+        if table.repeats_header(line) or index is None or not index < len(line.cells) <= len(table.names):
             continue
         if text := _plain(line.cells[index]):
             yield line.place, text
@@ -126,13 +125,12 @@ class TableRows:
         names = self._table.names
         if line.fault:
             raise RequestError("bad_row", line.fault)
-        self._table.refuse_other_header(line)
+        if self._table.repeats_header(line):
+            raise RequestError("bad_row", "The row repeats the header.")
         if len(texts) > len(names):
             quote = ", and quote a text that holds the delimiter" if self._table.grid.delimiter else ""
             advice = f"Name every column{quote}."
             raise RequestError("bad_row", f"The row has {len(texts)} cells and the header {len(names)}. {advice}")
-        if self._table.repeats_header(line):
-            raise RequestError("bad_row", "The row repeats the header.")
         for index, cell in enumerate(line.cells):
             if isinstance(cell, Unknown) and (index in self._fields or index in self._labels.values()):
                 raise RequestError("bad_row", f"The column {names[index]!r} holds {cell.cause}")

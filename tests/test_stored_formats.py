@@ -2,17 +2,20 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 import eval_head
+import train_head
 from schema_head import load_scorer
 from schema_head.data.inputs import read_records
 from schema_head.evaluation.predictions import read_predictions
-from schema_head.model.folder import read_manifest
+from schema_head.model.folder import read_manifest, trained_text_column
 from schema_head.model.releases import BUNDLED
 from schema_head.model.trained_states import read_trained_states, state_hash
 from schema_head.training.recipe import CONFIGS, read_recipe
+from schema_head.training.saved_answers import SavedAnswers
 from tests.support import FIXTURES, assert_same
 
 STORED = FIXTURES / "format-1"
@@ -37,6 +40,7 @@ def test_a_model_folder_and_its_temperature_file():
         ("format-1/backbone", "format-2/model", "format-2/answers.json"),
         ("format-1/backbone", "format-3/model", "format-3/model.json"),
         ("format-1/backbone", "format-4/model", "format-4/model.json"),
+        ("format-1/backbone", "format-5/model", "format-5/model.json"),
         ("format-3/language-model", "format-3/prompted-model", "format-3/prompted-model.json"),
     ],
 )
@@ -51,6 +55,32 @@ def test_a_model_folder_keeps_its_answers_and_fingerprint(backbone, model, answe
 
 def test_the_hashes_of_trained_states():
     assert state_hash("XXXX 2") in read_trained_states(STORED / "labels-model")
+
+
+def test_the_text_column_of_a_model_folder():
+    assert trained_text_column([str(FIXTURES / "format-4" / "model")]) is None
+    assert trained_text_column([str(FIXTURES / "format-5" / "model")]) == ("Subject", "Body")
+
+
+def test_a_teachers_answers_are_kept(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "teacher-1", tmp_path / "work"))
+    for name in ("backbone", "paired-model"):
+        shutil.copytree(STORED / name, name)
+    stored = json.loads(Path("m.training/teacher-0.json").read_bytes())["labels"]
+    texts = ["parcel " * 9000 if n == 66 else f"parcel {n}" for n in range(70)]  # The long row stopped that run.
+
+    def train(rows):
+        Path("rows.csv").write_text("\n".join(["text", *rows]))
+        flags = "--text-column text --questions questions.json --config recipe.toml --teacher paired-model --device cpu"
+        train_head.main(["rows.csv", *flags.split(), "--output", "m"])
+        shutil.rmtree("m")
+        return " ".join("".join(capsys.readouterr()).split())
+
+    with pytest.raises(SystemExit, match="Run it once as it was"):
+        train(texts[1:])
+    assert "64 of the teacher's answers are taken" in train(texts)
+    assert [lesson.labels for lesson in SavedAnswers(Path("m")).lessons.values()][:64] == stored
+    assert "68 of the teacher's answers are taken" in train(texts[1:66] + texts[67:])
 
 
 def test_an_evaluation_run_resumes(tmp_path):

@@ -16,6 +16,7 @@ from schema_head.data.outputs import write_text
 from schema_head.data.records import Record
 from schema_head.evaluation.engines import Engine, RemoteEngine, local_engine
 from schema_head.evaluation.identity import upgraded_model
+from schema_head.evaluation.predictions import escalation_failed
 from schema_head.evaluation.terminal import printable
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError
@@ -131,6 +132,8 @@ def _lesson(record: Record, outcome: Outcome) -> Lesson:
         shares = {key: outcome.distribution(key, one, list(one.options)) for key, one in asked.items()}
     except RequestError as error:
         return Lesson(refusal=error.message or error.code)
+    if escalation_failed(outcome.response):
+        return Lesson(refusal="The teacher was unsure, and its second model gave no answer.")
     labels = {key: dict(zip(asked[key].options, p, strict=True)) for key, p in shares.items()}
     return Lesson(labels=labels, warnings=warnings_of(outcome.response))
 

@@ -14,7 +14,6 @@ from schema_head.model.files import write_tensors
 from schema_head.protocol import SetupError
 
 SCHEDULE_FILE = "schedule.json"
-IGNORE_FILE = ".gitignore"
 _LOCK_FILE = "lock"
 
 
@@ -62,9 +61,8 @@ def unkeyed_answers(folder: Path) -> list[Path]:
 
 
 def keep_from_git(folder: Path, patterns: Sequence[str] = ("*",)) -> None:
-    write_text(
-        folder / IGNORE_FILE, "\n".join(["# These files can reveal the rows that were trained on.", *patterns, ""])
-    )
+    lines = ["# These files can reveal the rows that were trained on.", *patterns]
+    write_text(folder / ".gitignore", "".join(f"{line}\n" for line in lines))
 
 
 def save_whole(tensors: Mapping[str, Tensor], path: Path) -> None:

@@ -27,7 +27,8 @@ def read_table(path, encoding="utf-8-sig", **form):
 
 def train(place, output, *flags, data=None, columns=("team", "urgent")):
     labels = [part for column in columns for part in ("--label-column", column)]
-    common = ["--text-column", "text", "--backbone", place / "bert", "--config", place / "recipe.toml"]
+    usual = {"--backbone": place / "bert", "--config": place / "recipe.toml"}
+    common = ["--text-column", "text", *(f"{flag}={value}" for flag, value in usual.items() if flag not in flags)]
     inputs = data if isinstance(data, list) else [data or place / "rows.csv"]
     train_head.main(list(map(str, [*inputs, *common, *labels, "--output", output, *flags])))
     return output

@@ -61,7 +61,7 @@ def test_a_flagged_text_is_escalated_and_gets_the_second_models_answer(
 
 def test_no_threshold_accepts_a_flagged_row(label_model, label_questions, evaluate, out, tmp_path):
     (tmp_path / "q.json").write_text(json.dumps({"team": label_questions["team"]}))
-    rows = [row(n) for n in range(10, 110)] + [[f"{UNRELATED} {n}", "sales", "no"] for n in range(50)]
+    rows = [row(n) for n in range(180, 280)] + [[f"{UNRELATED} {n}", "sales", "no"] for n in range(50)]
     flags = "--text-column", "text", "--questions", tmp_path / "q.json", "--max-error", 0.5
     assert evaluate(write_table(tmp_path / "t.csv", rows), *flags, models=[label_model]) == 0
     flagged = [one["team_out_of_scope"] == "true" for one in read_table(out / "t.scored.csv")]
@@ -96,7 +96,7 @@ def test_the_card_lists_the_labels_and_a_request_that_works(label_model, fixed):
 def test_two_versions_are_each_scored_on_their_own_labels(place, label_model, evaluate, out, tmp_path, remote):
     legal = [[f"lawyer lawyer now now {n}", "legal", "yes"] for n in range(41)]
     newer = train(place, tmp_path / "newer", data=write_table(tmp_path / "t.csv", [*map(row, range(120)), *legal[1:]]))
-    arguments = write_table(tmp_path / "test.csv", [row(130), row(131), legal[0]]), "--text-column", "text"
+    arguments = write_table(tmp_path / "test.csv", [row(190), row(191), legal[0]]), "--text-column", "text"
     if remote:
         with running_server("--model", label_model, "--model", newer) as server:
             flags = "--url", server["serving"], "--model=model", "--model=newer", "--output", out

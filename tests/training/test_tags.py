@@ -5,7 +5,9 @@ import json
 import pytest
 
 from schema_head.data.tables import Reading
+from schema_head.protocol import SetupError
 from schema_head.training.data import read_data
+from tests.support import FIXTURES
 from tests.training.tables import read_table, row, train, write_table
 
 HEADER = ("text", "tags")
@@ -55,3 +57,17 @@ def test_a_column_that_looks_like_tags_gets_a_message(tmp_path, labels, hinted):
     table, said = write_table(tmp_path / "t.csv", [[f"t {one}", one] for one in labels], HEADER), []
     read_data([table], Reading({}, "text"), ["tags"], tmp_path / "m", said.append)
     assert any("--tag-separator" in line for line in said) == hinted
+
+
+@pytest.mark.parametrize("separator", [None, ","])
+def test_a_list_is_a_rows_tags(tmp_path, separator):
+    table = FIXTURES / "files" / "tag-lists.jsonl"
+    data = read_data([table], Reading({}, "text"), ["tags"], tmp_path / "m", print, separator)
+    found = [{key for key, gold in record.gold.items() if gold.name == "true"} for record in data.records]
+    assert found == [set(json.loads(line)["tags"]) for line in table.read_text().splitlines()]
+
+
+def test_nested_values_make_no_tags(tmp_path):
+    (table := tmp_path / "t.jsonl").write_text(json.dumps({"text": "a", "tags": [{"name": "late", "by": "b"}]}))
+    with pytest.raises(SetupError, match="nested values"):
+        read_data([table], Reading({}, "text"), ["tags"], tmp_path / "m", print, ",")
