@@ -152,7 +152,7 @@ class RemoteScorer:
 
     def _advice(self, response: httpx2.Response) -> str:
         if response.has_redirect_location:
-            return f" It redirects to {response.headers['location']!r}. If you trust that address, give it instead."
+            return " It redirects, and no redirect is followed. Give the address that answers."
         return _WITHHELD if response.status_code in (401, 403) and not self._trusted else ""
 
     def _stops_while_waiting(self, stopped: threading.Event, seconds: float, problem: str) -> bool:

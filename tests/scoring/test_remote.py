@@ -48,7 +48,7 @@ def test_retries_wait_as_long_as_the_server_says(theirs, caplog):
     [
         (lambda _: (429, {}, {}), "in 5 tries", 5),
         (lambda _: (429, {"Retry-After": "3000"}, {}), "asks to wait 3000 seconds", 1),
-        (lambda _: (307, {"Location": "/elsewhere"}, {}), "redirects to '/elsewhere'", 1),
+        (lambda _: (307, {"Location": "/elsewhere"}, {}), "no redirect is followed", 1),
         (lambda _: (401, {}, {"error": {"code": "unauthorized", "message": "Wrong key."}}), "HTTP 401: Wrong key", 1),
         (lambda _: (200, {}, "<html>"), "not a System One server", 1),
         (lambda body: answered(body, model="swapped"), "changed during the run", 1),

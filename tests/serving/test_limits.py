@@ -93,9 +93,9 @@ def parse(*flags):
 
 def test_the_flags(monkeypatch, capsys):
     monkeypatch.delenv("SCHEMA_HEAD_API_KEY", raising=False)
-    assert parse() == Policy()
+    assert parse() == Policy(loopback_only=True)
     assert parse("--max-work=5", "--max-images=0", "--max-body-bytes=9") == Policy(
-        max_body_bytes=9, limits=Limits(work=5, images=0)
+        max_body_bytes=9, limits=Limits(work=5, images=0), loopback_only=True
     )
     monkeypatch.setenv("SCHEMA_HEAD_API_KEY", "secret\n")
     assert parse().api_key == "secret"
