@@ -76,6 +76,8 @@ def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: b
 
 def load_tokenizer(files: Path, backbone: Backbone, system: str | None = None, *, chat: bool = True) -> Tokenizer:
     """A causal backbone gets its chat template, unless `chat` is false."""
+    if not (files / TOKENIZER_FILE).is_file():  # transformers' own error would not name it.
+        raise SetupError(f"{files / TOKENIZER_FILE} does not exist.")
     wrapper = chat_wrapper(files, system) if chat and backbone.chat else None
     if chat and backbone.vision and not wrapper:
         raise SetupError(f"{files / 'chat_template.jinja'} does not exist.")

@@ -168,7 +168,7 @@ def _device_fault(error: BaseException) -> str:
     if isinstance(error, NoRoom):
         return error.figures
     cause = error.__cause__ if isinstance(error, SetupError) else error
-    return first_line(cause) or type(cause).__name__ if isinstance(cause, RuntimeError) else ""
+    return first_line(cause) if isinstance(cause, RuntimeError) else ""
 
 
 def _load(sources: Sequence[Source], backbones: Backbones) -> Sequence[tuple[Source, Predictor]]:
