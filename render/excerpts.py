@@ -5,17 +5,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from sentencex import segment
-
 from schema_head.protocol import Text
 from schema_head.render.passages import Path
 from schema_head.render.prose import is_turn
+from schema_head.render.sentences import sentences
 
 MOST_CHARACTERS = 400  # A longer sentence is halved.
 HEADING_CHARACTERS = 30  # A shorter line that is no sentence joins the next.
 
-_LINE = re.compile(r"[^\n\r]+")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _SPACE = re.compile(r"\s+")
 _ENDS = (".", "!", "?", "\u3002")
 _TURN_LABELS = ("role", "name")
@@ -28,15 +25,6 @@ class Excerpt:
     end: int
     text: str
     gap: str  # What stands between it and the next of that string.
-
-
-def sentences(text: str) -> Iterator[range]:
-    """Without the space around them. A line's end always ends one."""
-    for line in _LINE.finditer(_SURROGATE.sub("\ufffd", text)):
-        at = 0
-        for sentence in filter(None, map(str.strip, segment("en", line[0]))):
-            at = line[0].index(sentence, at) + len(sentence)
-            yield range(line.start() + at - len(sentence), line.start() + at)
 
 
 def excerpts(state: Text) -> list[Excerpt]:
