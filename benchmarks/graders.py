@@ -1,13 +1,13 @@
-"""Each grader's accuracy on rows that chose none of its wording.
+"""Each grader's right and wrong verdicts on labelled rows.
 
-python -m benchmarks.graders PUBLIC [--cases grading.jsonl] [--rows N] [--model NAME]
+python -m benchmarks.graders FILE... [--rows N] [--model NAME] [--dtype TYPE] [--by-source]
 
-PUBLIC has the folders train/ and transfer/, with a SOURCE.jsonl.gz of labelled requests for each dataset. Only rows
-whose state is an object are used. `--cases` adds records of the sources faith, pair and rubric.
+A file is JSON Lines, plain or gzipped, of {"source", "grader", "fields", "label"}. The fields are the arguments of
+that method of `Grader`. Without --model, each grader uses its own default.
 """
 
 import argparse
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 from pathlib import Path
 
@@ -17,56 +17,37 @@ from benchmarks.workloads import read_rows
 from schema_head import Grader
 from schema_head.model.runtime import tune_process
 
-# No bundled model was trained on student_answers.
-FILES = ["transfer/fever_symmetric", "transfer/halueval_qa", "train/student_answers", "transfer/pandalm_pairs"]
-FILES += ["transfer/rankme_coverage"]
+VERDICTS = {"faithfulness": "passed", "correctness": "passed", "preference": "winner", "rubric": "level"}
 
 
-def _verdict(grader: Grader, row: Json) -> tuple[object, object]:
-    """What the grader says, and the label in the same terms."""
-    state, (asked,) = row["state"], row["questions"].values()
-    label, source = asked["label"], row["source"]
-    if source in ("fever_symmetric", "halueval_qa", "faith"):
-        context, answer = (
-            next(state[key] for key in keys if key in state)
-            for keys in (("document", "source", "context"), ("claim", "answer"))
-        )
-        passed = grader.faithfulness(
-            answer=answer, context=context, question=state.get("question", ""), evidence=False
-        ).passed
-        return passed, label != (source == "halueval_qa")
-    if source == "student_answers":
-        return grader.correctness(**state).passed, label == "correct"
-    if source in ("pandalm_pairs", "pair"):
-        question, a, b = state.values()
-        winner = grader.preference(question=question, response_a=a, response_b=b).winner
-        return winner, "ab"[list(asked["criteria"]).index(label)]
-    fields = {"reference": state["facts"], "answer": state["description"]} if "facts" in state else state
-    return grader.rubric(**fields, instructions=asked["instructions"], levels=asked["criteria"]).level, label
+def _verdict(grader: Grader, row: Json) -> object:
+    quickly = {"evidence": False} if row["grader"] == "faithfulness" else {}
+    return getattr(getattr(grader, row["grader"])(**row["fields"], **quickly), VERDICTS[row["grader"]])
 
 
-def _line(grader: Grader, name: str, rows: list[Json]) -> str:
-    pairs = [_verdict(grader, row) for row in rows]
-    commonest = max(Counter(label for _, label in pairs).values())
-    return f"{name}: {sum(said == label for said, label in pairs)} of {len(rows)}; the commonest label has {commonest}"
+def _line(name: str, pairs: list[tuple[object, object]]) -> str:
+    labels, right = Counter(label for label, _ in pairs), Counter(label for label, said in pairs if said == label)
+    each = ", ".join(f"{right[label]} of {labels[label]} labelled {label}" for label in sorted(labels, key=str))
+    return f"{name}: {right.total()} of {len(pairs)} right ({each})"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("public", type=Path)
-    parser.add_argument("--cases", type=Path)
-    parser.add_argument("--rows", type=int, default=60)
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--rows", type=int)
     parser.add_argument("--model")
+    parser.add_argument("--dtype", default="auto", help="with --model")
+    parser.add_argument("--by-source", action="store_true")
     args = parser.parse_args()
     tune_process()
-    grader = Grader(schema_head.load(args.model))
-    for name in FILES:
-        rows = (row for row in read_rows(args.public / f"{name}.jsonl.gz") if isinstance(row["state"], dict))
-        if "student" in name:  # Its nouls are asked both ways round.
-            rows = (row for row in rows if row["questions"]["grade"]["type"] == "choice")
-        print(_line(grader, name, list(islice(rows, args.rows))), flush=True)
-    for source in ("faith", "pair", "rubric") if args.cases else ():
-        print(_line(grader, source, [row for row in read_rows(args.cases) if row["source"] == source]), flush=True)
+    grader = Grader(schema_head.load(args.model, dtype=args.dtype) if args.model else None)
+    for path in args.files:
+        by_source = defaultdict(list)
+        for row in islice(read_rows(path), args.rows):
+            by_source[row["source"]].append((row["label"], _verdict(grader, row)))
+        print(_line(path.name, [pair for pairs in by_source.values() for pair in pairs]), flush=True)
+        for source, pairs in by_source.items() if args.by_source else ():
+            print(_line(f"  {source}", pairs))
 
 
 if __name__ == "__main__":

@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from schema_head.data.flags import Parser, add_data_flags, gold_columns
+from schema_head.grading.table import GRADERS
 from schema_head.protocol import SetupError, Tags
 from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
 
 if TYPE_CHECKING:
+    from schema_head.evaluation.grading import Grading
     from schema_head.evaluation.job import Opener
     from schema_head.scoring.remote import RemoteScorer
 
@@ -43,7 +45,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--read-all", action=argparse.BooleanOptionalAction, help=reading)
     add("--evidence", action="store_true", help="add the passages that decided each answer, which is slower")
     add = parser.add_argument_group("grading a model's outputs").add_argument
-    add("--grader", choices=["faithfulness", "correctness", "preference", "rubric"], help="in place of questions")
+    add(
+        "--grader",
+        choices=list(GRADERS),
+        help="in place of questions; each has its own default model",
+    )
     add("--column", action="append", default=[], metavar="FIELD=NAME", help="a column of the grader's; repeats")
     add = parser.add_argument_group("decisions").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
@@ -96,7 +102,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             grading.check(all_rows(files))
         options = {name: value for name in ("permutations", "evidence") if (value := getattr(args, name))}
         options |= {} if args.read_all is None else {"read_all": args.read_all}
-        models = _remote_models(args, own, questions) if args.url else _local_models(args)
+        models = _remote_models(args, own, questions) if args.url else _local_models(args, grading)
         if grading:
             models = {name: partial(grading.around, opener) for name, opener in models.items()}
         asked = {name: own[given] for name, given in zip(models, args.model or (), strict=False) if given in own}
@@ -165,7 +171,7 @@ def _remote_models(
     return {name: partial(connect, server) for name, server in _servers(args).items()}
 
 
-def _local_models(args: argparse.Namespace) -> "dict[str, Opener]":
+def _local_models(args: argparse.Namespace, grading: "Grading | None") -> "dict[str, Opener]":
     from schema_head.evaluation.engines import local_engine
     from schema_head.evaluation.folder import stored_models
     from schema_head.model.loading import find_sources
@@ -173,6 +179,8 @@ def _local_models(args: argparse.Namespace) -> "dict[str, Opener]":
 
     tune_process()
     settings = dataclasses.replace(settings_from(args), stored=stored_models(args.output))
+    if grading and not (settings.names_model or settings.stored or settings.temperature_file):
+        settings = dataclasses.replace(settings, model=[grading.grader.default_model()])
     if len(settings.model) <= 1:
         return {"": partial(local_engine, settings)}
     models: dict[str, Opener] = {}

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from schema_head.data import records
+from schema_head.grading.base import Result, Row, graded
+from schema_head.grading.table import GRADERS
 from schema_head.protocol import RequestError, SetupError, Text, fold, listed
-from schema_head.scoring import graders
-from schema_head.scoring.graders import AnyGrader, Correctness, Faithfulness, Preference, Row
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 
 if TYPE_CHECKING:
@@ -17,30 +17,25 @@ if TYPE_CHECKING:
 
 ROWS_AT_ONCE = 8  # Few, so that the progress bar moves.
 
-_FIXED: dict[str, AnyGrader] = {
-    "faithfulness": graders.FaithfulnessGrader(),
-    "correctness": graders.CorrectnessGrader(),
-    "preference": graders.PreferenceGrader(),
-}
-
 
 class Grading:
     def __init__(self, name: str, questions: Mapping[str, Any], columns: Sequence[str]) -> None:
         """`columns` are the --column flags. Only a rubric takes `questions`."""
-        if (name in _FIXED) == bool(questions):
-            raise SetupError("--grader rubric needs --questions with one score, and the other graders take none.")
         try:
-            self.grader = _FIXED.get(name) or graders.RubricGrader(questions)
+            self.grader = GRADERS[name](questions)
         except RequestError as error:
-            raise SetupError(f"--questions: {error}") from None
+            raise SetupError(f"--grader {name} and --questions: {error}") from None
         fields = (*self.grader.needed, *self.grader.optional)
         self._columns, self._needed = {field: field for field in fields}, set(self.grader.needed)
+        named: dict[str, str] = {}
         for text in columns:
             field, _, column = text.partition("=")
             if field not in fields or not column:
                 raise SetupError(f"--column {text}: write FIELD=NAME, where FIELD is one of {listed(fields)}.")
-            self._columns[field] = column
-            self._needed.add(field)
+            if named.setdefault(field, column) != column:
+                raise SetupError(f"--column gives {field} both {named[field]!r} and {column!r}. Keep one.")
+        self._columns |= named
+        self._needed.update(named)
         self.identity = {"name": name, "columns": self._columns}
 
     def check(self, rows: Iterable[records.Row]) -> None:
@@ -72,46 +67,27 @@ class GradingEngine:
         self.identity: dict[str, Any] = engine.identity | {"grader": grading.identity}
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        grader, remaining = self._grading.grader, enumerate(bodies)
-        while chunk := list(islice(remaining, ROWS_AT_ONCE)):
-            asked = {}
-            for index, body in chunk:
-                options = {name: value for name, value in body.get("options", {}).items() if name != "return_logprobs"}
-                try:
-                    requests = grader.requests(row := self._grading.row(body["state"]))
-                    asked[index] = row, [one | {"options": options} if options else one for one in requests]
-                except RequestError as error:
-                    yield index, error
-            found = dict(self._engine.outcomes(one for _, requests in asked.values() for one in requests))
-            ordered = map(found.pop, range(len(found)))
-            for index, (row, requests) in asked.items():
-                yield index, self._verdict(row, list(islice(ordered, len(requests))))
+        grading = self._grading
+        for options, alike in groupby(enumerate(bodies), lambda pair: _options(pair[1])):
+            while chunk := list(islice(alike, ROWS_AT_ONCE)):
+                rows = [grading.grader.grade(grading.row(body["state"])) for _, body in chunk]
+                for at, result, replies in graded(rows, self._engine.outcomes, options):
+                    yield chunk[at][0], result if isinstance(result, RequestError) else self._reply(result, replies)
 
-    def _verdict(self, row: Row, outcomes: Sequence[Outcome]) -> Outcome:
-        grader, replies = self._grading.grader, [one for one in outcomes if isinstance(one, Reply)]
-        if errors := [one for one in outcomes if isinstance(one, RequestError)]:
-            return errors[0]
-        try:
-            result = grader.result(row, replies)
-        except RequestError as error:
-            return error
+    def outdates(self, response: Body) -> bool:
+        """Whether a stored verdict is of an earlier version of the grader."""
+        return bool(response["metadata"].get("x_grader_version", 1) < self._grading.grader.version)
+
+    def _reply(self, result: Result, replies: Sequence[Reply]) -> Reply:
+        grader = self._grading.grader
         ((key, question),) = grader.questions.items()
-        answer: dict[str, Any]
-        if isinstance(result, Faithfulness | Correctness):
-            answer = {"noul": result.probability}
-        elif isinstance(result, Preference):
-            answer = {"probabilities": result.probabilities}
-        else:
-            by_level = {"probabilities": result.probabilities, "legend": question["criteria"]}
-            answer = {name: {str(at): one for at, one in enumerate(values)} for name, values in by_level.items()}
-        if isinstance(result, Faithfulness):
-            answer["x_unsupported"] = result.unsupported
-            if evidence := [
-                claim.evidence[0].model_dump(exclude_none=True) for claim in result.claims if claim.evidence
-            ]:
-                answer["x_evidence"] = evidence
-        response = {
-            "answers": {key: {"type": question["type"], **answer}},
-            "metadata": {"x_warnings": [*result.warnings]},
-        }
+        metadata: dict[str, Any] = {"x_warnings": [*result.warnings], "x_grader_version": grader.version}
+        for reply in replies:  # It tells a run that a second model behind a URL has changed.
+            if "remote" in (second := (reply.response.get("metadata") or {}).get("x_escalation") or {}):
+                metadata["x_escalation"] = second
+        response = {"answers": {key: {"type": question["type"], **grader.answer(result)}}, "metadata": metadata}
         return Reply(response, sum(reply.latency_ms for reply in replies))
+
+
+def _options(body: Body) -> Body:
+    return {name: value for name, value in body.get("options", {}).items() if name != "return_logprobs"}

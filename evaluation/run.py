@@ -13,6 +13,7 @@ from rich.progress import Progress
 from schema_head.data.outputs import replacing, writing
 from schema_head.data.records import BadRow, Record, Row
 from schema_head.evaluation.engines import Engine, LocalEngine
+from schema_head.evaluation.grading import GradingEngine
 from schema_head.evaluation.predictions import (
     Prediction,
     escalation_failed,
@@ -138,6 +139,8 @@ def _is_final(line: Prediction, row: Row, engine: Engine, options: Body) -> bool
     if "error" in line:
         return isinstance(row, BadRow) or line["error"]["code"] != "bad_row"
     if isinstance(row, BadRow) or escalation_failed(response := line["response"]):
+        return False
+    if isinstance(engine, GradingEngine) and engine.outdates(response):
         return False
     if "x_dtype" in (response.get("metadata") or {}):
         return True

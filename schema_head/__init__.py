@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from schema_head.api.model import load as load
     from schema_head.api.predictions import Prediction as Prediction
     from schema_head.api.predictions import Predictions as Predictions
+    from schema_head.grading.correctness import Correctness as Correctness
+    from schema_head.grading.faithfulness import Claim as Claim
+    from schema_head.grading.faithfulness import Faithfulness as Faithfulness
+    from schema_head.grading.preference import Preference as Preference
+    from schema_head.grading.rubric import Rating as Rating
     from schema_head.protocol.answers import ChoiceAnswer as ChoiceAnswer
     from schema_head.protocol.answers import Evidence as Evidence
     from schema_head.protocol.answers import NoulAnswer as NoulAnswer
     from schema_head.protocol.answers import ScoreAnswer as ScoreAnswer
     from schema_head.protocol.errors import RequestError as RequestError
-    from schema_head.scoring.graders import Claim as Claim
-    from schema_head.scoring.graders import Correctness as Correctness
-    from schema_head.scoring.graders import Faithfulness as Faithfulness
-    from schema_head.scoring.graders import Preference as Preference
-    from schema_head.scoring.graders import Rating as Rating
     from schema_head.scoring.loading import load_scorer as load_scorer
     from schema_head.scoring.scorer import HeadScorer as HeadScorer
 
@@ -42,11 +42,11 @@ _HOMES = {
     "NoulAnswer": "protocol.answers",
     "ScoreAnswer": "protocol.answers",
     "Grader": "api.grader",
-    "Faithfulness": "scoring.graders",
-    "Claim": "scoring.graders",
-    "Correctness": "scoring.graders",
-    "Preference": "scoring.graders",
-    "Rating": "scoring.graders",
+    "Faithfulness": "grading.faithfulness",
+    "Claim": "grading.faithfulness",
+    "Correctness": "grading.correctness",
+    "Preference": "grading.preference",
+    "Rating": "grading.rubric",
     "Evidence": "protocol.answers",
     "RequestError": "protocol.errors",
     "load_scorer": "scoring.loading",

@@ -1,0 +1,75 @@
+"""Fits the faithfulness grader's calibration, and compares its verdict with the weakest claim's as answers grow.
+
+python -m benchmarks.verdicts FILE[:ROWS]... [--model NAME]
+
+The files are those of `benchmarks.graders`, with one claim in each answer. A longer answer is put together from the
+claims of one file. Half of the answers are unfaithful: one claim is false, and so is a fifth of the others.
+"""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+import schema_head
+from benchmarks.workloads import read_rows
+from schema_head.grading import verdict
+from schema_head.grading.faithfulness import backed
+from schema_head.model.runtime import tune_process
+from schema_head.protocol import Array
+
+LENGTHS, ANSWERS, ALSO_FALSE = (1, 3, 6, 12, 24), 4000, 0.2
+RULES: dict[str, Callable[[Sequence[float]], float]] = {
+    "The weakest claim": min,
+    "The verdict": lambda claims: verdict.faithful([verdict.supported(p) for p in claims]),
+}
+
+Source = tuple[Array, Array]  # The model's probabilities for the true claims, and for the false ones.
+
+
+def _fitted(sources: Sequence[Source]) -> str:
+    p = np.concatenate([part for source in sources for part in source])
+    labels = np.concatenate([np.full(len(part), at == 0) for source in sources for at, part in enumerate(source)])
+    x, weights = np.stack([np.log(p / (1 - p)), np.ones(len(p))], 1), np.zeros(2)
+    for _ in range(30):  # Newton's method for logistic regression.
+        now = 1 / (1 + np.exp(-x @ weights))
+        weights += np.linalg.solve(x.T * now * (1 - now) @ x, x.T @ (labels - now))
+    return f"{len(p)} claims give POWER {weights[0]:.2f} and SCALE {np.exp(weights[1]):.2f}."
+
+
+def _answer(source: Source, length: int, faithful: bool, rng: np.random.Generator) -> list[float]:
+    false = 0 if faithful else 1 + rng.binomial(length - 1, ALSO_FALSE)
+    return [*rng.choice(source[0], length - false), *rng.choice(source[1], false)]
+
+
+def report(sources: Sequence[Source]) -> None:
+    print(_fitted(sources))
+    rng, good = np.random.default_rng(0), np.arange(ANSWERS) < ANSWERS // 2
+    for length in LENGTHS:
+        answers = [_answer(sources[at % len(sources)], length, own, rng) for at, own in enumerate(good)]
+        for name, rule in RULES.items():
+            p = np.array([rule(answer) for answer in answers])
+            error = abs(np.bincount((p * 10).astype(int), p - good)).sum() / ANSWERS
+            passed, failed = (p[good] > 0.5).mean(), (p[~good] <= 0.5).mean()
+            print(f"{length} claims. {name}: {passed:.0%} of good pass, {failed:.0%} of bad fail, ECE {error:.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--model")
+    args = parser.parse_args()
+    tune_process()
+    scorer, sources = schema_head.load_scorer(model=args.model)[0], []
+    for name, _, count in (file.partition(":") for file in args.files):
+        rows = read_rows(Path(name))[: int(count) if count else None]
+        bodies = (backed({"context": row["fields"]["context"]}, row["fields"]["answer"]) for row in rows)
+        p = np.array([response["answers"]["faithful"]["noul"] for response in scorer.score_many(bodies)])
+        labels = np.array([row["label"] for row in rows])
+        sources.append((p[labels], p[~labels]))
+    report(sources)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The graders, and the step from an answer to its claims."""

@@ -1,0 +1,114 @@
+"""What a grader is, and how several rows are graded together.
+
+Like a strategy, a grader never waits. It yields requests, is sent their replies, and returns its result.
+"""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, ClassVar, Generic, TypeVar
+
+from schema_head.model.releases import DEFAULT_MODEL
+from schema_head.model.settings import Bundled
+from schema_head.protocol import RequestError, Text, parse_request
+from schema_head.scoring.outcomes import Body, Outcome, Reply, warnings_of
+
+Row = Mapping[str, Text]  # By field. An optional field may be absent.
+
+_log = logging.getLogger("schema_head")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    warnings: tuple[str, ...] = ()
+    model: str | None = None  # That which answered. None if no model was needed.
+
+
+R = TypeVar("R", bound=Result)
+T = TypeVar("T")
+Asking = Generator[list[Body], list[Reply], T]
+
+
+class BaseGrader(ABC, Generic[R]):
+    needed: ClassVar[tuple[str, ...]]
+    optional: ClassVar[tuple[str, ...]]
+    best_model: ClassVar[str] = DEFAULT_MODEL  # Of the bundled ones, as docs/grading.md measures them.
+    version: ClassVar[int] = 1  # It rises when verdicts change, and a stored run's rows are then graded again.
+    question: ClassVar[dict[str, Any]]  # What the verdict answers, by the name of its gold column.
+
+    def __init__(self, questions: Mapping[str, Any] | None = None) -> None:
+        if questions:
+            raise RequestError("invalid_request", "Only a rubric takes questions.", "questions")
+        self.questions = self.question
+
+    def default_model(self) -> Bundled:
+        """The model for a user who names none. The log says which it is."""
+        _log.warning("Grading with %s, the bundled model that measures best at this job.", self.best_model)
+        return Bundled(self.best_model)
+
+    @abstractmethod
+    def grade(self, row: Row) -> Asking[R]: ...
+
+    @abstractmethod
+    def answer(self, result: R) -> dict[str, Any]:
+        """The result as an answer to `questions`, without its type."""
+
+
+def graded(
+    rows: Sequence[Asking[R]], answerer: Callable[[Iterable[Body]], Iterable[tuple[int, Outcome]]], options: Body
+) -> Iterator[tuple[int, R | RequestError, list[Reply]]]:
+    """Each row's index, its result and the replies behind that. The rows' requests are answered together."""
+    heard: list[list[Reply]] = [[] for _ in rows]
+    due: dict[int, Any] = dict.fromkeys(range(len(rows)))
+    while due:
+        asked = {}
+        for index, replies in due.items():
+            try:
+                asked[index] = rows[index].send(replies)
+            except StopIteration as finished:
+                yield index, _signed(finished.value, heard[index]), heard[index]
+            except RequestError as error:
+                yield index, error, heard[index]
+        bodies = [one | {"options": options} if options else one for own in asked.values() for one in own]
+        found = dict(answerer(bodies) if bodies else ())
+        ordered, due = map(found.pop, range(len(found))), {}
+        for index, own in asked.items():
+            outcomes = list(islice(ordered, len(own)))
+            if errors := [one for one in outcomes if isinstance(one, RequestError)]:
+                yield index, errors[0], heard[index]
+            else:
+                due[index] = outcomes
+                heard[index] += due[index]
+
+
+def _signed(result: R, replies: Sequence[Reply]) -> R:
+    warnings = dict.fromkeys([*result.warnings, *(one for reply in replies for one in warnings_of(reply.response))])
+    return replace(result, warnings=tuple(warnings), model=replies[0].response.get("model") if replies else None)
+
+
+def noul(key: str, state: Text, instructions: str) -> Body:
+    return {"state": state, "questions": {key: {"type": "noul", "instructions": instructions}}}
+
+
+def shares(body: Body, reply: Reply) -> list[float]:
+    """The probabilities for a request's one question. For a noul, that of true comes first."""
+    ((key, question),) = parse_request({"state": "", "questions": body["questions"]}).questions.items()
+    return reply.distribution(key, question, list(question.options))
+
+
+def chances(bodies: list[Body]) -> Asking[list[float]]:
+    """Asks each request, and returns the probability of its first option."""
+    replies = yield bodies
+    return [shares(body, reply)[0] for body, reply in zip(bodies, replies, strict=True)]
+
+
+def is_empty(value: Text) -> bool:
+    if isinstance(value, list):
+        return all(map(is_empty, value))
+    return not (value.strip() if isinstance(value, str) else value)
+
+
+def given(row: Row, *names: str) -> dict[str, Text]:
+    return {name: row[name] for name in names if not is_empty(row.get(name))}

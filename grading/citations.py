@@ -1,0 +1,43 @@
+"""Recognises citation marks and lists of sources, which claim nothing."""
+
+import re
+
+from schema_head.grading.courtesies import VERBS
+
+_NUMBERS = r"\d{1,3}(?: ?[,;\u2013-] ?\d{1,3})*"
+_KINDS = r"(?:sources?|doc(?:ument)?s?|ref(?:erence)?s?|passages?|chunks?|context|cit(?:e|ation))"
+_FILE = r"[\w/-]+\.(?:pdf|docx?|md|txt|html?|csv|xlsx|pptx)\b"
+_MARK = re.compile(
+    rf"`[^`]*`|(?P<mark>\[\[?(?:\^\w+|(?:{_KINDS}[ _:#]*)?{_NUMBERS}|{_KINDS}|{_FILE})\]\]?(?:\([^\s()]+\))?"
+    rf"|\u3010(?:\d[^\u3011\u2020]{{0,9}}\u2020[^\u3011]{{0,80}}|\d\d?)\u3011|\((?:see )?{_KINDS} ?{_NUMBERS}\)"
+    rf"|<sup>\[?{_NUMBERS}\]?</sup>|[(\[](?:sources?:|see|ref:) (?P<named>[^()\[\]]{{1,200}})[)\]])",
+    re.IGNORECASE,
+)
+_LOCATOR = re.compile(
+    rf"\[[^\]]*\]\([^\s)]+\)|https?://\S+|www\.\S+|{_FILE}|\[\^?\w{{1,3}}\]:?|\((?:19|20)\d\d\)|\bet al\b"
+    rf"|\b(?:{_KINDS}|pages?|pp?\.|sections?|chapters?|\u00a7) ?\d[\d.,\u2013-]*",
+    re.IGNORECASE,
+)
+_SOURCES = re.compile(
+    r"\W*(?:sources?|references?|citations?|bibliography|works cited|quellen?|fuentes?)(?: used| cited)?"
+    r"[*_]*(?:$|:[*_]*)",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(rf"\b(?:{VERBS}|free)\b|[$\u20ac\u00a3%]|\d [a-z]|(?:\b[a-z]+ ){{3}}[a-z]")
+
+
+def citation_marks(text: str) -> list[range]:
+    found = (one for one in _MARK.finditer(text) if one["mark"])
+    return [range(*one.span()) for one in found if not one["named"] or names_source(one["named"], listed=True)]
+
+
+def after_sources_title(text: str) -> str | None:
+    """What follows a title such as "Sources:" at the start of the text. None if it has no such title."""
+    return text[found.end() :] if (found := _SOURCES.match(text)) else None
+
+
+def names_source(text: str, *, listed: bool) -> bool:
+    """Whether it only names a document. Unless it is `listed` as a source, it must begin with a number in brackets."""
+    rest = _LOCATOR.sub(" ", text)
+    opens = re.match(r"\[\^?\d{1,3}\]", text) and _LOCATOR.search(text, 3)
+    return bool(listed or opens) and not _PROSE.search(rest)
