@@ -6,7 +6,7 @@ from schema_head.grading.courtesies import VERBS
 
 _NUMBERS = r"\d{1,3}(?: ?[,;\u2013-] ?\d{1,3})*"
 _KINDS = r"(?:sources?|doc(?:ument)?s?|ref(?:erence)?s?|passages?|chunks?|context|cit(?:e|ation))"
-_FILE = r"[\w/-]+\.(?:pdf|docx?|md|txt|html?|csv|xlsx|pptx)\b"
+_FILE = r"\b[\w/-]{1,80}\.(?:pdf|docx?|md|txt|html?|csv|xlsx|pptx)\b"
 _MARK = re.compile(
     rf"`[^`]*`|(?P<mark>\[\[?(?:\^\w+|(?:{_KINDS}[ _:#]*)?{_NUMBERS}|{_KINDS}|{_FILE})\]\]?(?:\([^\s()]+\))?"
     rf"|\u3010(?:\d[^\u3011\u2020]{{0,9}}\u2020[^\u3011]{{0,80}}|\d\d?)\u3011|\((?:see )?{_KINDS} ?{_NUMBERS}\)"
@@ -14,7 +14,7 @@ _MARK = re.compile(
     re.IGNORECASE,
 )
 _LOCATOR = re.compile(
-    rf"\[[^\]]*\]\([^\s)]+\)|https?://\S+|www\.\S+|{_FILE}|\[\^?\w{{1,3}}\]:?|\((?:19|20)\d\d\)|\bet al\b"
+    rf"\[[^\[\]]*\]\([^\s)]+\)|https?://\S+|www\.\S+|{_FILE}|\[\^?\w{{1,3}}\]:?|\((?:19|20)\d\d\)|\bet al\b"
     rf"|\b(?:{_KINDS}|pages?|pp?\.|sections?|chapters?|\u00a7) ?\d[\d.,\u2013-]*",
     re.IGNORECASE,
 )
@@ -38,6 +38,5 @@ def after_sources_title(text: str) -> str | None:
 
 def names_source(text: str, *, listed: bool) -> bool:
     """Whether it only names a document. Unless it is `listed` as a source, it must begin with a number in brackets."""
-    rest = _LOCATOR.sub(" ", text)
     opens = re.match(r"\[\^?\d{1,3}\]", text) and _LOCATOR.search(text, 3)
-    return bool(listed or opens) and not _PROSE.search(rest)
+    return bool(listed or opens) and not _PROSE.search(_LOCATOR.sub(" ", text))

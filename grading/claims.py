@@ -24,6 +24,7 @@ from schema_head.render.sentences import sentences
 
 FRAGMENT_WORDS = 5  # So short a sentence claims something only together with its question.
 TITLE_WORDS = 8  # So short a line may be a title without being marked as one.
+MOST_LEADS = 3  # In a row. An earlier lead-in is a statement by itself.
 CELLS_AT_ONCE = 3  # Beside a row's first. One wrong value is lost among more.
 FEW_LINES, LINES_AT_ONCE = 4, 8  # Of code. A few are commands, each of which is read alone.
 
@@ -96,6 +97,10 @@ class _Source:
         """Whether no blank line is between them."""
         return isinstance(after, Line) and self.text.count("\n", line.span.stop, after.start) < 2
 
+    def heads(self, line: Line, after: Line) -> bool:
+        """Whether the line stands right above a sentence or a labelled value, and not above others like itself."""
+        return self.adjoin(line, after) and (": " in after.text or after.text.endswith("."))
+
 
 @dataclass
 class _Cutter:
@@ -160,10 +165,10 @@ class _Cutter:
                 self.skipped.append(source.place(block.span))
             else:
                 opens = not (isinstance(before, Line) and source.adjoin(before, block))
-                heads = opens and (item or source.adjoin(block, after) or not isinstance(after, Line))
+                heads = opens and (item or not isinstance(after, Line) or (not leads and source.heads(block, after)))
                 lead = self._line(source, block, after, [*above, *headings], leads, heads)
             if lead:
-                leads = [*(one for one in leads if not one.used), lead]
+                leads = [*(one for one in leads[-MOST_LEADS:] if not one.used), lead]
             elif not (isinstance(block, Line) and (source.adjoin(block, after) or not all(one.used for one in leads))):
                 leads, listed = [], listed and item
 

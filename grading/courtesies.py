@@ -97,7 +97,9 @@ _OPENERS = (
 )
 _BREAK = r"(?:\W*$|\s*[,.!?:;\u2013\u2014][^\w$\u20ac\u00a3-]*(?:(?:but|and) )?| - )"
 _PHRASE = "|".join((*_COURTESIES, _ASSENT))
-_AT_START = re.compile(rf"\W*?(?:(?:{_PHRASE})(?:{_BREAK}| and )|(?:{_ASIDES})[,:] |(?:{_OPENERS}) )", re.IGNORECASE)
+_AT_START = re.compile(
+    rf"\W{{0,9}}?(?:(?:{_PHRASE})(?:{_BREAK}| and )|(?:{_ASIDES})[,:] |(?:{_OPENERS}) )", re.IGNORECASE
+)
 _AT_END = re.compile(
     rf"(?:[,;]| -| ?[\u2013\u2014]) ?(?:(?:but|and|so) )?"
     rf"(?:(?=let |feel |i |hope|enjoy|have |please |thank)(?:{_PHRASE})|according to {SOURCE})\W*$",
@@ -114,7 +116,8 @@ _ASSENTS = re.compile(rf"\W*(?:{_ASSENT})\W*", re.IGNORECASE)
 
 def substance(text: str) -> str:
     """A plain sentence without the courtesies and asides at its two ends. It is empty if nothing else is there."""
-    text = text.replace("\u2019", "'")
+    if not any(map(str.isalnum, text := text.replace("\u2019", "'"))):
+        return ""
     while found := _AT_START.match(text):
         text = text[found.end() :]
     text = _AT_END.sub(".", text)

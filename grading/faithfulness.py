@@ -20,7 +20,7 @@ from schema_head.render.prose import prose
 from schema_head.scoring.outcomes import Body, Reply
 
 MOST_CLAIMS = 1000  # Each is a request with the whole context.
-MOST_CHARACTERS = 200_000
+MOST_CHARACTERS = 50_000
 
 _COVERS = "Does the context give information about {}?"
 

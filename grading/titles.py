@@ -14,8 +14,8 @@ _EMPTY_WORDS = frozenset(
     things works goes table text content message value items data additional more other please next with options
     consider tips examples keep mind understand want may might""".split()  # noqa: SIM905
 )
-_STATES = re.compile(rf"[$\u20ac\u00a3%]|[.!]\W*$|\b(?:{VERBS})\b", re.IGNORECASE)
-_ASKS = re.compile(r"\W*(?:what|how|why|when|where|who|which)\b|.*\?\W*$", re.IGNORECASE)
+_STATES = re.compile(rf"[$\u20ac\u00a3%]|[.!]\W{0, 9}$|\b(?:{VERBS})\b", re.IGNORECASE)
+_ASKS = re.compile(r"\W*(?:what|how|why|when|where|who|which)\b|.*\?\W{0,9}$", re.IGNORECASE)
 
 
 def announces(text: str) -> bool:

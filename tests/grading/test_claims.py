@@ -55,6 +55,7 @@ def texts(answer):
             ["Class: Yoga, Day: Mon, At: 9, Room: A.", "Class: Yoga, Mats: yes, extra."],
         ),
         ('[{"plan": "Gold", "price": 35}]', ["plan: Gold: price: 35."]),
+        ("North Dakota\nTexas\nOhio", ["North Dakota.", "Texas.", "Ohio."]),
         ('{"plan": "Gold"}', ["plan: Gold."]),
         (
             "The Gold plan has a sauna. It costs 35. Its pool is warm.",
