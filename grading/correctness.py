@@ -10,6 +10,7 @@ from schema_head.grading.thoughts import final
 from schema_head.protocol import RequestError
 from schema_head.render.prose import prose
 
+LACKING = 1 / 3  # A part of the reference is missing if it is less likely to be there. Rewording lowers that too.
 ASKED_FOR = 2 / 3  # A part of the reference is needed if it is at least this likely to answer the question.
 
 _KEY = "correct"
@@ -46,7 +47,7 @@ class CorrectnessGrader(BaseGrader[Correctness]):
 
         parts = references.parts(reference, prose(asked.get("question"), 2))
         found = yield from chances([noul(_KEY, state, _MENTIONS.format(part)) for part in parts])
-        lacking = {part: p for part, p in zip(parts, found, strict=True) if p <= 0.5}
+        lacking = {part: p for part, p in zip(parts, found, strict=True) if p < LACKING}
         if asked:  # A reference may say more than was asked for.
             needs = yield from chances([noul(_KEY, asked | {"response": part}, _ANSWERS) for part in lacking])
             lacking = {part: p for (part, p), need in zip(lacking.items(), needs, strict=True) if need >= ASKED_FOR}

@@ -13,6 +13,7 @@ _ASKS_FOR = re.compile(
     re.IGNORECASE,
 )
 _ASKS_FOR_SEVERAL = re.compile(r"\b(?:are|were|list|all|both|two|three|four|five|which \w+s)\b", re.IGNORECASE)
+_EXPLAINS = re.compile(r"(?:when|if|because|since)\b", re.IGNORECASE)
 _AND = re.compile(r"[,;]? (?:and|while|whereas|but|as well as|plus|&) ")
 _COMMA = re.compile(r"[,;] (?!\d{4}\b)")
 _BRACKETS = re.compile(r" ?\([^()]*\)")
@@ -31,7 +32,7 @@ def parts(reference: str, question: str) -> list[str]:
 def _pieces(sentence: str, question: str) -> list[str]:
     """Commas alone, as in "Paris, France", part it only if it lists figures or the question asks for several."""
     text = _BRACKETS.sub("", sentence).rstrip(".") or sentence
-    if _ALTERNATIVES.search(text):
+    if _ALTERNATIVES.search(text) or _EXPLAINS.match(text):
         return [text]
     pieces = [piece for part in _AND.split(text) for piece in _COMMA.split(part) if piece]
     figures = all(" " in piece and any(map(str.isdigit, piece)) for piece in pieces)
