@@ -26,7 +26,8 @@ _FORMS = [
         rf"(?:i|we) {_NOT}{_JUST} (?:have(?: access to)?|see|provide|give(?: you)?) {_NEWS}{_ON}{_TOPIC}",
         rf"i {_NOT} have access to{_TOPIC}",
         rf"i(?: {_NOT}|(?:'m| am| was) (?:unable to|not able to)| wasn't able to) "
-        rf"(?:find|know|determine|answer|say|tell(?: you)?|confirm|locate)\b(?: {_NEWS}{_ON})?{_TOPIC}",
+        rf"(?:find|know|determine|answer|say|tell(?: you)?|confirm|locate|help(?: you)? with)\b"
+        rf"(?: {_NEWS}{_ON})?{_TOPIC}",
         rf"(?:i'm not sure|i am not sure|{SOURCE} (?:is|are) silent|it {_NOT} (?:clear|stated|specified) {_WHERE})"
         rf"{_ON}{_TOPIC}",
         rf"(?P<topic>.+?) {_NOT}{_JUST} (?:mentioned|specified|stated"

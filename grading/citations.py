@@ -31,9 +31,19 @@ def citation_marks(text: str) -> list[range]:
     return [range(*one.span()) for one in found if not one["named"] or names_source(one["named"], listed=True)]
 
 
-def after_sources_title(text: str) -> str | None:
-    """What follows a title such as "Sources:" at the start of the text. None if it has no such title."""
-    return text[found.end() :] if (found := _SOURCES.match(text)) else None
+def is_sources_title(text: str) -> bool:
+    return bool(_SOURCES.fullmatch(text.rstrip()))
+
+
+def gives_credit(line: str, *, after_claims: bool) -> bool:
+    """Whether a line is "Sources:", alone or with the names of some.
+
+    "Source: Lake Victoria" and "Reference: AB12" may be answers. So a name that is no file, address or page counts only
+    `after_claims`, and only without a number.
+    """
+    if not (title := _SOURCES.match(line)) or not names_source(rest := line[title.end() :], listed=True):
+        return False
+    return bool(_LOCATOR.search(rest)) or (after_claims and not any(map(str.isdigit, rest)))
 
 
 def names_source(text: str, *, listed: bool) -> bool:

@@ -11,7 +11,7 @@ from itertools import zip_longest
 
 from schema_head.grading import json_answers
 from schema_head.grading.abstentions import parted
-from schema_head.grading.citations import after_sources_title, citation_marks, names_source
+from schema_head.grading.citations import citation_marks, gives_credit, is_sources_title, names_source
 from schema_head.grading.courtesies import assents, refers_on, substance
 from schema_head.grading.json_answers import Group
 from schema_head.grading.markdown import BOLD_LEVEL, Block, Code, Items, Line, Table, blocks, plain
@@ -35,7 +35,7 @@ _LABEL = re.compile(r"([^:]{1,40}): (.+)")
 _OWN_QUESTION = re.compile(r"(?!.*\b(?:you|your|help|else)\b).*\?", re.IGNORECASE)  # The answer goes on to answer it.
 _STEPS = re.compile(r"\b(?:steps|instructions|how)\b", re.IGNORECASE)
 _ASKS_HOW = re.compile(r"\W*how (?:do|can|to|should)\b", re.IGNORECASE)
-_YES_OR_NO = re.compile(r"\W*(?:is|are|was|were|do|does|did|has|have|will|may|must|should|can (?!you))", re.IGNORECASE)
+_YES_OR_NO = re.compile(r"\W*(?:is|are|was|were|do|does|did|has|have|will|may|must|should|can(?! you)) ", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,11 +134,10 @@ class _Cutter:
         headings: list[_Title] = []
         leads: list[_Title] = []
         for before, block, after in zip_longest([None, *own[:-1]], own, own[1:]) if own else ():
-            if isinstance(block, Line) and (rest := after_sources_title(block.text)) is not None:
-                if (listed := names_source(rest, listed=True)) and (self.statements or rest.strip()):
-                    self.skipped.append(source.place(block.span))
-                    continue
-                listed = False
+            if isinstance(block, Line) and gives_credit(block.text, after_claims=bool(self.statements) and not item):
+                self.skipped.append(source.place(block.span))
+                listed = is_sources_title(block.text)
+                continue
             if isinstance(block, Line) and self._is_heading(block, after, leads):
                 # A lead-in to several sections holds for them all.
                 waiting = [one for one in leads if not one.used]
@@ -210,7 +209,7 @@ class _Cutter:
                 self.skipped += [span] * any(map(str.isalnum, written))
                 if last and len(spans) == 1 and _OWN_QUESTION.fullmatch(written):
                     lead = _Title(written)
-            elif last and _leads_in(said, heads and short):
+            elif last and _leads_in(said, after, heads and short):
                 said, before = self._resolved(said) if subject(said) else (said, None)
                 said = f"{before.readings[0]} {said}" if before else said
                 lead = self._title(span, said, [*above, *(one for one in leads if not one.used)])
@@ -221,7 +220,7 @@ class _Cutter:
                 self._sentence(span, label[2] if label and not subject(label[1]) else said, titles)
                 if label and own is spans[0]:
                     titles = [*titles, _Title(subject(label[1]))]
-                if last and (line.level or not isinstance(after, Line)) and not self.statements[-1].missing:
+                if last and (line.level or not isinstance(after, Line)) and not parted(said)[0]:
                     lead = _Title(said.rstrip(".!"), for_fragments=not line.level)
         return lead
 
@@ -281,9 +280,8 @@ class _Cutter:
             return self.text(inner, titles)
         lines = [line.strip() for line in inner.text.splitlines() if any(map(str.isalnum, line))] or [inner.text]
         step = 1 if len(lines) <= FEW_LINES else LINES_AT_ONCE
-        self._add(
-            source.place(code.span), ("\n".join(lines[at : at + step]) for at in range(0, len(lines), step)), titles
-        )
+        parts = ("\n".join(lines[at : at + step]) for at in range(0, len(lines), step))
+        self._add(source.place(code.span), parts, titles)
         self._last = None
 
     def _json(self, source: _Source, group: Group, titles: _Titles) -> None:
@@ -310,14 +308,15 @@ class _Cutter:
 
 def _is_label(key: str, value: str) -> bool:
     """Whether a JSON value names the speaker or a source."""
-    cited = after_sources_title(key) == "" and names_source(value, listed=True)
+    cited = is_sources_title(key) and gives_credit(f"{key}: {value}", after_claims=True)
     return cited or (key, value) == ("role", "assistant")
 
 
-def _leads_in(said: str, may_be_title: bool) -> bool:
+def _leads_in(said: str, after: Block | None, may_be_title: bool) -> bool:
     if said.endswith((":", "\uff1a")) or announces(said):
         return not parted(said)[0]
-    return bool(_POINTS_ON.search(said)) or (may_be_title and not states(said) and said[-1].isalnum())
+    points_on = _POINTS_ON.search(said) and not isinstance(after, Line)
+    return bool(points_on) or (may_be_title and not states(said) and said[-1].isalnum())
 
 
 def _titled(text: str, titles: _Titles) -> str:

@@ -15,7 +15,9 @@ _TELLING = r"free|included|complimentary|discount\w*|guaranteed|unlimited|becaus
 _LETTERS = r"[^\W\d_](?:[^\W\d_]|['-])*"
 _WORD = rf"(?!(?:{VERBS}|{_TELLING}|that|which|who|and|as|so)\b){_LETTERS}\b"
 _TOPIC = rf"{_WORD}(?: {_WORD}){{0,6}}"
-_SUPPOSED = rf"(?: (?!(?:{_TELLING})\b){_LETTERS}\b){{1,24}}"  # What is only asked about or supposed.
+_SUPPOSED = (
+    rf"(?: (?!(?:{_TELLING}|(?:and|so) (?:we|i))\b){_LETTERS}\b){{1,24}}"  # What is only asked about or supposed.
+)
 _NAME = r"(?:(?:mr|mrs|ms|dr)\.? )?(?-i:[A-Z])[^\W\d_]+(?: (?-i:[A-Z])[^\W\d_]+){0,2}"
 _I_AM = r"(?:(?:i'm|i am|we're|we are|i'd be|i would be|i'll be|we'd be) )?(?:(?:so|very|really|always|more than) )?"
 _TALK = (

@@ -56,6 +56,10 @@ def texts(answer):
         ),
         ('[{"plan": "Gold", "price": 35}]', ["plan: Gold: price: 35."]),
         ("North Dakota\nTexas\nOhio", ["North Dakota.", "Texas.", "Ohio."]),
+        ("- Source: Lake Victoria\n\nReference: AB12", ["Source: Lake Victoria.", "Reference: AB12."]),
+        ("Cats wait.\n\nSource: Handbook\n\nDogs welcome.", ["Cats wait.", "Dogs welcome."]),
+        ("He left the following year.\n\nDogs wait.", ["He left the following year.", "Dogs wait."]),
+        ("I don't know.\n- Dogs wait", ["Dogs wait."]),
         ('{"plan": "Gold"}', ["plan: Gold."]),
         (
             "The Gold plan has a sauna. It costs 35. Its pool is warm.",
@@ -85,6 +89,7 @@ def test_a_statement_is_read_with_what_gives_it_meaning(answer, expected):
         "Let me know if you'd like more details!",
         "Would you like me to explain how booking works?",
         "Have a wonderful day! 😊",
+        "Let me know if you need more and I'll be happy to help.",
         "Best regards,\nThe Support Team",
         "Here's what I found.",
         "<think>It has nine saunas. Or ten.</think>",
@@ -114,6 +119,7 @@ def test_what_claims_nothing_is_listed_as_passed_over(filler):
         "Welcome packs are free.",
         "Have a good breakfast before the test.",
         "Please contact the billing team.",
+        "Let me know if it breaks and we will replace it.",
     ],
 )
 def test_a_fact_in_a_courtesy_is_checked(sentence):
