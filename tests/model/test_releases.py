@@ -22,6 +22,7 @@ def test_a_version_keeps_its_fingerprint_and_answers(name):
     scorer, info = load_scorer(model=name, device="cpu")
     assert (info["model"], info["fingerprint"]) == (name, RELEASES[name].fingerprint)
     bodies = json.loads((STORED / "requests.json").read_text())
+    bodies = [body | {"options": {"read_all": False, **body.get("options", {})}} for body in bodies]  # As stored.
     for response, stored in zip(
         scorer.score_many(bodies), json.loads((STORED / f"{name}.json").read_text()), strict=True
     ):
