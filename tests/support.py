@@ -152,7 +152,8 @@ def write_model(path, snapshot, seed=0, template=SMALL_TEMPLATE, targets=("q", "
 @contextmanager
 def server_process(*flags, command=BIN / "serve-head", **popen):
     """Yields the process, and the line that it prints once it listens on a free loopback port."""
-    with subprocess.Popen([command, "--port", "0", *map(str, flags)], stdout=subprocess.PIPE, **popen) as process:
+    port = [] if "--port" in flags else ["--port", "0"]
+    with subprocess.Popen([command, *port, *map(str, flags)], stdout=subprocess.PIPE, **popen) as process:
         try:
             yield process, json.loads(process.stdout.readline())
         finally:
