@@ -17,6 +17,7 @@ def run(server, *command):
     return result.stdout.decode()
 
 
+@pytest.mark.full
 def test_the_grader(server):
     assert "2 passed" in run(server, BIN / "pytest", "-p", "no:cacheprovider", EXAMPLES / "test_grader.py")
 
@@ -29,6 +30,7 @@ def test_the_rag_log_is_graded_rightly(server, tmp_path):
         assert min(float(row["faithful_probability"]) for row in csv.DictReader(table)) > 0.6
 
 
+@pytest.mark.full
 def test_only_unsure_rows_go_to_review(server):
     rows = [line.split()[:2] for line in run(server, sys.executable, EXAMPLES / "review.py", "0.8").splitlines()]
     unsure, sure = ([float(p) for to, p in rows if (to == "REVIEW") == side] for side in (True, False))

@@ -13,6 +13,7 @@ BART = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))
 
 
+@pytest.mark.full
 def test_a_real_model_agrees_with_its_plain_path():
     scorer, _ = load_scorer(model="base", device="cpu", dtype="float32")
     bodies = [request(permutations=2), request(LONG, {"many": choice(20), "urgent": QUESTIONS["urgent"]})]

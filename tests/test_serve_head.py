@@ -71,6 +71,7 @@ def test_the_sdk_gets_right_answers(server):
     assert response.answers["mood"].legend[2] == "angry"
 
 
+@pytest.mark.full
 def test_the_runners_calls_and_checks(http):
     served = http.get("/model_info").json()["served_model_name"]
     assert {
@@ -128,6 +129,7 @@ def test_questions_are_independent(http):
     assert_same(alone, {"answers": {"renamed": together["answers"]["team"]}})
 
 
+@pytest.mark.full
 def test_characters_outside_the_vocabulary(http):
     assert_differ(ask(http, request("a < b")), ask(http, request("a > b")))
     assert ask(http, request("a < b"))["metadata"]["x_warnings"] == []
@@ -145,6 +147,7 @@ def test_the_largest_state_and_choice(http):
     assert ask(http, request("Please give me my money back.", {"q": question}))["answers"]["q"]["choice"] == "refund"
 
 
+@pytest.mark.full
 def test_the_shipped_example_through_the_server(server, tmp_path):
     command = [BIN / "eval-head", *EXAMPLE, "--url", server["serving"], "--output", tmp_path, "--min-accuracy", "0.6"]
     result = subprocess.run(command, capture_output=True, text=True)
@@ -152,6 +155,7 @@ def test_the_shipped_example_through_the_server(server, tmp_path):
     assert "large: 24 of 24 rows scored; 72 of their 72" in result.stdout
 
 
+@pytest.mark.full
 def test_a_published_checkpoint_with_a_key_and_an_sdk_image():
     flags = ["--snapshot", CHECKPOINT, "--head", CHECKPOINT / "head", "--adapter", CHECKPOINT / "adapter"]
     flags += [
@@ -174,6 +178,7 @@ def test_a_published_checkpoint_with_a_key_and_an_sdk_image():
     assert response["usage"]["input_tokens_details"] == {"image_tokens": 8}
 
 
+@pytest.mark.full
 def test_a_failed_start_is_one_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for flags, cause in (
@@ -185,6 +190,7 @@ def test_a_failed_start_is_one_line(tmp_path):
             assert cause in result.stderr
 
 
+@pytest.mark.full
 def test_sigterm_finishes_accepted_work_and_exits_0():
     with (
         server_process("--model", "base") as (process, announced),

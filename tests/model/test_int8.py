@@ -122,7 +122,8 @@ def worst_error():
     return max(errors)
 
 
-@pytest.mark.parametrize("instructions", ["AVX2", pytest.param("AVX512_CORE", marks=pytest.mark.full)])
+@pytest.mark.parametrize("instructions", ["AVX2", "AVX512_CORE"])
+@pytest.mark.full
 def test_products_do_not_saturate_without_vnni(instructions):
     code = "from tests.model.test_int8 import worst_error; print(worst_error())"
     capped = os.environ | {"ONEDNN_MAX_CPU_ISA": instructions}

@@ -114,7 +114,8 @@ def test_a_late_answer_names_the_quick_way_only_where_it_helps(folder, make_clie
         assert ("options.read_all" in late["error"]["message"]) == named
 
 
-@pytest.mark.parametrize("place", [115, *(pytest.param(end, marks=pytest.mark.full) for end in (0, 230))])
+@pytest.mark.parametrize("place", [0, 115, 230])
+@pytest.mark.full
 def test_the_quick_way_finds_one_sentence_in_four_thousand_tokens(server, place):
     rooms = {"type": "choice", "instructions": "Where is the spare valve?", "criteria": dict.fromkeys(ROOMS)}
     model = schema_head.load(server["serving"])
