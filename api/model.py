@@ -12,9 +12,10 @@ from tqdm import tqdm
 
 from schema_head.api.predictions import Prediction, Predictions
 from schema_head.api.values import plain, rows_of, state_of
+from schema_head.model.settings import is_url
 from schema_head.protocol import Answer, Question, RequestError, SetupError, parse_request
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
-from schema_head.scoring.remote import RemoteScorer, is_url
+from schema_head.scoring.remote import RemoteScorer
 
 if TYPE_CHECKING:
     from schema_head.scoring.scorer import HeadScorer

@@ -27,7 +27,6 @@ BENCHMARKS = {
         engine.head,
         over_http.idle,
         engine.length,
-        engine.cache,
         language.language,
     )
 }

@@ -15,8 +15,6 @@ from schema_head.model.head import HeadSizes
 from schema_head.model.nodes import index_nodes
 from schema_head.model.packing import pack_linears
 from schema_head.render.blocks import Encoded, distinct_blocks
-from schema_head.scoring.loading import load
-from schema_head.scoring.settings import Settings
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
@@ -64,14 +62,6 @@ def length(base: HeadScorer) -> Iterator[Row]:
         ours, first = medians([partial(both.score, body | {"model": model.name}) for model in both.models], 1)
         work = f"`large`: {count} question{'s' * (count > 1)} on {tokens:,} tokens"
         yield Row(work, duration(ours), f"`large@1`: {duration(first)}", f"{ours / first:.2f}x the time")
-
-
-def cache(base: HeadScorer) -> Iterator[Row]:
-    caching, plain = (load(Settings(model=["base@1"], device="cpu", cache_tokens=size)) for size in (4096, 0))
-    caching.score({"state": (text := workloads.state(base, 2000)), "questions": workloads.NOUL})
-    calls = [partial(scorer.score, {"state": text, "questions": workloads.COLOUR}) for scorer in (caching, plain)]
-    check_equal(*(call() for call in calls))
-    yield faster("`base@1`: a new question on a cached 2,000-token state", "No cache", *medians(calls, 3))
 
 
 def bulk(base: HeadScorer) -> Iterator[Row]:

@@ -14,7 +14,7 @@ from schema_head.data.text_files import read_lines
 from schema_head.model.head import HeadSizes, SchemaHead, Tap
 from schema_head.model.head_files import save_head
 from schema_head.model.head_predictor import HeadPredictor
-from schema_head.protocol import parse_request
+from schema_head.protocol import parse_questions
 from schema_head.render import schema_v1
 
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
@@ -88,6 +88,6 @@ def read_rows(path: Path) -> list[Json]:
 
 
 def is_right(labelled: Json, answer: Json) -> bool:
-    question = parse_request({"state": "", "questions": {"q": labelled}}).questions["q"]
+    question = parse_questions({"q": labelled})["q"]
     shares = question.shares(answer)
     return [max(shares, key=shares.__getitem__)] == question.meant_by(labelled["label"])[0]

@@ -19,7 +19,7 @@ from schema_head.data.objects import STATE
 from schema_head.data.records import BadRow, Record, Row
 from schema_head.data.tables import Reading, TableRows, open_table, unread_parts
 from schema_head.data.text_files import kind_of, stem_of
-from schema_head.protocol import RequestError, SetupError, fold, parse_json, parse_request
+from schema_head.protocol import RequestError, SetupError, fold, parse_json, parse_questions
 
 LISTED_FILES = 10
 
@@ -112,7 +112,7 @@ def read_questions(path: Path) -> dict[str, Any]:
         content = parse_json(path.read_text(encoding="utf-8-sig"))
         inner = content.get("questions") if isinstance(content, dict) else None
         questions = inner if isinstance(inner, dict) and not isinstance(inner.get("type"), str) else content
-        parse_request({"state": "", "questions": questions})
+        parse_questions(questions)
     except UnicodeError:
         raise SetupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:

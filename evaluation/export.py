@@ -13,7 +13,7 @@ from schema_head.data.text_files import kind_of, stem_of
 from schema_head.data.writers import Row, write_table
 from schema_head.evaluation.folder import RunFolder
 from schema_head.evaluation.predictions import Prediction, is_blank, remarks
-from schema_head.protocol import Question, parse_request
+from schema_head.protocol import Question, parse_questions
 from schema_head.scoring.outcomes import warnings_of
 
 _DIGITS = 6
@@ -45,7 +45,7 @@ def export_tables(
 
 
 def _rows(table: Table, reading: Reading, extras: Extras, predictions: Iterable[Prediction]) -> Iterator[Row]:
-    questions, tags = parse_request({"state": "", "questions": dict(reading.questions)}).questions, reading.tags
+    questions, tags = parse_questions(dict(reading.questions)), reading.tags
     parts = {key: (*question.columns, *extras.get(key, ())) for key, question in questions.items()}
     added = [*([f"{tags.column}_answer"] if tags else []), *(f"{key}_{part}" for key in parts for part in parts[key])]
     names, width = list(table.names), len(table.names)

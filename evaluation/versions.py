@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from schema_head.data.records import Record
-from schema_head.protocol import SetupError, parse_request
+from schema_head.protocol import SetupError, parse_questions
 
 Questions = Mapping[str, Any]
 
@@ -38,7 +38,7 @@ class Asker:
 
     def __init__(self, own: Questions, shared: Questions) -> None:
         self._own, self._shared = dict(own), shared
-        self._parsed = parse_request({"state": "", "questions": self._own}).questions
+        self._parsed = parse_questions(self._own)
 
     def __call__(self, record: Record) -> Record:
         if record.body["questions"] != self._shared:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from schema_head.model.releases import DEFAULT_MODEL
 from schema_head.model.settings import Bundled
-from schema_head.protocol import RequestError, Text, parse_request
+from schema_head.protocol import RequestError, Text, parse_questions
 from schema_head.scoring.outcomes import Body, Outcome, Reply, warnings_of
 
 Row = Mapping[str, Text]  # By field. An optional field may be absent.
@@ -94,7 +94,7 @@ def noul(key: str, state: Text, instructions: str) -> Body:
 
 def shares(body: Body, reply: Reply) -> list[float]:
     """The probabilities for a request's one question. For a noul, that of true comes first."""
-    ((key, question),) = parse_request({"state": "", "questions": body["questions"]}).questions.items()
+    ((key, question),) = parse_questions(body["questions"]).items()
     return reply.distribution(key, question, list(question.options))
 
 

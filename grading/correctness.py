@@ -45,7 +45,7 @@ class CorrectnessGrader(BaseGrader[Correctness]):
         if whole <= 0.5 or not isinstance(reference, str):
             return Correctness(whole)
 
-        parts = references.parts(reference, prose(asked.get("question"), 2))
+        parts = references.parts(reference, prose(asked.get("question")))
         found = yield from chances([noul(_KEY, state, _MENTIONS.format(part)) for part in parts])
         lacking = {part: p for part, p in zip(parts, found, strict=True) if p < LACKING}
         if asked:  # A reference may say more than was asked for.

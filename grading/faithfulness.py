@@ -77,7 +77,7 @@ class FaithfulnessGrader(BaseGrader[Faithfulness]):
         answer = row["answer"] or ""
         answer = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
         _check(len(answer), MOST_CHARACTERS, "characters")
-        parts = cut(answer, prose(row.get("question"), 2))
+        parts = cut(answer, prose(row.get("question")))
         _check(len(parts.statements), MOST_CLAIMS, "claims")
         skipped = tuple(answer[span.start : span.stop] for span in parts.skipped)
         if is_empty(row["answer"]) or not (parts.statements or any(map(str.isalnum, final(answer)))):

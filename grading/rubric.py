@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from schema_head.grading.base import Asking, BaseGrader, Result, Row, given, is_empty, shares
-from schema_head.protocol import RequestError, parse_request
+from schema_head.protocol import RequestError, parse_questions
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class RubricGrader(BaseGrader[Rating]):
 
     def __init__(self, questions: Mapping[str, Any] | None = None) -> None:
         self.questions = dict(questions or {})
-        parsed = parse_request({"state": "", "questions": self.questions}).questions if questions else {}
+        parsed = parse_questions(self.questions) if questions else {}
         if [question.type for question in parsed.values()] != ["score"]:
             raise RequestError("invalid_request", "A rubric needs one question, of the type score.", "questions")
         (self._levels,) = (question["criteria"] for question in self.questions.values())

@@ -1,6 +1,6 @@
 """The predictor that is a backbone, an adapter and a schema head."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import torch
@@ -40,7 +40,6 @@ class HeadPredictor:
         backbone, taps = self.shared.backbone, self.head.taps
         by_prompt: ByPrompt = {}
         prefill_ms = head_ms = 0.0
-        cached: dict[Block, bool] = {}
         with self.shared.lock:
             watch = Stopwatch(backbone.device, pause, lambda: self.shared.adapters.select(self.adapter))
             for part in passes(batch, shared=not plain, mixed=backbone.mixes_requests):
@@ -48,27 +47,22 @@ class HeadPredictor:
                 if plain:
                     groups = [([one], row) for one, row in zip(part, backbone.prefill_rows(part, taps), strict=True)]
                 else:
-                    features, hits = self._prefill(blocks := distinct_blocks(part), watch.step_aside)
-                    cached |= {block: cached.get(block, True) and block in hits for block in blocks}
-                    groups = [(part, features)]
+                    groups = [(part, self._prefill(distinct_blocks(part), watch.step_aside))]
                 prefill_ms += watch.lap()
                 for members, features in groups:
                     by_prompt |= self._head(members, features, as_row=plain)
                 head_ms += watch.lap()
         by_request = {encoded: by_question(encoded, by_prompt) for encoded in batch}
-        return Logits(by_request, prefill_ms, head_ms, frozenset(filter(cached.get, cached)))
+        return Logits(by_request, prefill_ms, head_ms)
 
-    def _prefill(self, blocks: Sequence[Block], pause: Pause) -> tuple[Tensor, Collection[Block]]:
-        """The features, and the blocks that came from the state cache."""
-        backbone, cache, taps = self.shared.backbone, self.shared.cache, self.head.taps
+    def _prefill(self, blocks: Sequence[Block], pause: Pause) -> Tensor:
+        backbone, taps = self.shared.backbone, self.head.taps
         if not any(block.constant for block in blocks):
-            if cache:
-                return cache.prefill(blocks, taps, pause, self.adapter)
-            return backbone.prefill(blocks, taps, pause), ()
+            return backbone.prefill(blocks, taps, pause)
         new = [block for block in blocks if block not in self._constants]
         found = by_block(new, backbone.prefill(new, taps, pause))
         self._constants.update((block, part.clone()) for block, part in found.items() if block.constant)
-        return torch.cat([(self._constants if block.constant else found)[block] for block in blocks]), ()
+        return torch.cat([(self._constants if block.constant else found)[block] for block in blocks])
 
     def _head(self, prompts: Sequence[Prompt], features: Tensor, as_row: bool) -> ByPrompt:
         # In a row of its own, even a block that occurs twice has tokens of its own.

@@ -74,8 +74,6 @@ class HeadFiles:
             shared.adapters.attach(self.adapter, adapter)
             small.append(self.adapter / adapters.WEIGHTS_FILE)
         encoder, wording = self.encoder(backbone, head, isolate=backbones.settings.isolate_questions)
-        if backbones.settings.cache_tokens and manifest and manifest.template and manifest.template.passage_tokens:
-            _log.warning("--cache-tokens does not serve the template %s, which pairs every state.", encoder.name)
         sampled = shards(self.snapshot) if tiny is None else []
         published = f"A schema-v1 head on a {backbone.module.config.model_type} backbone."
         written = date.fromtimestamp((self.head or self.tokenizer).stat().st_mtime)  # A checkpoint states no date.

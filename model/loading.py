@@ -180,10 +180,9 @@ def _load(sources: Sequence[Source], backbones: Backbones) -> Sequence[tuple[Sou
             source.fetch()
             int8 = source.suits_int8 and backbones.settings.dtype == "auto" and has_int8(backbones.device)
             loaded.append((source, source.files.load(backbones.in_dtype("int8") if int8 else backbones)))
-    with backbones.preparing():
-        for source, predictor in loaded:
-            trial = {"state": "a", "questions": predictor.info.trial_questions, "options": {"permutations": 2}}
-            # An architecture that cannot run stops the start, not the first request.
-            with reading(f"{source.path} failed its trial request"):
-                predictor.logits([predictor.encode(parse_request(trial))])
+    backbones.prepare()
+    for source, predictor in loaded:
+        trial = {"state": "a", "questions": predictor.info.trial_questions, "options": {"permutations": 2}}
+        with reading(f"{source.path} failed its trial request"):
+            predictor.logits([predictor.encode(parse_request(trial))])
     return loaded

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any, Protocol
 
 from schema_head.protocol import Array, QuestionType, Request
-from schema_head.render.blocks import Block, Encoded
+from schema_head.render.blocks import Encoded
 
 Pause = Callable[[], None]
 
@@ -51,7 +51,6 @@ class Logits:
     by_request: dict[Encoded, list[Array]]  # For each question, [rotations, options] in canonical order.
     prefill_ms: float
     head_ms: float
-    cached: frozenset[Block] = frozenset()  # Those that earlier requests computed.
     remarks: Mapping[Encoded, Remarks] = field(default_factory=dict)
 
 

@@ -12,6 +12,10 @@ Location = str | os.PathLike[str]
 BUNDLED_PREFIX = "bundled:"  # How a user says what `Bundled` does.
 
 
+def is_url(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
 class Bundled(str):
     """The name of a bundled model, which no folder of that name can be taken for. Give a default as one."""
 
@@ -39,7 +43,6 @@ class ModelSettings:
     merge: bool = True
     memory_cap_bytes: float = 0
     isolate_questions: bool = False
-    cache_tokens: int = 0
     stored: Mapping[str, Stored] = field(default_factory=dict)  # Not a flag. By fingerprint.
 
     @property

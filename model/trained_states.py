@@ -14,7 +14,7 @@ FEWEST_LETTERS = 12  # A shorter field, such as a code or an amount, does not te
 
 def state_hash(state: Text) -> str:
     """Equal for states that differ only in case or spacing."""
-    text = " ".join(normalised("NFKC", prose(state)).casefold().split())
+    text = " ".join(normalised("NFKC", prose(state, 1)).casefold().split())
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 

@@ -5,6 +5,6 @@ from schema_head.protocol.errors import RequestError, SetupError, overloaded, re
 from schema_head.protocol.folding import fold, normalised
 from schema_head.protocol.limits import FORMAT_LIMITS, MAX_OPTIONS, Limits, Text, check_work
 from schema_head.protocol.questions import NOUL_WORDS, QUESTION_TYPES, Array, Noul, Question, Strict, listed
-from schema_head.protocol.request import Options, Request, parse_request
+from schema_head.protocol.request import Options, Request, parse_questions, parse_request
 from schema_head.protocol.strict_json import parse_json
 from schema_head.protocol.tags import Tags

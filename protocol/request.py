@@ -84,6 +84,11 @@ def parse_request(body: object, within: Limits = limits.FORMAT_LIMITS) -> Reques
     return request
 
 
+def parse_questions(questions: object) -> dict[str, Question]:
+    """Validates questions that come without a state, as a request's are validated."""
+    return parse_request({"state": "", "questions": questions}).questions
+
+
 def _is_temperature(value: object) -> bool:
     """Callers that also use generating models send 0, which has no meaning here."""
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= sys.float_info.max

@@ -33,7 +33,6 @@ class Block:
     parents: tuple["Block", ...] = ()
     pictures: tuple[Picture, ...] = ()  # They fill the block's image tokens, in order.
     constant: bool = False  # It has no parents and serves every request, so a model keeps its features.
-    window: bool = False  # It holds state alone and has no parents, so a cache may keep it for later requests.
 
     @property
     def stop(self) -> int:

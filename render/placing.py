@@ -53,7 +53,7 @@ class Placer:
         windows: list[Block] = []
         for part in state.cut(self.layout.window_tokens):
             start = windows[-1].stop if windows else 0
-            windows.append(Block(self.texts.opening + part + self.closing, start, window=True))
+            windows.append(Block(self.texts.opening + part + self.closing, start))
         return Placed(tuple(windows))
 
     def readings(

@@ -21,7 +21,7 @@ def words(name: str) -> str:
     return _WORD_JOINT.sub(" ", name)
 
 
-def prose(value: Text, version: int = 1) -> str:
+def prose(value: Text, version: int = 2) -> str:
     """An object becomes `key: value.` sentences in key order, an array a list, and a chat turn `role: content.`"""
     if value is None:
         return ""

@@ -13,11 +13,11 @@ from schema_head.model.files import read_settings
 from schema_head.model.folder import Temperatures
 from schema_head.model.loading import find_sources, load_predictors
 from schema_head.model.releases import DEFAULT_MODEL, name_of
-from schema_head.model.settings import Bundled, Location, Stored
+from schema_head.model.settings import Bundled, Location, Stored, is_url
 from schema_head.model.trained_states import read_trained_states
 from schema_head.protocol import SetupError
 from schema_head.scoring.escalation import Escalation
-from schema_head.scoring.remote import RemoteScorer, is_url
+from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import ESCALATION_KEY_VARIABLE, Settings

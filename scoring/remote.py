@@ -16,7 +16,8 @@ from typing import Any
 
 import httpx2
 
-from schema_head.protocol import RequestError, SetupError, parse_json, parse_request
+from schema_head.model.settings import is_url
+from schema_head.protocol import RequestError, SetupError, parse_json, parse_questions
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.settings import KEY_VARIABLE
 from schema_head.scoring.threads import in_threads
@@ -86,7 +87,7 @@ class RemoteScorer:
     def questions(self) -> dict[str, Any]:
         """The model's own. Empty where it has none, or the server does not say."""
         with suppress(ValueError, KeyError):
-            parse_request({"state": "", "questions": (questions := self._own()["questions"])})
+            parse_questions(questions := self._own()["questions"])
             return dict(questions)
         return {}
 
@@ -168,10 +169,6 @@ class RemoteScorer:
             if isinstance(body, dict) and "answers" in body and isinstance(body.get("metadata") or {}, dict):
                 return body
         raise SetupError(f"{self.url} is not a System One server: it answered {response.text[:80]!r}.")
-
-
-def is_url(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
 
 
 def _is_ours(info: httpx2.Response) -> bool | None:

@@ -21,7 +21,7 @@ from schema_head.protocol import (
 )
 from schema_head.protocol.doubts import doubts
 from schema_head.render import schema_v1
-from schema_head.render.blocks import computed_tokens, distinct_blocks, token_count
+from schema_head.render.blocks import computed_tokens
 from schema_head.scoring.answers import CONFIDENCE_NAMES, answer, scoped
 from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.explaining import Explainer
@@ -176,7 +176,7 @@ class HeadScorer:
             prefills=len(encoded.rotations),
             service_max_concurrency=self.settings.max_batch_requests,
             label_scheme=info.label_scheme,
-            cached_tokens=token_count(logits.cached.intersection(distinct_blocks(encoded.prompts))),
+            cached_tokens=0,
             prefill_ms=logits.prefill_ms,
             head_ms=logits.head_ms,
             adapter_elapsed_ms=1000 * (time.perf_counter() - plan.started),

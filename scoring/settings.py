@@ -71,7 +71,6 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         ("--memory-cap-bytes", number(0, kind=float), "the accelerator memory to use at most (default 0: no cap)"),
         ("--max-batch-tokens", number(1), "tokens in a batch, padding included (default 2048 on a CPU, else 32768)"),
         ("--max-batch-requests", number(1), "requests in a batch (default 8)"),
-        ("--cache-tokens", number(0), "tokens of recent states to keep for later requests (default 0)"),
     ):
         add(flag, type=kind, metavar="N", help=text)
 

@@ -7,13 +7,13 @@ A strategy that already has an answer may yield a spare plan, or a call to anoth
 the error is raised inside the strategy.
 """
 
-from collections.abc import Collection, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, cast
 
 from schema_head.model.predictor import Logits
 from schema_head.protocol import Request, RequestError, Response
-from schema_head.render.blocks import Block, Encoded, distinct_blocks, token_count
+from schema_head.render.blocks import Encoded, distinct_blocks, token_count
 from schema_head.scoring.outcomes import Body, Reply
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.served import ServedModel
@@ -69,8 +69,8 @@ def advance(strategy: Strategy, result: Result | None) -> Step | Response:
         return cast(Response, finished.value)
 
 
-def effort(encoded: Encoded, cached: Collection[Block] = ()) -> float:
-    blocks = [block for block in distinct_blocks(encoded.prompts) if not block.constant and block not in cached]
+def effort(encoded: Encoded) -> float:
+    blocks = [block for block in distinct_blocks(encoded.prompts) if not block.constant]
     tokens = sum(len(block.ids) * (1 + token_count([*block.parents, block]) / ATTENDED_TOKENS) for block in blocks)
     nodes = sum(1 + len(question.options) for prompt in encoded.prompts for question in prompt.questions)
     return tokens + NODE_EFFORT * nodes + REQUEST_EFFORT

@@ -89,7 +89,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         Route("/metrics", metrics_page),
         *_constant(info.model_list(scorer.models), "/v1/models"),
         *_constant(info.model_info(first), "/model_info", "/get_model_info"),
-        *_constant(info.server_info(first, scorer.settings.cache_tokens), "/server_info", "/get_server_info"),
+        *_constant(info.server_info(first), "/server_info", "/get_server_info"),
         *_constant(openapi.document(keyed=policy.api_key is not None), "/openapi.json"),
         *playground.routes(),
     ]

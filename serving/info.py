@@ -48,11 +48,11 @@ def model_info(model: ServedModel) -> dict[str, Any]:
     }
 
 
-def server_info(model: ServedModel, cache_tokens: int) -> dict[str, Any]:
+def server_info(model: ServedModel) -> dict[str, Any]:
     return {
         "model_path": model.path,
         "served_model_name": model.name,
-        "disable_radix_cache": not cache_tokens,
+        "disable_radix_cache": True,
         "mm_preprocess_cache_size_mb": 0,
         "enable_prefix_mm_cache": False,
         "enable_mm_global_cache": False,

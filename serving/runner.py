@@ -10,7 +10,7 @@ from schema_head.model.runtime import free_memory, trim_heap
 from schema_head.protocol import parse_request
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
-from schema_head.scoring.strategy import Plan, effort
+from schema_head.scoring.strategy import Plan
 from schema_head.serving.metrics import Metrics
 
 TRIAL_WORDS = 128
@@ -35,7 +35,7 @@ class ModelRunner:
         seconds, before = self._measured.get(plans[0].model, (0.0, 0.0))
         taken = (logits.prefill_ms + logits.head_ms) / 1000
         kept = 0.5 ** (taken / HALF_LIFE_SECONDS)
-        done = sum(effort(encoded, logits.cached) for plan in plans for encoded in plan.to_run)
+        done = sum(plan.effort for plan in plans)
         self._measured[plans[0].model] = kept * seconds + taken, kept * before + done
 
     def seconds(self, plan: Plan) -> float:

@@ -16,20 +16,19 @@ from tests.support import CHECKPOINT, FIXTURES, ROOT, request, running_server
 from tests.test_eval_head import EXAMPLE
 
 THEIR_MODULES = ["model", "render", "training", "protocol", "api", "evaluation.metrics", "data.rows", "serving.own"]
+THEIR_MODULES += ["scoring.own", "grading"]
 PROGRAM = f"""
 import importlib, sys
-from scoring import HeadScorer, RequestError, load_scorer
 from handler import EndpointHandler
 import schema_head
+from schema_head import load_scorer
 
-assert (HeadScorer, RequestError) == (schema_head.HeadScorer, schema_head.RequestError)
 question = {{"q": {{"type": "noul"}}}}
 expected = load_scorer(model=sys.argv[1])[0].score({{"state": "a", "questions": question}})["answers"]
 assert EndpointHandler(sys.argv[1])({{"inputs": {{"state": "a", "questions": question}}}})["answers"] == expected
 assert schema_head.load(sys.argv[1]).predict(["a"], question)[0].answers["q"].noul == expected["q"]["noul"]
 for name in {THEIR_MODULES}:
     assert importlib.import_module(name).THEIRS
-assert importlib.util.find_spec("serving.replicas")
 """
 
 
@@ -45,7 +44,7 @@ def project(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("THEIRS = True\n")
     (tmp_path / "project" / "program.py").write_text(PROGRAM)
-    shutil.copy(FIXTURES / "deployed" / "handler.py", tmp_path / "project")
+    shutil.copy(ROOT / "configs" / "handler.py", tmp_path / "project")
     return tmp_path / "project"
 
 
@@ -55,15 +54,9 @@ def test_this_install_leaves_a_projects_own_modules_alone(project):
 
 
 @pytest.mark.full
-def test_the_old_names_work_from_the_checkout():
-    program = "import scoring, schema_head, serve_head; assert scoring.load_scorer is schema_head.load_scorer"
-    run(sys.executable, "-c", program, cwd=ROOT)
-
-
-@pytest.mark.full
 @pytest.mark.parametrize("place", ["project", "checkout"])
 def test_a_copied_ray_file_builds_the_app(project, place):
-    path = re.search(r"import_path: (.*)", (FIXTURES / "deployed" / "ray.yaml").read_text())[1]
+    path = re.search(r"import_path: (.*)", (ROOT / "configs" / "ray.yaml").read_text())[1]
     program = (
         f"import pkgutil, ray.serve; assert isinstance(pkgutil.resolve_name({path!r})({{}}), ray.serve.Application)"
     )
@@ -80,8 +73,7 @@ def test_an_installed_package_serves(source, project, tmp_path):
         requirement = list((tmp_path / "dist").glob("*.whl"))
         with zipfile.ZipFile(*requirement) as wheel:
             outside = {name for name in wheel.namelist() if not name.startswith("schema_head")}
-        shims = {"scoring/__init__.py", "scoring/py.typed", "serving/replicas.py"}
-        assert outside == {*shims, "eval_head.py", "serve_head.py", "train_head.py"}
+        assert outside == {"eval_head.py", "serve_head.py", "train_head.py"}
     elif source != "git":
         requirement = ["--editable", clone]
     run(sys.executable, "-m", "venv", tmp_path / "env")

@@ -18,10 +18,11 @@ from schema_head.evaluation.engines import Engine, RemoteEngine, local_engine
 from schema_head.evaluation.identity import upgraded_model
 from schema_head.evaluation.predictions import escalation_failed
 from schema_head.evaluation.terminal import printable
+from schema_head.model.settings import is_url
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
-from schema_head.scoring.remote import RemoteScorer, is_url
+from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.settings import Settings
 from schema_head.training.data import LISTED_ROWS, Data, targets
 from schema_head.training.recipe import Holdout

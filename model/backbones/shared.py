@@ -2,8 +2,6 @@
 
 import copy
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -15,7 +13,6 @@ from schema_head.model.adapters import Adapters
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.causal import CausalBackbone
 from schema_head.model.backbones.loading import load_backbone, outline, random_backbone, read_config
-from schema_head.model.backbones.state_cache import StateCache
 from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.model.int8 import has_int8, quantise, quantised_bytes
@@ -30,7 +27,6 @@ class Shared:
     def __init__(self, backbone: Backbone) -> None:
         self.backbone, self.adapters, self.users = backbone, Adapters(backbone.module), 0
         self.lock = threading.RLock()  # Held for a pass, since taps and the active adapter are state on the module.
-        self.cache: StateCache | None = None
 
 
 class Backbones:
@@ -81,9 +77,8 @@ class Backbones:
             self._dtypes[key] = fitting_dtype(whole.num_parameters(), in_int8, stored, self.settings.dtype, self.device)
         return self._dtypes[key]
 
-    @contextmanager
-    def preparing(self) -> Iterator[None]:
-        """Lays the weights out for serving. Caches are added on exit, so that they hold no trial made inside."""
+    def prepare(self) -> None:
+        """Lays the weights out for serving."""
         settings, everyone = self.settings, self._loaded.values()
         for shared in everyone:
             if settings.merge and shared.users == 1:
@@ -100,12 +95,6 @@ class Backbones:
                 # Others may read a layer's weight without calling it.
                 pack_linears(backbone.text_model)
         trim_heap()
-        yield
-        for shared in everyone:
-            if settings.cache_tokens and isinstance(shared.backbone, T5Backbone):
-                shared.cache = StateCache(shared.backbone, settings.cache_tokens)
-        if settings.cache_tokens and not any(shared.cache for shared in everyone):
-            raise SetupError("--cache-tokens needs a model on a T5 encoder, as the bundled ones are.")
 
 
 def shards(snapshot: Path) -> list[Path]:

@@ -4,7 +4,7 @@ The stock forward takes no positions and builds one dense bias over the whole in
 Here all tokens lie in one unpadded sequence, and attention runs in tiles.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,6 @@ FEED_FORWARD_ROWS = 2048
 # oneDNN compiles kernels for each new count of rows, so filler tokens round it up to one of 16 in each doubling.
 MOST_FILLER = 32
 
-Memory = Mapping[Block, list[tuple[Tensor, Tensor]]]  # Each layer's keys and values, which children attend to.
 _Fusing = PackedLinear | Int8Linear
 
 
@@ -50,10 +49,6 @@ class T5Backbone(Backbone):
         return token_count(blocks)
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
-        return self.read(blocks, taps, pause, {}, {})
-
-    def read(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause, given: Memory, wanted: Memory) -> Tensor:
-        """`given` holds the parents that are not among the blocks. `wanted` is filled in for its blocks."""
         count = self.cost(blocks)
         if filler := -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5)):
             blocks = [*blocks, Block((0,) * filler)]
@@ -61,16 +56,11 @@ class T5Backbone(Backbone):
         dtype = torch.float32 if self.int8 else self._first.q.weight.dtype
         mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype), pause)
 
-        def attend(index: int, layer: Any, hidden: Tensor) -> Tensor:
+        def attend(layer: Any, hidden: Tensor) -> Tensor:
             attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
             q, k, v = (getattr(attention, part)(normed).unflatten(1, (attention.n_heads, -1)) for part in "qkv")
             del normed  # On the longest requests, each such tensor is 40 MB.
-            keys, values = by_block(blocks, k), by_block(blocks, v)
-            for block, layers in given.items():
-                keys[block], values[block] = layers[index]
-            for block, layers in wanted.items():
-                layers.append((keys[block].clone(), values[block].clone()))
-            return _add(attention.o, mix(q, keys, values), hidden)
+            return _add(attention.o, mix(q, by_block(blocks, k), by_block(blocks, v)), hidden)
 
         hidden = self._encoder.embed_tokens(ids)
         tapped: dict[Tap, Tensor] = {}
@@ -87,7 +77,7 @@ class T5Backbone(Backbone):
     ) -> Tensor:
         first, second = self._encoder.block[index].layer
         parts = []
-        for rows in attend(index, first, hidden).split(FEED_FORWARD_ROWS):
+        for rows in attend(first, hidden).split(FEED_FORWARD_ROWS):
             pause()
             parts.append(self._feed_forward(second, rows, dtype))
         return join(parts)

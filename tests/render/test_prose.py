@@ -38,8 +38,8 @@ def test_the_second_version(value, written):
 
 
 def test_the_first_version_never_changes():
-    assert prose({"step_2": "b", "step_10": "c"}) == "step 10: c. step 2: b."
-    assert prose(MORE_KEYS) == "content: Hi. id: 7. name: Ann. refusal: null. role: user."
+    assert prose({"step_2": "b", "step_10": "c"}, 1) == "step 10: c. step 2: b."
+    assert prose(MORE_KEYS, 1) == "content: Hi. id: 7. name: Ann. refusal: null. role: user."
 
 
 def warnings(value, pieces="аеилмнорст"):

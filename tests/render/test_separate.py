@@ -172,4 +172,4 @@ def test_unreadable_text_warns_by_field():
     ],
 )
 def test_json_becomes_sentences(value, written):
-    assert prose(value) == written
+    assert prose(value, 1) == written

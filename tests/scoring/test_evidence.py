@@ -81,11 +81,11 @@ def searched(state, question, model):
 )
 def test_the_search_finds_what_a_model_relies_on(state):
     def model(part):
-        return np.array([0.9, 0.1] if KEY in prose(part, 2) else [0.2, 0.8])
+        return np.array([0.9, 0.1] if KEY in prose(part) else [0.2, 0.8])
 
     found, parts = searched(state, {"type": "noul", "instructions": "Where?"}, model)
     assert found == [(KEY, pytest.approx(0.7))]
-    assert sum(len(prose(part, 2)) for part in parts) < 2.8 * len(prose(state, 2))
+    assert sum(len(prose(part)) for part in parts) < 2.8 * len(prose(state))
 
 
 def test_a_guess_about_a_heading_is_no_evidence():

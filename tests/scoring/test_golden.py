@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from scoring import load_scorer
+from schema_head import load_scorer
 from tests.support import CHECKPOINT, FIXTURES, probabilities, score_plain
 
 CASES = [json.loads(line) for line in (FIXTURES / "cases.jsonl").read_text(encoding="utf-8").split("\n") if line]

@@ -12,8 +12,6 @@ from schema_head.evaluation.predictions import read_predictions
 from schema_head.model.combining import combine
 from schema_head.model.passes import by_question
 from schema_head.protocol import Limits
-from schema_head.scoring.loading import load
-from schema_head.scoring.settings import Settings
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.runner import ModelRunner
 from tests.render.test_long_states import FILLER, NEEDLES, buried
@@ -123,8 +121,3 @@ def test_the_quick_way_finds_one_sentence_in_four_thousand_tokens(server, place)
     result = model.predict(states, {"q": rooms}, read_all=False)
     assert [row.answers["q"].choice for row in result] == ROOMS
     assert "left out" in result[0].warnings[0]
-
-
-def test_the_state_cache_says_that_it_is_of_no_use(folder, caplog):
-    load(Settings(model=[folder], device="cpu", cache_tokens=100))
-    assert "--cache-tokens does not serve" in caplog.text

@@ -131,7 +131,7 @@ CONVERSATION = [
 def test_a_conversation_reaches_the_model_as_turns(client):
     body = {"input": CONVERSATION, "questions": [PREDICATE | {"instructions": [text("Is it"), text("lost?")]}]}
     translated = Decision(body).body
-    assert prose(translated["state"], 2) == (
+    assert prose(translated["state"]) == (
         "system: Be brief. developer: Use tools. user: Where is it? (data: (text: A7. type: order.).). "
         "assistant: calls find order (id: 7.). tool (find_order): Lost. assistant: calls shell ls. "
         "tool (shell): a.txt. assistant: Sorry.\nNo."

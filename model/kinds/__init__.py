@@ -1,0 +1,1 @@
+"""The kinds of model, a file for each."""
