@@ -41,8 +41,8 @@ def remote_identity(server: RemoteScorer, response: dict[str, Any]) -> dict[str,
     if dtype := metadata.get("x_dtype"):
         identity["dtype"] = dtype
     if isinstance(second := metadata.get("x_escalation"), dict):
-        # `remote` is only in the responses that a further server had a part in.
-        identity["escalation"] = {key: value for key, value in second.items() if key != "remote"}
+        # These two tell what became of one request.
+        identity["escalation"] = {key: value for key, value in second.items() if key not in ("remote", "failed")}
     return identity
 
 
@@ -94,6 +94,7 @@ class Escalation:
                 reply, name = Reply(respond(second, (yield second)).wire(), 0.0), self.to.name
             theirs = {key: reply.distribution(key, one, list(one.options)) for key, one in unsure.items()}
         except RequestError as error:
+            first = _noting(first, (first.metadata.x_escalation or {}) | {"failed": True}, trained=False)
             return amended(first, answers, 0, [FAILED.format(len(unsure), error)])
         if isinstance(self.to, RemoteScorer):
             told = {"below": self.below, "remote": remote_identity(self.to, reply.response)}
