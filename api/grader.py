@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from schema_head.api.model import Model, load
 from schema_head.api.values import plain
@@ -12,6 +13,7 @@ from schema_head.grading.correctness import Correctness, CorrectnessGrader
 from schema_head.grading.faithfulness import Faithfulness, FaithfulnessGrader
 from schema_head.grading.preference import Preference, PreferenceGrader
 from schema_head.grading.rubric import Rating, RubricGrader
+from schema_head.grading.table import GRADERS
 from schema_head.protocol import RequestError
 from schema_head.scoring.outcomes import Body
 
@@ -57,11 +59,22 @@ class Grader:
         asked = {"rating": {"type": "score", "instructions": instructions, "criteria": plain(levels, ("levels",))}}
         return self._grade(RubricGrader(asked), {"answer": answer, "question": question, "reference": reference})
 
+    if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt method.
+
+        def __getattr__(self, name: str) -> Any:
+            """Gives a method to each grader of the table that has no typed one above."""
+            return partial(self._by_name, name) if name in GRADERS else super().__getattribute__(name)
+
+    def _by_name(self, name: str, /, **fields: Any) -> Any:
+        grader = GRADERS[name]()
+        if not {*grader.needed} <= fields.keys() <= {*grader.needed, *grader.optional}:
+            raise TypeError(f"{name} needs the keywords {[*grader.needed]}, and may take {[*grader.optional]}.")
+        return self._grade(grader, fields)
+
     def _grade(self, grader: BaseGrader[R], fields: Mapping[str, Any], options: Body | None = None) -> R:
-        values = {name: plain(value, (name,)) for name, value in fields.items()}
-        row = {name: str(value) if isinstance(value, int | float) else value for name, value in values.items()}
+        row = {name: plain(value, (name,)) for name, value in fields.items()}
         answerer = (self._model or self._best_for(grader))._answerer
-        ((_, result, _),) = graded([grader.grade(row)], answerer.outcomes, options or {})
+        ((_, result, _),) = graded(grader, [row], answerer.outcomes, options or {})
         if isinstance(result, RequestError):
             raise result
         return result

@@ -6,7 +6,7 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from schema_head.data import records
-from schema_head.grading.base import Result, Row, graded
+from schema_head.grading.base import Result, graded
 from schema_head.grading.table import GRADERS
 from schema_head.protocol import RequestError, SetupError, Text, fold, listed
 from schema_head.scoring.outcomes import Body, Outcome, Reply
@@ -44,12 +44,13 @@ class Grading:
             if isinstance(row, records.Record):
                 self.row(row.request.state)
 
-    def row(self, state: Text) -> Row:
+    def row(self, state: Text) -> dict[str, Any]:
+        """The grader's fields, from a row's cells. A missing column raises SetupError."""
         cells = state if isinstance(state, dict) else {}
         names, row = {fold(name): name for name in cells}, {}
         for field, column in self._columns.items():
             if (name := names.get(fold(column))) is not None:
-                row[field] = str(cells[name]) if isinstance(cells[name], int | float) else cells[name]
+                row[field] = cells[name]
             elif field in self._needed:
                 advice = f"Name its {field} as --column {field}=NAME."
                 raise SetupError(f"The grader finds no column {column!r} among [{listed(cells)}]. {advice}")
@@ -70,8 +71,8 @@ class GradingEngine:
         grading = self._grading
         for options, alike in groupby(enumerate(bodies), lambda pair: _options(pair[1])):
             while chunk := list(islice(alike, ROWS_AT_ONCE)):
-                rows = [grading.grader.grade(grading.row(body["state"])) for _, body in chunk]
-                for at, result, replies in graded(rows, self._engine.outcomes, options):
+                rows = [grading.row(body["state"]) for _, body in chunk]
+                for at, result, replies in graded(grading.grader, rows, self._engine.outcomes, options):
                     yield chunk[at][0], result if isinstance(result, RequestError) else self._reply(result, replies)
 
     def outdates(self, response: Body) -> bool:

@@ -30,7 +30,7 @@ from schema_head.evaluation.summaries import counts, summaries
 from schema_head.evaluation.temperature_file import check_target, write_temperatures
 from schema_head.evaluation.thresholds import threshold_report
 from schema_head.evaluation.versions import Asker, Questions, asked_alike
-from schema_head.protocol import SetupError
+from schema_head.protocol import SetupError, Text
 
 BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
 TERMINAL_TASKS, TERMINAL_LINES = 8, 20
@@ -48,6 +48,7 @@ class Job:
     min_accuracy: float | None
     own_questions: Mapping[str, Questions] = field(default_factory=dict)  # Of compared models, by name.
     other_inputs: Sequence[Path] = ()  # The files that it reads beside its data.
+    check: Callable[[Text], object] = lambda _: None  # Sees each row's state before any model loads, and may raise.
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -161,7 +162,9 @@ def _survey(job: Job) -> list[int]:
         sizes.append(0)
         for row in file.rows():
             sizes[-1] += 1
-            labelled = labelled or (isinstance(row, Record) and bool(row.gold))
+            if isinstance(row, Record):
+                job.check(row.request.state)
+                labelled |= bool(row.gold)
         for notice in file.notices():
             terminal.warn(notice)
     if not sum(sizes):

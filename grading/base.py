@@ -16,6 +16,7 @@ from schema_head.protocol import RequestError, Text, parse_questions
 from schema_head.scoring.outcomes import Body, Outcome, Reply, warnings_of
 
 Row = Mapping[str, Text]  # By field. An optional field may be absent.
+Answerer = Callable[[Iterable[Body]], Iterable[tuple[int, Outcome]]]
 
 _log = logging.getLogger("schema_head")
 
@@ -35,6 +36,7 @@ class BaseGrader(ABC, Generic[R]):
     needed: ClassVar[tuple[str, ...]]
     optional: ClassVar[tuple[str, ...]]
     best_model: ClassVar[str] = DEFAULT_MODEL  # Of the bundled ones, as docs/grading.md measures them.
+    gives_evidence: ClassVar[bool] = False  # Whether its result has a place for what the `evidence` option finds.
     version: ClassVar[int] = 1  # It rises when verdicts change, and a stored run's rows are then graded again.
     question: ClassVar[dict[str, Any]]  # What the verdict answers, by the name of its gold column.
 
@@ -57,16 +59,17 @@ class BaseGrader(ABC, Generic[R]):
 
 
 def graded(
-    rows: Sequence[Asking[R]], answerer: Callable[[Iterable[Body]], Iterable[tuple[int, Outcome]]], options: Body
+    grader: BaseGrader[R], rows: Sequence[Mapping[str, Any]], answerer: Answerer, options: Body
 ) -> Iterator[tuple[int, R | RequestError, list[Reply]]]:
-    """Each row's index, its result and the replies behind that. The rows' requests are answered together."""
+    """Grades the rows, whose requests are answered together. Yields each one's index, result and replies."""
+    running = [grader.grade({field: _as_text(value) for field, value in row.items()}) for row in rows]
     heard: list[list[Reply]] = [[] for _ in rows]
     due: dict[int, Any] = dict.fromkeys(range(len(rows)))
     while due:
         asked = {}
         for index, replies in due.items():
             try:
-                asked[index] = rows[index].send(replies)
+                asked[index] = running[index].send(replies)
             except StopIteration as finished:
                 yield index, _signed(finished.value, heard[index]), heard[index]
             except RequestError as error:
@@ -83,7 +86,12 @@ def graded(
                 heard[index] += due[index]
 
 
+def _as_text(value: Text | float) -> Text:
+    return str(value) if isinstance(value, int | float) else value
+
+
 def _signed(result: R, replies: Sequence[Reply]) -> R:
+    """The result, with the replies' warnings and the name of their model."""
     warnings = dict.fromkeys([*result.warnings, *(one for reply in replies for one in warnings_of(reply.response))])
     return replace(result, warnings=tuple(warnings), model=replies[0].response.get("model") if replies else None)
 

@@ -68,6 +68,7 @@ _Finding = tuple[float, tuple[Evidence, ...]]
 
 class FaithfulnessGrader(BaseGrader[Faithfulness]):
     needed, optional = ("context", "answer"), ("question",)
+    gives_evidence = True
     version = 2
     question: ClassVar[dict[str, Any]] = {
         _KEY: {"type": "noul", "instructions": "Is the answer fully backed by the context?"}
