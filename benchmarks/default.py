@@ -37,12 +37,12 @@ def int8(_: HeadScorer) -> Iterator[Row]:
 
 
 def xl(_: HeadScorer) -> Iterator[Row]:
-    """It needs 16 GB of memory."""
+    """Times `xl` in int8 against float32, which needs 16 GB of memory."""
     return _against_float32("xl", 3, 0)
 
 
 def start(_: HeadScorer) -> Iterator[Row]:
-    """The files are in the download cache, and in the system's."""
+    """Times a server from its command to its first answer. The model must be downloaded already."""
     for name, rounds in (("large", 3), ("xl", 1)):
         runs = []
         for _round in range(rounds):

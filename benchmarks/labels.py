@@ -34,7 +34,7 @@ def write_rows(path: Path, rows: Rows) -> Path:
 
 
 def train(table: Path, model: Path, *flags: str) -> str:
-    """In a process of its own, so that its memory can be measured."""
+    """Runs train-head in a process of its own, and describes the time and memory that it took."""
     command = [Path(sys.executable).with_name("train-head"), table, "--text-column=text", f"--output={model}", *flags]
     started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(list(map(str, command))).pid, 0)

@@ -61,7 +61,7 @@ def _posts(texts: list[str], seed: int, tokens: int) -> str:
 
 
 def cases(public: Path, count: int) -> Iterator[Case]:
-    """Rows come from the end of each file. The reading was chosen on rows from the start."""
+    """Yields `count` cases of each kind, from the end of each file: the windows were tuned on rows from the start."""
     filler = [row["state"] for row in read_rows(public / "train" / "boolq.jsonl.gz")]
     for kind, sources in BURIED.items():
         for n in range(count):

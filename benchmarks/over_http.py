@@ -31,7 +31,7 @@ def idle(base: HeadScorer) -> Iterator[Row]:
 
 
 def _load(address: str, bodies: Sequence[Json]) -> tuple[float, float, list[Json]]:
-    """Requests a second, the 95th percentile of their seconds, and the responses."""
+    """Sends the bodies from many clients. Returns requests a second, the 95th percentile of time, and the responses."""
 
     def ask(body: Json) -> tuple[float, Json]:
         asked = time.perf_counter()

@@ -1,6 +1,8 @@
-"""Five times the server's capacity, arriving at random. It fails unless each request gets 429 or its own answer.
+"""Sends the default server five times the requests that it can answer, at random times.
 
 python -m benchmarks.overload [--seconds 300]
+
+It fails unless each request gets 429, or the answer that it gets alone.
 """
 
 import argparse
@@ -19,7 +21,6 @@ from benchmarks.timing import check_equal
 from schema_head import load_scorer
 from schema_head.model.runtime import tune_process
 
-MODEL = "base@1"
 LOAD, BODIES, PERIODS = 5, 24, 5
 
 
@@ -75,8 +76,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=300)
     seconds = parser.parse_args().seconds
     tune_process()
-    bodies = workloads.mixed(load_scorer(model=MODEL, device="cpu")[0], BODIES, 30, 1000, workloads.NOUL)
-    with server("--model", MODEL) as address:
+    bodies = workloads.mixed(load_scorer(device="cpu")[0], BODIES, 30, 1000, workloads.NOUL)
+    with server() as address:
         _run(address, [json.dumps(body).encode() for body in bodies], seconds)
 
 

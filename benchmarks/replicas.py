@@ -48,7 +48,7 @@ def _replicas() -> set[int]:
 
 @contextmanager
 def _cluster(model: str, scratch: Path) -> Iterator[Callable[[], int]]:
-    """Yields a count of the replicas that have answered a request, going by their log lines."""
+    """Starts Ray, and yields a function that counts the replicas whose log shows an answer."""
     config, log = scratch / "ray.yaml", scratch / "log"
     config.write_text((ROOT / "configs" / "ray.yaml").read_text().replace("large]", f"'{model}']"))
     environment = os.environ | {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DEDUP_LOGS": "0", "PYTHONUNBUFFERED": "1"}
@@ -78,7 +78,7 @@ def _evaluate(output: Path, *flags: str) -> list[Json]:
 
 
 def _kill_one(answering: Callable[[], int]) -> None:
-    """Any request that the SDK gives up on raises."""
+    """Kills a replica while clients ask, and raises if the SDK gives up on any request."""
     stop, done = threading.Event(), []
 
     def ask(state: str) -> Json:

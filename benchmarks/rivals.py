@@ -66,7 +66,7 @@ def _error(rounded: Any, exact: Any) -> str:
 
 @torch.no_grad()
 def encoders(_: HeadScorer) -> Iterator[Row]:
-    """Our whole request against their bare encoder. An error is that of the last layer's output, against float32."""
+    """Times our whole request against other engines' bare encoder, and gives int8's error in the last layer."""
     ours = {dtype: load_scorer(model="large", device="cpu", dtype=dtype)[0] for dtype in ("float32", "int8")}
     body = workloads.sized(ours["int8"], 128, workloads.opinions(1))
     tokens = ours["int8"].plan(body).encoded.prompts[0].ids

@@ -15,7 +15,7 @@ ROUTE = "/v1/systemone"
 
 @contextmanager
 def server(*flags: str, module: str = "serve_head") -> Iterator[str]:
-    """Yields its host and port."""
+    """Starts a server on a free port, and yields its host and port."""
     command = [sys.executable, "-m", module, "--port=0", "--device=cpu", *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
@@ -38,7 +38,7 @@ def answer(connection: HTTPConnection, body: Json) -> Json:
 def call(
     address: str, path: str, data: bytes | None = None, headers: Mapping[str, str] | None = None
 ) -> tuple[int, bytes]:
-    """On a new connection. It posts if there is data."""
+    """Sends one request on a new connection: a POST if there is data, and otherwise a GET."""
     with closing(HTTPConnection(address, timeout=600)) as connection:
         connection.request("GET" if data is None else "POST", path, data, headers or {})
         response = connection.getresponse()

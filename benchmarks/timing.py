@@ -45,7 +45,7 @@ def faster(work: str, rival: str, ours: float, theirs: float) -> Row:
 
 
 def largest_gap(first: Json, second: Json) -> float:
-    """Between the probabilities of two responses."""
+    """The largest difference between the probabilities of two responses."""
     gaps = []
     for ours, theirs in zip(first["answers"].values(), second["answers"].values(), strict=True):
         a, b = (answer.get("probabilities") or {"true": answer["noul"]} for answer in (ours, theirs))

@@ -1,4 +1,4 @@
-"""Fits the faithfulness grader's calibration, and compares its verdict with the weakest claim's as answers grow.
+"""Fits the faithfulness grader's calibration, and measures its verdict on answers of more and more claims.
 
 python -m benchmarks.verdicts FILE[:ROWS]... [--model NAME]
 
@@ -7,7 +7,7 @@ claims of one file. Half of the answers are unfaithful: one claim is false, and 
 """
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +20,6 @@ from schema_head.model.runtime import tune_process
 from schema_head.protocol import Array
 
 LENGTHS, ANSWERS, ALSO_FALSE = (1, 3, 6, 12, 24), 4000, 0.2
-RULES: dict[str, Callable[[Sequence[float]], float]] = {
-    "The weakest claim": min,
-    "The verdict": lambda claims: verdict.faithful([verdict.supported(p) for p in claims]),
-}
 
 Source = tuple[Array, Array]  # The model's probabilities for the true claims, and for the false ones.
 
@@ -48,11 +44,10 @@ def report(sources: Sequence[Source]) -> None:
     rng, good = np.random.default_rng(0), np.arange(ANSWERS) < ANSWERS // 2
     for length in LENGTHS:
         answers = [_answer(sources[at % len(sources)], length, own, rng) for at, own in enumerate(good)]
-        for name, rule in RULES.items():
-            p = np.array([rule(answer) for answer in answers])
-            error = abs(np.bincount((p * 10).astype(int), p - good)).sum() / ANSWERS
-            passed, failed = (p[good] > 0.5).mean(), (p[~good] <= 0.5).mean()
-            print(f"{length} claims. {name}: {passed:.0%} of good pass, {failed:.0%} of bad fail, ECE {error:.2f}")
+        p = np.array([verdict.faithful([verdict.supported(claim) for claim in answer]) for answer in answers])
+        error = abs(np.bincount((p * 10).astype(int), p - good)).sum() / ANSWERS
+        passed, failed = (p[good] > 0.5).mean(), (p[~good] <= 0.5).mean()
+        print(f"{length} claims: {passed:.0%} of good pass, {failed:.0%} of bad fail, ECE {error:.2f}")
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ MODEL = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 
 
 def zero_shot(classify: Any, state: str, question: Question) -> dict[str, float]:
-    """Options are the labels, under the pipeline's own template. A noul's instructions are its one hypothesis."""
+    """Asks the pipeline one question. Options become its labels, and a noul's instructions its one hypothesis."""
     if question.type == "noul":
         (p,) = classify(state, [prose(question.instructions)], hypothesis_template="{}")["scores"]
         return {"true": p, "false": 1 - p}
