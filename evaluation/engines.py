@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
-from schema_head.evaluation.predictions import TRAINED_WARNING
 from schema_head.protocol import SetupError, Text
 from schema_head.scoring.escalation import local_identity, remote_identity
-from schema_head.scoring.outcomes import Body, Outcome, Reply, warnings_of
+from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import Settings
@@ -25,7 +24,7 @@ class LocalEngine:
         return any(model.was_trained_on(state) for model in self.scorer.loaded)
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        return ((index, _marked(outcome)) for index, outcome in self.scorer.outcomes(bodies))
+        return self.scorer.outcomes(bodies)
 
 
 @contextmanager
@@ -55,7 +54,7 @@ class RemoteEngine:
                 if isinstance(outcome, Reply) and (now := self._identity_of(outcome.response)) != self.identity:
                     url = self._server.url
                     raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
-                yield index, _marked(outcome)
+                yield index, outcome
         except SetupError as error:
             raise SetupError(f"{error} Once that is mended, the same command resumes.") from None
 
@@ -64,13 +63,6 @@ class RemoteEngine:
         if not identity["fingerprint"]:  # Then only its address tells one server's model from another's.
             identity["server"] = self._server.client.base_url.netloc.decode()
         return identity
-
-
-def _marked(outcome: Outcome) -> Outcome:
-    """Adds a warning to the answer about a trained row, which stays with it in tables and a grader's verdict."""
-    if isinstance(outcome, Reply) and (metadata := outcome.response.get("metadata") or {}).get("x_trained") is True:
-        metadata["x_warnings"] = [*warnings_of(outcome.response), TRAINED_WARNING]
-    return outcome
 
 
 class Engine(Protocol):

@@ -6,8 +6,10 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
 from schema_head.data import records
+from schema_head.evaluation.predictions import escalation_of, is_trained
 from schema_head.grading.base import Result, graded
 from schema_head.grading.table import GRADERS
+from schema_head.model.legacy.rows import grader_version
 from schema_head.protocol import RequestError, SetupError, Text, fold, listed
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 
@@ -77,15 +79,17 @@ class GradingEngine:
 
     def outdates(self, response: Body) -> bool:
         """Whether a stored verdict is of an earlier version of the grader."""
-        return bool(response["metadata"].get("x_grader_version", 1) < self._grading.grader.version)
+        return grader_version(response) < self._grading.grader.version
 
     def _reply(self, result: Result, replies: Sequence[Reply]) -> Reply:
         grader = self._grading.grader
         ((key, question),) = grader.questions.items()
         metadata: dict[str, Any] = {"x_warnings": [*result.warnings], "x_grader_version": grader.version}
-        for reply in replies:  # It tells a run that a second model behind a URL has changed.
-            if "remote" in (second := (reply.response.get("metadata") or {}).get("x_escalation") or {}):
-                metadata["x_escalation"] = second
+        for reply in replies:  # A run reads these facts from the verdict, as it would from any answer.
+            if is_trained(reply.response):
+                metadata["x_trained"] = True
+            if (second := escalation_of(reply.response)).keys() & {"remote", "failed"}:
+                metadata["x_escalation"] = metadata.get("x_escalation", {}) | second
         response = {"answers": {key: {"type": question["type"], **grader.answer(result)}}, "metadata": metadata}
         return Reply(response, sum(reply.latency_ms for reply in replies))
 

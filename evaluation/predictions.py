@@ -6,15 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.data.records import BadRow, Record
+from schema_head.model.legacy.rows import upgraded
 from schema_head.protocol import RequestError, SetupError, Text
-from schema_head.scoring.escalation import FAILED
-from schema_head.scoring.outcomes import Outcome, warnings_of
+from schema_head.scoring.outcomes import Body, Outcome, warnings_of
 from schema_head.scoring.scope import is_void
 
 Prediction = dict[str, Any]
 
-_TRAINED = "The model was trained on this row's text"  # Stored runs are searched for these words.
-TRAINED_WARNING = f"{_TRAINED}, so it is left out of the figures."
+TRAINED_WARNING = "The model was trained on this row's text, so it is left out of the figures."
 
 
 def failure(index: int, row: BadRow) -> Prediction:
@@ -22,6 +21,7 @@ def failure(index: int, row: BadRow) -> Prediction:
 
 
 def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
+    """A record's line. If a model was trained on the record, its response gains a warning, for tables and reports."""
     if isinstance(outcome, RequestError):
         return failure(index, BadRow(record.place, record.id, outcome.code, outcome.message))
     rows = []
@@ -37,23 +37,27 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
         p = [shares.get(name, 0.0) for name in keys]
         row = {"question": key, "type": question.type, "task": gold.task if gold else key, "source": record.source}
         rows.append({**row, "variant": record.variant, "keys": keys, "label": gold.label if gold else None, "p": p})
+    if is_trained(response := outcome.response):
+        warnings = [*warnings_of(response), TRAINED_WARNING]
+        response = response | {"metadata": response["metadata"] | {"x_warnings": warnings}}
     origin = {"index": index, "id": record.id, "place": record.place, "suite": record.suite, "split": record.split}
-    return {**origin, "latency_ms": outcome.latency_ms, "response": outcome.response, "rows": rows}
+    return {**origin, "latency_ms": outcome.latency_ms, "response": response, "rows": rows}
 
 
-def is_trained(response: dict[str, Any]) -> bool:
-    return any(warning.startswith(_TRAINED) for warning in warnings_of(response))
+def is_trained(response: Body) -> bool:
+    """Whether a model that answered was trained on the row."""
+    return (response.get("metadata") or {}).get("x_trained") is True
 
 
-def escalation_failed(response: dict[str, Any]) -> bool:
+def escalation_of(response: Body) -> dict[str, Any]:
+    """What the response says of a second model. `remote` identifies one on another server, if that answered."""
+    given = (response.get("metadata") or {}).get("x_escalation")
+    return given if isinstance(given, dict) else {}
+
+
+def escalation_failed(response: Body) -> bool:
     """Whether a second model was asked, and gave no answer."""
-    return any(FAILED.partition(",")[0] in warning for warning in warnings_of(response))
-
-
-def remote_second(line: Prediction) -> dict[str, Any] | None:
-    """The identity of a second model on another server, if one had a part in the row's answers."""
-    escalation = (line.get("response", {}).get("metadata") or {}).get("x_escalation")
-    return escalation.get("remote") if isinstance(escalation, dict) else None
+    return escalation_of(response).get("failed") is True
 
 
 def as_text(value: Text, indent: int | None = None) -> str:
@@ -105,10 +109,11 @@ def _passage(given: object) -> str:
 
 
 def read_predictions(path: Path) -> Iterator[Prediction]:
+    """Yields the file's lines, each in today's format."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             try:
-                yield json.loads(line)
+                yield upgraded(json.loads(line))
             except ValueError:
                 raise SetupError(
                     f"{path}, line {number} is damaged. Delete it and the lines after it, to resume."

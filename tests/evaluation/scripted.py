@@ -11,13 +11,15 @@ from schema_head.evaluation.job import Job, evaluate
 from schema_head.protocol import RequestError
 from schema_head.scoring.outcomes import Reply
 
+TRAINED = {"x_trained": True}
+
 
 def choice(*names):
     return {"type": "choice", "instructions": "Which?", "criteria": dict.fromkeys(names)}
 
 
 class Scripted:
-    """`script` takes a state. It gives the index of an option, its probability, and optionally a warning."""
+    """`script` takes a state. It gives the index of an option, its probability, and optionally a warning or TRAINED."""
 
     def __init__(self, name, script):
         self.identity, self.script = {"model": name, "fingerprint": name, "temperatures": {}}, script
@@ -29,7 +31,8 @@ class Scripted:
                 continue
             at, p, *warnings = found
             answers = {key: self.answer(question, at, p, body) for key, question in body["questions"].items()}
-            yield index, Reply({"answers": answers, "metadata": {"x_warnings": warnings}}, 1.0)
+            metadata = TRAINED if warnings == [TRAINED] else {"x_warnings": warnings}
+            yield index, Reply({"answers": answers, "metadata": metadata}, 1.0)
 
     @staticmethod
     def answer(question, at, p, body):

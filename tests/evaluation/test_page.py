@@ -6,7 +6,7 @@ import pytest
 
 from schema_head.evaluation import listing
 from schema_head.evaluation.predictions import TRAINED_WARNING
-from tests.evaluation.scripted import choice, parsed, run
+from tests.evaluation.scripted import TRAINED, choice, parsed, run
 
 ABC = choice("a", "b", "c", "unused")
 HOSTILE = '</template></div><script>document.title="run"</script><img src="a.png">'
@@ -120,7 +120,7 @@ def test_a_comparison_shows_where_the_models_differ(tmp_path):
 @pytest.mark.parametrize(("seen", "verdict"), [(100, "cannot say which"), (60, "do not tell")])
 def test_a_model_does_not_win_on_its_own_training_rows(tmp_path, seen, verdict):
     def learned(state):
-        return (int(state) % 2, 0.9, TRAINED_WARNING) if int(state) < seen else (0, 0.7)
+        return (int(state) % 2, 0.9, TRAINED) if int(state) < seen else (0, 0.7)
 
     said = words(tmp_path, [(f"{n}", "ab"[n % 2]) for n in range(100)], ABC, mine=learned, other=lambda _: (0, 0.7))
     assert verdict in said
@@ -137,7 +137,7 @@ def test_a_few_rows_name_no_winner(tmp_path, count, verdict):
 
 def test_trained_rows_have_no_part_in_any_figure(tmp_path):
     def learned(state):
-        return (0, 0.99, TRAINED_WARNING) if state == "old" else (0, 0.99)
+        return (0, 0.99, TRAINED) if state == "old" else (0, 0.99)
 
     new = [("new", "a")] * 90 + [("new", "b")] * 10
     (tmp_path / "alone").mkdir()

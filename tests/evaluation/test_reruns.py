@@ -7,11 +7,12 @@ import pytest
 
 import eval_head
 from schema_head.evaluation import run
-from schema_head.evaluation.predictions import escalation_failed, read_predictions
+from schema_head.evaluation.predictions import TRAINED_WARNING, escalation_failed, read_predictions
 from schema_head.model.trained_states import state_hash, write_trained_states
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import KEY_VARIABLE, Settings
 from tests.support import answered, write_model
+from tests.training.tables import read_table
 
 STATES = ["one", "two", "three", "four"]
 
@@ -157,3 +158,43 @@ def test_another_makers_server_gets_only_the_options_and_key_that_were_given(
     theirs.script = answered
     assert eval_head.main([str(data), "--url", theirs.url, "--output", str(out), *flags]) == 0
     assert {(key, body["options"].get("read_all")) for _, key, body in theirs.seen[1:]} == {(None, sent)}
+
+
+def graded(evaluate, tmp_path, *flags, **models):
+    (tmp_path / "t.csv").write_text("reference,answer,correct\nParis,In Paris,yes\nRome,In Oslo,no\n")
+    return evaluate(tmp_path / "t.csv", "--grader", "correctness", *flags, **models)
+
+
+def test_a_verdict_on_a_trained_row_is_left_out(evaluate, second, tmp_path, out):
+    write_trained_states([state_hash({"response": "In Paris", "reference": "Paris"})], second)
+    assert graded(evaluate, tmp_path, models=[second]) == 0
+    lines = map(json.loads, (out / "predictions.jsonl").read_text().splitlines())
+    assert [line["response"]["metadata"].get("x_trained") for line in lines] == [True, None]
+    assert (report(out)["left_out"]["trained"], report(out)["warnings"]) == (1, {TRAINED_WARNING: 1})
+    assert [row["warnings"] for row in read_table(out / "t.scored.csv")] == [TRAINED_WARNING, ""]
+
+
+def test_a_verdict_whose_escalation_failed_is_graded_again(evaluate, theirs, tmp_path, out):
+    flags = "--escalate-to", theirs.url, "--escalate-below", 1
+    theirs.script = lambda body: (401, {}, {}) if "Oslo" in str(body["state"]) else answered(body)
+    assert graded(evaluate, tmp_path, *flags) == 0
+    lines = map(json.loads, (out / "predictions.jsonl").read_text().splitlines())
+    assert [escalation_failed(line["response"]) for line in lines] == [False, True]
+    theirs.script, theirs.seen = answered, []
+    assert graded(evaluate, tmp_path, *flags) == 0
+    assert {body["state"]["response"] for *_, body in theirs.seen} == {"In Oslo"}
+    assert "failed_escalations" not in report(out)
+
+
+def test_an_earlier_releases_warnings_are_read_as_facts(evaluate, data, out):
+    evaluate(data)
+    lines = list(read_predictions(path := out / "predictions.jsonl"))
+    trained = "The model was trained on this row's text, so the figures flatter it. Measure it on other rows."
+    failed = "The second model gave no answer, so the first model's stands for 1 of the questions. It timed out."
+    for line, warning in zip(lines, (trained, failed), strict=False):
+        line["response"]["metadata"]["x_warnings"] = [warning]
+    path.write_text(before := "".join(json.dumps(line) + "\n" for line in lines))
+    assert evaluate(data) == 0
+    kept = [old == new for old, new in zip(before.splitlines(), path.read_text().splitlines(), strict=True)]
+    assert kept == [True, False, True, True]
+    assert (report(out)["left_out"]["trained"], report(out)["warnings"]) == (1, {trained: 1})
