@@ -15,9 +15,10 @@ from schema_head.grading.citations import citation_marks, gives_credit, is_sourc
 from schema_head.grading.courtesies import assents, refers_on, substance
 from schema_head.grading.json_answers import Group
 from schema_head.grading.markdown import BOLD_LEVEL, Block, Code, Items, Line, Table, blocks, plain
+from schema_head.grading.offsets import Source, blanked
 from schema_head.grading.pronouns import referent, refers_back
 from schema_head.grading.tables import named_rows
-from schema_head.grading.thoughts import blanked, thoughts
+from schema_head.grading.thoughts import thoughts
 from schema_head.grading.titles import announces, states, subject
 from schema_head.render.prose import closed, words
 from schema_head.render.sentences import sentences
@@ -70,36 +71,14 @@ _Titles = Sequence[_Title]
 
 
 def cut(answer: str, question: str = "") -> Cut:
-    """The statements and what was passed over, each in the answer's order."""
+    """Splits an answer into the statements to check and the spans that claim nothing, each in the answer's order."""
     cutter = _Cutter(question)
     cutter.skipped += (hidden := thoughts(answer))
-    cutter.text(_Source(blanked(answer, hidden), range(len(answer) + 1)), ())
+    cutter.text(Source(blanked(answer, hidden), range(len(answer) + 1)), ())
     statements = sorted(cutter.statements, key=lambda one: one.span.start)
     inside = {at for span in (*(one.span for one in statements), *cutter.skipped) for at in span}
     skipped = [*cutter.skipped, *(mark for mark in cutter.marks if mark.start not in inside)]
     return Cut(statements, sorted(skipped, key=lambda span: span.start))
-
-
-@dataclass(frozen=True)
-class _Source:
-    """The answer, or a text inside it such as a JSON string."""
-
-    text: str
-    places: Sequence[int]  # Of each character in the answer, and of the end.
-
-    def place(self, span: range) -> range:
-        return range(self.places[span.start], self.places[span.stop])
-
-    def part(self, span: range) -> "_Source":
-        return _Source(self.text[span.start : span.stop], self.places[span.start : span.stop + 1])
-
-    def adjoin(self, line: Line, after: Block | None) -> bool:
-        """Whether no blank line is between them."""
-        return isinstance(after, Line) and self.text.count("\n", line.span.stop, after.start) < 2
-
-    def heads(self, line: Line, after: Line) -> bool:
-        """Whether the line stands right above a sentence or a labelled value, and not above others like itself."""
-        return self.adjoin(line, after) and (": " in after.text or after.text.endswith("."))
 
 
 @dataclass
@@ -113,10 +92,10 @@ class _Cutter:
     _naming: str = ""  # The last sentence that does not refer back.
     _abstained: bool = False
 
-    def text(self, source: _Source, above: _Titles) -> None:
+    def text(self, source: Source, above: _Titles) -> None:
         first = len(self._titles)
-        if group := json_answers.parsed(source.text):
-            self._json(source, group, above)
+        if (group := json_answers.parsed(source)) is not None:
+            self._json(group, above)
         else:
             self._blocks(source, blocks(source.text), above, listed=False)
         # A title with no statement below it was never read, so it is a statement itself.
@@ -128,59 +107,48 @@ class _Cutter:
         del self._titles[first:]
 
     def _blocks(
-        self, source: _Source, own: Sequence[Block], above: _Titles, *, listed: bool, item: bool = False
+        self, source: Source, own: Sequence[Block], above: _Titles, *, listed: bool, item: bool = False
     ) -> None:
-        """`listed` says that they stand in a list of sources, and `item` that they are one item of a list."""
-        headings: list[_Title] = []
-        leads: list[_Title] = []
+        """Cuts sibling blocks. `listed` says that they stand in a list of sources, and `item` that they are an item."""
+        headings: _Titles = []
+        leads: _Titles = []
         for before, block, after in zip_longest([None, *own[:-1]], own, own[1:]) if own else ():
-            if isinstance(block, Line) and gives_credit(block.text, after_claims=bool(self.statements) and not item):
+            if not isinstance(block, Line):
+                self._structure(source, block, [*above, *headings, *leads], listed)
+                leads, listed = [], listed and item
+            elif gives_credit(block.text, after_claims=bool(self.statements) and not item):
                 self.skipped.append(source.place(block.span))
                 listed = is_sources_title(block.text)
-                continue
-            if isinstance(block, Line) and self._is_heading(block, after, leads):
-                # A lead-in to several sections holds for them all.
-                waiting = [one for one in leads if not one.used]
-                for one in waiting:
-                    one.level = block.level - 0.5
-                headings = [*(one for one in headings if one.level < block.level), *waiting]
-                headings.append(self._heading(source, block, [*above, *headings]))
+            elif text := _heading_text(block, after, leads):
+                headings = _still_open(headings, leads, block.level)
+                headings = [*headings, self._heading(source, block, text, [*above, *headings])]
                 leads, listed, self._last = [], False, None
-                continue
-            if isinstance(block, Line) and isinstance(before, Items | Table):  # A bold line heads only its list.
-                headings = [one for one in headings if one.level < BOLD_LEVEL - 0.5]
-            titles, lead = [*above, *headings, *leads], None
-            if isinstance(block, Items):
-                if block.numbered and (_ASKS_HOW.match(self.question) or any(one.steps for one in titles)):
-                    titles.append(_Title("One of the steps is this", for_fragments=True))
-                for blocks_of_item in block.items:
-                    self._blocks(source, blocks_of_item, titles, listed=listed, item=True)
-                self._last = None
-            elif isinstance(block, Table):
-                self._table(source, block, titles)
-            elif isinstance(block, Code):
-                self._code(source, block, titles)
-            elif names_source(block.text, listed=listed):
-                self.skipped.append(source.place(block.span))
             else:
-                opens = not (isinstance(before, Line) and source.adjoin(before, block))
-                heads = opens and (item or not isinstance(after, Line) or (not leads and source.heads(block, after)))
-                lead = self._line(source, block, after, [*above, *headings], leads, heads)
-            if lead:
-                leads = [*(one for one in leads[-MOST_LEADS:] if not one.used), lead]
-            elif not (isinstance(block, Line) and (source.adjoin(block, after) or not all(one.used for one in leads))):
-                leads, listed = [], listed and item
+                if isinstance(before, Items | Table):  # A bold line heads only its list.
+                    headings = [one for one in headings if one.level < BOLD_LEVEL - 0.5]
+                heads = _may_head(source, before, block, after, item=item, led=bool(leads))
+                if names_source(block.text, listed=listed):
+                    self.skipped.append(source.place(block.span))
+                elif lead := self._line(source, block, after, [*above, *headings], leads, heads):
+                    leads = [*_unused(leads[-MOST_LEADS:]), lead]
+                    continue
+                if not (_adjoin(source, block, after) or _unused(leads)):
+                    leads, listed = [], listed and item
 
-    def _is_heading(self, line: Line, after: Block | None, leads: _Titles) -> bool:
-        """Bold text after a lead-in is the answer to it, unless a list follows."""
-        answers = line.level == BOLD_LEVEL and leads and not isinstance(after, Items | Table)
-        text = plain(line.text)
-        stressed = line.level == BOLD_LEVEL and states(text)
-        return bool(line.level and after and not answers and not stressed and substance(text))
+    def _structure(self, source: Source, block: Items | Table | Code, titles: _Titles, listed: bool) -> None:
+        if isinstance(block, Table):
+            return self._table(source, block, titles)
+        if isinstance(block, Code):
+            return self._code(source, block, titles)
+        if block.numbered and (_ASKS_HOW.match(self.question) or any(one.steps for one in titles)):
+            titles = [*titles, _Title("One of the steps is this", for_fragments=True)]
+        for blocks_of_item in block.items:
+            self._blocks(source, blocks_of_item, titles, listed=listed, item=True)
+        self._last = None
 
-    def _heading(self, source: _Source, line: Line, above: _Titles) -> _Title:
-        """One that states something is checked by itself too."""
-        if not states(text := plain(line.text)):
+    def _heading(self, source: Source, line: Line, text: str, above: _Titles) -> _Title:
+        """Makes a heading a title. If it states something, it is also checked by itself."""
+        if not states(text):
             return self._title(source.place(line.span), text, above, line.level)
         self._line(source, line, None, above, (), heads=False)
         return _Title(subject(text), level=line.level)
@@ -191,9 +159,9 @@ class _Cutter:
         return self._titles[-1]
 
     def _line(
-        self, source: _Source, line: Line, after: Block | None, above: _Titles, leads: _Titles, heads: bool
+        self, source: Source, line: Line, after: Block | None, above: _Titles, leads: _Titles, heads: bool
     ) -> _Title | None:
-        """Adds its sentences, and returns the last if that leads into what follows. `heads`: it may be a title."""
+        """Adds a line's sentences, and returns the last if it leads into what follows. `heads`: it may be a title."""
         marks = citation_marks(line.text)
         self.marks += [source.place(line.span[mark.start : mark.stop]) for mark in marks]
         text, titles, lead = blanked(line.text, marks), [*above, *leads], None
@@ -205,35 +173,38 @@ class _Cutter:
             if assents(written) and _YES_OR_NO.match(self.question) and not self.statements:
                 said = "Yes."
             short = len(spans) == 1 and len(written.split()) <= TITLE_WORDS
+            missing, clauses = parted(said)
             if not said or (self._abstained and refers_on(said)):
                 self.skipped += [span] * any(map(str.isalnum, written))
                 if last and len(spans) == 1 and _OWN_QUESTION.fullmatch(written):
                     lead = _Title(written)
-            elif last and _leads_in(said, after, heads and short):
+            elif last and _leads_in(said, after, heads and short, abstains=bool(missing)):
                 said, before = self._resolved(said) if subject(said) else (said, None)
                 said = f"{before.readings[0]} {said}" if before else said
-                lead = self._title(span, said, [*above, *(one for one in leads if not one.used)])
+                lead = self._title(span, said, [*above, *_unused(leads)])
             elif announces(said) and not subject(said):
                 self.skipped.append(span)
             else:
-                label = _LABEL.fullmatch(said)
-                self._sentence(span, label[2] if label and not subject(label[1]) else said, titles)
+                if (label := _LABEL.fullmatch(said)) and not subject(label[1]):
+                    self._sentence(span, label[2], *parted(label[2]), titles)
+                else:
+                    self._sentence(span, said, missing, clauses, titles)
                 if label and own is spans[0]:
                     titles = [*titles, _Title(subject(label[1]))]
-                if last and (line.level or not isinstance(after, Line)) and not parted(said)[0]:
+                if last and (line.level or not isinstance(after, Line)) and not missing:
                     lead = _Title(said.rstrip(".!"), for_fragments=not line.level)
         return lead
 
     def _resolved(self, said: str) -> tuple[str, Statement | None]:
-        """The sentence after the name that its pronoun stands for, or else with the statement that it refers to."""
+        """Resolves a pronoun: puts the name that it means first, or else also returns the statement it refers to."""
         if not (self._last and refers_back(said)):
             self._naming = said
             return said, None
         name = referent(said, self._naming)
         return (f"{name}: {said}", None) if name else (said, self._last)
 
-    def _sentence(self, span: range, said: str, titles: _Titles) -> None:
-        missing, clauses = parted(said)
+    def _sentence(self, span: range, said: str, missing: list[str], clauses: list[str], titles: _Titles) -> None:
+        """Adds a sentence as a statement. `missing` and `clauses` are its parts, as `parted` gives them."""
         self._abstained |= bool(missing)
         texts = [one for one in map(substance, clauses) if one and not (missing and refers_on(one))]
         whole = said.endswith((".", "!")) and len(said.split()) > FRAGMENT_WORDS
@@ -264,8 +235,8 @@ class _Cutter:
         self.statements.append(Statement(span, readings, missing, before, fragment))
         self._last = self.statements[-1] if readings else None
 
-    def _table(self, source: _Source, table: Table, titles: _Titles) -> None:
-        """A row's first value says what the others are about, so it is read with each few of them."""
+    def _table(self, source: Source, table: Table, titles: _Titles) -> None:
+        """Adds a statement for each row. Its first value is read with each few of the others, as their subject."""
         titles = [title for title in titles if not title.for_fragments]
         for span, cells in named_rows(table):
             parts = (cells[at : at + CELLS_AT_ONCE] for at in range(1, max(2, len(cells)), CELLS_AT_ONCE))
@@ -274,9 +245,9 @@ class _Cutter:
             self.skipped.append(source.place(table.header.span))
         self._last = None
 
-    def _code(self, source: _Source, code: Code, titles: _Titles) -> None:
+    def _code(self, source: Source, code: Code, titles: _Titles) -> None:
         inner = source.part(code.span)
-        if code.language in ("markdown", "md") or json_answers.parsed(inner.text):
+        if code.language in ("markdown", "md") or json_answers.parsed(inner) is not None:
             return self.text(inner, titles)
         lines = [line.strip() for line in inner.text.splitlines() if any(map(str.isalnum, line))] or [inner.text]
         step = 1 if len(lines) <= FEW_LINES else LINES_AT_ONCE
@@ -284,15 +255,15 @@ class _Cutter:
         self._add(source.place(code.span), parts, titles)
         self._last = None
 
-    def _json(self, source: _Source, group: Group, titles: _Titles) -> None:
-        """Each value is read with its keys. An object's first value, if it is short, says what the others are about."""
-        for at, (key, member) in enumerate(group.members):
+    def _json(self, group: Group, titles: _Titles) -> None:
+        """Adds each JSON value, with its keys as titles. A short first value is a title for the others too."""
+        for at, (key, member) in enumerate(group):
             own = [*titles, _Title(subject(words(key)))]
-            if isinstance(member, Group):
-                self._json(source, member, own)
+            if isinstance(member, list):
+                self._json(member, own)
                 continue
-            inner, self._last = _Source(member.text, [source.places[at] for at in member.places]), None
-            span, count = inner.place(range(len(member.text))), len(member.text.split())
+            self._last = None
+            span, count = member.place(range(len(member.text))), len(member.text.split())
             names = not at and own[-1].subject and 0 < count <= FRAGMENT_WORDS
             if _is_label(key or (titles[-1].subject if titles else ""), member.text):
                 self.skipped += [span] * bool(span)
@@ -302,7 +273,7 @@ class _Cutter:
                 if count == 1:
                     self._add(span, [member.text], own)
                 else:
-                    self.text(inner, own)
+                    self.text(member, own)
                 titles = [*titles, _Title(f"{words(key)}: {member.text}")] if names else titles
 
 
@@ -312,15 +283,53 @@ def _is_label(key: str, value: str) -> bool:
     return cited or (key, value) == ("role", "assistant")
 
 
-def _leads_in(said: str, after: Block | None, may_be_title: bool) -> bool:
+def _adjoin(source: Source, line: Block | None, after: Block | None) -> bool:
+    """Whether both are lines, with no blank line between them."""
+    if not (isinstance(line, Line) and isinstance(after, Line)):
+        return False
+    return source.text.count("\n", line.span.stop, after.start) < 2
+
+
+def _may_head(source: Source, before: Block | None, line: Line, after: Block | None, *, item: bool, led: bool) -> bool:
+    """Whether a line stands where an unmarked title would. `led` says that a lead-in is above it."""
+    if _adjoin(source, before, line):
+        return False
+    if item or not isinstance(after, Line):
+        return True
+    # Right above a sentence or a labelled value, and not above others like itself.
+    return not led and _adjoin(source, line, after) and (": " in after.text or after.text.endswith("."))
+
+
+def _heading_text(line: Line, after: Block | None, leads: _Titles) -> str:
+    """A heading's words, or nothing for any other line. Bold text after a lead-in answers it, unless a list follows."""
+    bold = line.level == BOLD_LEVEL
+    if not (line.level and after) or (bold and leads and not isinstance(after, Items | Table)):
+        return ""
+    text = plain(line.text)
+    return text if substance(text) and not (bold and states(text)) else ""
+
+
+def _still_open(headings: _Titles, leads: _Titles, level: int) -> _Titles:
+    """The titles that hold under a new heading. A lead-in to several sections is ranked just above them all."""
+    for lead in (waiting := _unused(leads)):
+        lead.level = level - 0.5
+    return [*(one for one in headings if one.level < level), *waiting]
+
+
+def _unused(titles: _Titles) -> _Titles:
+    return [one for one in titles if not one.used]
+
+
+def _leads_in(said: str, after: Block | None, may_be_title: bool, *, abstains: bool) -> bool:
+    """Whether a line's last sentence introduces the block after it."""
     if said.endswith((":", "\uff1a")) or announces(said):
-        return not parted(said)[0]
+        return not abstains
     points_on = _POINTS_ON.search(said) and not isinstance(after, Line)
     return bool(points_on) or (may_be_title and not states(said) and said[-1].isalnum())
 
 
 def _titled(text: str, titles: _Titles) -> str:
-    """The text after its titles, but for those that it repeats."""
+    """Puts the titles before the text, except those whose words it has already."""
     for title in reversed(titles):
         if not _words_of(title.subject).isspace() and _words_of(title.subject) not in _words_of(text):
             text = f"{title.subject}: {text}"

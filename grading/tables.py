@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from schema_head.grading.citations import citation_marks
 from schema_head.grading.markdown import Block, Items, Table, blocks, plain
-from schema_head.grading.thoughts import blanked
+from schema_head.grading.offsets import blanked
 from schema_head.render.prose import closed
 
 _COUNTING = ("#", "step")

@@ -3,13 +3,15 @@
 import re
 from typing import TypeVar
 
+from schema_head.grading.offsets import blanked
+
 _TAG = re.compile(r"(?<!`)<(/?)(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 
 T = TypeVar("T")
 
 
 def thoughts(text: str) -> list[range]:
-    """Some chat templates leave out the opening tag. An answer that was cut off lacks the closing one."""
+    """The spans of reasoning. A chat template may leave out the opening tag, and a cut-off answer the closing one."""
     found: list[range] = []
     start = None
     for tag in _TAG.finditer(text):
@@ -19,14 +21,6 @@ def thoughts(text: str) -> list[range]:
             found.append(range(start or 0, tag.end()))
             start = None
     return [range(start, len(text))] if start is not None and not text[:start].strip() else found
-
-
-def blanked(text: str, spans: list[range]) -> str:
-    """The text with blanks in place of the spans, so that everything else keeps its offsets."""
-    characters = list(text)
-    for span in spans:
-        characters[span.start : span.stop] = " " * len(span)
-    return "".join(characters)
 
 
 def final(answer: T) -> T | str:
