@@ -137,8 +137,7 @@ def test_rows_in_another_language_name_the_flag(place, tmp_path):
 
 
 def test_few_rows_are_tuned_by_contrast_and_c_is_chosen(place, tmp_path):
-    recipe = (place / "recipe.toml").read_text().replace("c = 30", "")
-    (tmp_path / "r.toml").write_text(recipe + "\n[head]\nd = 64\nheads = 2\n")  # As users' recipes have it.
+    (tmp_path / "r.toml").write_text((place / "recipe.toml").read_text().replace("c = 30", ""))
     table = write_table(tmp_path / "t.csv", map(row, range(30)))
     card = (
         train(place, tmp_path / "m", "--config", tmp_path / "r.toml", data=table, columns=["team"]) / "README.md"

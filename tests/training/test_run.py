@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import random
-import re
 import shutil
 
 import pytest
@@ -46,16 +45,14 @@ def record(number):
 @pytest.fixture
 def data(tmp_path):
     path = tmp_path / "data.jsonl"
-    path.write_text("".join(json.dumps(record(number)) + "\n" for number in range(160)))
+    numbers = range(1010, 1170)  # As long as the unseen ones from 1000, so that the question stands at one place.
+    path.write_text("".join(json.dumps(record(number)) + "\n" for number in numbers))
     return path
 
 
 @pytest.fixture
 def config(tmp_path, t5_snapshot):
     template = (ROOT / "configs" / "base.toml").read_text().partition("[template]")[2].partition("[head]")[0]
-    template = re.sub(r"(max_paired_tokens|passage_tokens|options_apart) = .*", "", template).replace(
-        '"paired"', '"branched"'
-    )
     path = tmp_path / "recipe.toml"
     path.write_text(f"""
 description = "Tiny."
@@ -138,10 +135,8 @@ def test_a_killed_run_goes_on_to_the_same_weights(config, data, tmp_path, monkey
         torch.testing.assert_close(load_file(resumed / file), load_file(unbroken / file), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("model_type", "settings", "layout"), [("llama", DECODER, "branched"), ("bert", ENCODER, "paired")]
-)
-def test_other_backbones_train_and_load(config, data, tmp_path, model_type, settings, layout):
+@pytest.mark.parametrize(("model_type", "settings"), [("llama", DECODER), ("bert", ENCODER)])
+def test_other_backbones_train_and_load(config, data, tmp_path, model_type, settings):
     snapshot = shutil.copytree(
         CHECKPOINT, tmp_path / "backbone", ignore=shutil.ignore_patterns("model*", "head", "adapter")
     )
@@ -152,7 +147,7 @@ def test_other_backbones_train_and_load(config, data, tmp_path, model_type, sett
     changes = {
         "backbone": recipe.backbone.model_copy(update={"name": str(snapshot)}),
         "template": recipe.template.model_copy(
-            update={"layout": layout, "window_tokens": 8192, "options_apart": False}
+            update={"max_paired_tokens": None, "passage_tokens": None, "options_apart": False}
         ),
         "frozen": recipe.frozen.model_copy(update={"passes": 1}),
         "precision": "bfloat16",
