@@ -1,11 +1,13 @@
-"""How well each label is found, and which labels are taken for one another."""
+"""How well each label or tag is found, and which labels are taken for one another."""
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 from schema_head.evaluation.metrics import group
 from schema_head.evaluation.results import Graded
+from schema_head.protocol import Tags
 
 
 def confusions(items: Sequence[Graded]) -> Counter[tuple[str, str]]:
@@ -16,6 +18,22 @@ def confusions(items: Sequence[Graded]) -> Counter[tuple[str, str]]:
 def label_report(items: Sequence[Graded]) -> dict[str, dict[str, dict[str, Any]]]:
     """By task, each label that was gold or was answered, in the order of the options."""
     return {task: _labels(own) for task, own in group(items, "task").items()}
+
+
+def tag_report(items: Sequence[Graded], tags: Tags) -> dict[str, Any] | None:
+    """The micro and macro F1 of the tags that were gold or were answered. None if there are no such tags."""
+    names = set(tags.names)
+    own = [item for item in items if item.question in names]
+    found = [tag for members in group(own, "question").values() if (tag := _labels(members).get("true"))]
+    if not found:
+        return None
+    return {
+        "column": tags.column,
+        "rows": len({item.index for item in own}),
+        "tags": len(found),
+        "micro_f1": fmean([tag["f1"] for tag in found], [tag["n"] + tag["answered"] for tag in found]),
+        "macro_f1": fmean(tag["f1"] for tag in found),
+    }
 
 
 def _labels(items: Sequence[Graded]) -> dict[str, dict[str, Any]]:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from schema_head.evaluation.labels import label_report
+from schema_head.evaluation.labels import label_report, tag_report
 from schema_head.evaluation.metrics import breakdown, group, spread
 from schema_head.evaluation.results import Results, left_out
-from schema_head.evaluation.tagging import tag_report
 from schema_head.protocol import Tags
 
 
