@@ -23,16 +23,15 @@ def write_changes(
     for name in by_model:
         header.append(unused_name(name, header))
 
-    def table() -> Iterator[list[Cell]]:
-        yield [*header]
+    def table() -> Iterator[tuple[list[Cell], Sequence[str]]]:
+        yield [*header], ()
         for index, (row, *lines) in enumerate(zip(rows, *by_model.values(), strict=True)):
             if isinstance(row, Record):
                 for cells in _differences(row, lines):
                     changed.add(index)
-                    yield cells
+                    yield cells, ()
 
-    lines: Iterator[tuple[list[Cell], Sequence[str]]] = ((cells, ()) for cells in table())
-    path = folder.write_table(CHANGES_FILE, lambda path: write_table(path, Grid(lambda: iter(())), lines))
+    path = folder.write_table(CHANGES_FILE, lambda path: write_table(path, Grid(lambda: iter(())), table()))
     return path, len(changed)
 
 

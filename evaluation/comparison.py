@@ -35,9 +35,18 @@ def _keyed(items: Sequence[Graded]) -> dict[tuple[int, str], Graded]:
 def compare(by_model: Mapping[str, Sequence[Graded]], obstacle: str | None = None) -> dict[str, Any]:
     """`obstacle` says why these answers cannot tell what escalating would give, if they cannot."""
     aligned = align(by_model)
-    comparison = _paired(aligned) | {"tasks": _by_task(aligned)}
-    comparison["labels"] = {name: label_report(items) for name, items in aligned.items()}
-    if comparison["n"] and len(aligned) == 2:
+    count = len(next(iter(aligned.values())))
+    comparison = {
+        "n": count,
+        "models": {name: metrics(items) for name, items in aligned.items()},
+        "pairs": [
+            {"model": second, "against": first, **_differences(aligned[second], aligned[first])}
+            for first, second in (combinations(aligned, 2) if count else ())
+        ],
+        "tasks": _by_task(aligned),
+        "labels": {name: label_report(items) for name, items in aligned.items()},
+    }
+    if count and len(aligned) == 2:
         unknown: dict[str, Any] = {"steps": [], "suggested": None, "obstacle": obstacle}
         comparison["escalation"] = unknown if obstacle else _escalation(*by_model.values())
     return comparison
@@ -48,18 +57,6 @@ def split_verdicts(aligned: Aligned) -> list[tuple[int, str]]:
     wrong = [[item for item in row if not item.correct] for row in zip(*aligned.values(), strict=True)]
     worst = [max(items, key=lambda item: item.confidence) for items in wrong if 0 < len(items) < len(aligned)]
     return [(item.index, item.question) for item in sorted(worst, key=lambda item: -item.confidence)]
-
-
-def _paired(aligned: Aligned) -> dict[str, Any]:
-    count = len(next(iter(aligned.values())))
-    return {
-        "n": count,
-        "models": {name: metrics(items) for name, items in aligned.items()},
-        "pairs": [
-            {"model": second, "against": first, **_differences(aligned[second], aligned[first])}
-            for first, second in (combinations(aligned, 2) if count else ())
-        ],
-    }
 
 
 def _by_task(aligned: Aligned) -> dict[str, Any]:

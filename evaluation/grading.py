@@ -9,7 +9,6 @@ from schema_head.data import records
 from schema_head.evaluation.predictions import escalation_of, is_trained
 from schema_head.grading.base import Result, graded
 from schema_head.grading.table import GRADERS
-from schema_head.model.legacy.rows import grader_version
 from schema_head.protocol import RequestError, SetupError, Text, fold, listed
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 
@@ -66,23 +65,18 @@ class Grading:
 
 class GradingEngine:
     def __init__(self, grading: Grading, engine: "Engine") -> None:
-        self._grading, self._engine = grading, engine
+        self.grader, self._row, self._engine = grading.grader, grading.row, engine
         self.identity: dict[str, Any] = engine.identity | {"grader": grading.identity}
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        grading = self._grading
         for options, alike in groupby(enumerate(bodies), lambda pair: _options(pair[1])):
             while chunk := list(islice(alike, ROWS_AT_ONCE)):
-                rows = [grading.row(body["state"]) for _, body in chunk]
-                for at, result, replies in graded(grading.grader, rows, self._engine.outcomes, options):
+                rows = [self._row(body["state"]) for _, body in chunk]
+                for at, result, replies in graded(self.grader, rows, self._engine.outcomes, options):
                     yield chunk[at][0], result if isinstance(result, RequestError) else self._reply(result, replies)
 
-    def outdates(self, response: Body) -> bool:
-        """Whether a stored verdict is of an earlier version of the grader."""
-        return grader_version(response) < self._grading.grader.version
-
     def _reply(self, result: Result, replies: Sequence[Reply]) -> Reply:
-        grader = self._grading.grader
+        grader = self.grader
         ((key, question),) = grader.questions.items()
         metadata: dict[str, Any] = {"x_warnings": [*result.warnings], "x_grader_version": grader.version}
         for reply in replies:  # A run reads these facts from the verdict, as it would from any answer.

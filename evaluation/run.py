@@ -22,7 +22,7 @@ from schema_head.evaluation.predictions import (
     prediction,
     read_predictions,
 )
-from schema_head.model.legacy.rows import is_misplaced, is_outdated
+from schema_head.model.legacy.rows import grader_version, is_misplaced, is_outdated
 from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body
 
@@ -130,9 +130,10 @@ def _is_final(line: Prediction, row: Row, engine: Engine, options: Body) -> bool
     """Whether a stored line stands: no escalation failed, and today's release and grader would come to the same."""
     if isinstance(row, BadRow):
         return "error" in line
-    response = line.get("response")
-    if response and (escalation_failed(response) or (isinstance(engine, GradingEngine) and engine.outdates(response))):
-        return False
+    if response := line.get("response"):
+        superseded = isinstance(engine, GradingEngine) and grader_version(response) < engine.grader.version
+        if superseded or escalation_failed(response):
+            return False
     trained = isinstance(engine, LocalEngine) and engine.was_trained_on(row.request.state)
     return not is_outdated(line, _body(row, options), trained=trained)
 
