@@ -1,1 +1,1 @@
-"""Predictions for a list of texts or a data frame."""
+"""The Python interface: predictions for a list of texts or a data frame, and the graders."""

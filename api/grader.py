@@ -19,8 +19,9 @@ from schema_head.scoring.outcomes import Body
 
 
 class Grader:
-    """Without a `model`, each method loads the bundled one that is best at its job, when it is first called.
+    """Grades a language model's outputs, with a method for each grader.
 
+    Without a `model`, each method loads the bundled one that is best at its job, when it is first called.
     It may be called from several threads. A row that the model refuses raises RequestError.
     """
 

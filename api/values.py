@@ -1,4 +1,4 @@
-"""Python, numpy and pandas values as the JSON values of a request."""
+"""Converts Python, numpy and pandas values into the JSON values of a request."""
 
 import datetime
 import decimal
@@ -34,7 +34,7 @@ def rows_of(states: Iterable[object]) -> tuple[Sequence[Hashable], Iterable[obje
 
 
 def state_of(row: object) -> Text:
-    """A number is read as its text. A row with nothing to read is refused, since any answer would be a guess."""
+    """A row as a request's state. A number becomes text. An empty row is refused: any answer would be a guess."""
     state = plain(row, ("state",))
     if isinstance(state, int | float):
         return json.dumps(state)

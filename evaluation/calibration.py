@@ -28,12 +28,12 @@ class Observation:
     soft: Array | None = None  # The gold as a share for each option. Temperatures are then fitted to it.
 
     def probabilities(self, temperatures: Array) -> Array:
-        """[temperatures, options]: the mean over rotations, as it is served."""
+        """The probabilities that would be served at each temperature, as [temperatures, options]."""
         return rotation_mean((self.logits - self.logits.max(1, keepdims=True)) / temperatures[:, None, None])
 
 
 def _likelihood(observations: Sequence[Observation]) -> Array:
-    """Of the gold labels, for each candidate temperature."""
+    """The log-likelihood of the gold labels at each candidate temperature."""
     total = np.zeros_like(_CANDIDATES)
     for seen in observations:
         logs = np.log(np.maximum(seen.probabilities(_CANDIDATES), 1e-300))
@@ -58,7 +58,7 @@ def fit_temperatures(observations: Sequence[Observation]) -> dict[QuestionType, 
 
 
 def calibrate(items: Sequence[Graded], current: Mapping[str, float]) -> dict[str, Any]:
-    """Temperatures fitted on all questions, and their effect when each row is judged by a fit on the other folds.
+    """Fits a temperature for each type of question, and measures its effect by cross-validation.
 
     A temperature file replaces the model's own, so a type that cannot be fitted keeps its `current` one.
     """

@@ -27,7 +27,7 @@ class Cause:
 
 
 class Causes(dict[str, Cause]):
-    """Messages that differ only in what they quote or count have one cause."""
+    """The causes, by their message without its quotations and numbers."""
 
     def add(self, line: dict[str, Any]) -> None:
         text = line["error"]["message"]

@@ -18,7 +18,7 @@ CHANGES_FILE = "changed.csv"
 def write_changes(
     rows: Iterable[Row], by_model: Mapping[str, Iterable[Prediction]], folder: RunFolder
 ) -> tuple[Path, int]:
-    """Returns the file, and how many rows have such a question. Rows without labels are listed too."""
+    """Writes changed.csv, of rows with and without labels. Returns its path, and how many rows it lists."""
     header, changed = ["id", "place", "text", "question", "label"], set()
     for name in by_model:
         header.append(unused_name(name, header))
@@ -44,7 +44,7 @@ def _differences(record: Record, lines: Sequence[Prediction]) -> Iterator[list[C
 
 
 def _answer(line: Prediction, key: str, question: Question) -> Cell:
-    """None where the model was not asked or failed, and blank for a text that is out of its scope."""
+    """A model's answer as a cell: None if it was not asked or failed, and blank if the text is out of its scope."""
     for row in line.get("rows", ()):
         if row["question"] == key:
             return "" if is_blank(line, key) else _shown(question, dict(zip(row["keys"], row["p"], strict=True)))

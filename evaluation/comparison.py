@@ -33,7 +33,7 @@ def _keyed(items: Sequence[Graded]) -> dict[tuple[int, str], Graded]:
 
 
 def compare(by_model: Mapping[str, Sequence[Graded]], obstacle: str | None = None) -> dict[str, Any]:
-    """`obstacle` says why these answers cannot tell what escalating would give, if they cannot."""
+    """The comparison in report.json. `obstacle` is a reason, if any, why escalation cannot be estimated from it."""
     aligned = align(by_model)
     count = len(next(iter(aligned.values())))
     comparison = {
@@ -101,7 +101,7 @@ def _escalated(first: Graded, second: Graded | None) -> Array:
 
 
 def _differences(ours: Sequence[Graded], theirs: Sequence[Graded]) -> dict[str, Any]:
-    """95% bootstrap intervals. Whole rows are drawn, since the questions of one row are not independent."""
+    """Each measure's mean difference, with a 95% bootstrap interval. A row's questions are drawn together."""
     values = [np.array([(item.correct, nll(item), brier(item)) for item in items]) for items in (ours, theirs)]
     _, row, sizes = np.unique([item.index for item in ours], return_inverse=True, return_counts=True)
     sums = np.stack([np.bincount(row, column) for column in (values[0] - values[1]).T], axis=1)

@@ -36,7 +36,7 @@ def by_question(comparison: Report) -> Summary:
 
 
 def by_label(comparison: Report) -> Iterator[Summary]:
-    """For each task, the labels that some row has, those on which the models differ most first."""
+    """A table for each task, of each model's F1 on each gold label, with the widest gaps first."""
     by_model = comparison["labels"]
     for task in comparison["tasks"]:
         counts = {name: one["n"] for name, one in next(iter(by_model.values()))[task].items() if one["n"]}

@@ -1,4 +1,4 @@
-"""What answers an evaluation's records, and what identifies it."""
+"""Engines, which answer an evaluation's requests with a model in this process or on a server."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from schema_head.scoring.settings import Settings
 
 
 class LocalEngine:
-    """`identity` is equal only for the same answers. It holds `model`, `fingerprint` and `temperatures`."""
+    """Answers with a model in this process."""
 
     def __init__(self, scorer: HeadScorer) -> None:
         self.scorer, self.identity = scorer, local_identity(scorer.models[0])
@@ -29,7 +29,7 @@ class LocalEngine:
 
 @contextmanager
 def local_engine(settings: Settings) -> Iterator[LocalEngine]:
-    """The model is loaded on entry, and its memory is free again on exit."""
+    """Loads the model on entry, and frees its memory on exit."""
     from schema_head.model.runtime import free_memory
     from schema_head.scoring.loading import load
 
@@ -66,6 +66,6 @@ class RemoteEngine:
 
 
 class Engine(Protocol):
-    identity: dict[str, Any]
+    identity: dict[str, Any]  # Equal only for the same answers. It holds `model`, `fingerprint` and `temperatures`.
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]: ...

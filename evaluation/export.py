@@ -1,4 +1,4 @@
-"""Each input table again, with its answers in further columns."""
+"""Writes a scored copy of each input table, with the answers in further columns."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -28,7 +28,7 @@ def export_tables(
     extras: Extras,
     folder: RunFolder,
 ) -> None:
-    """`sizes` are the files' row counts, and `extras` each question's further columns."""
+    """Writes the scored tables. `sizes` are the files' row counts, and `extras` each question's further columns."""
     if not any(file.is_table for file in files):
         return
     written: list[str] = []

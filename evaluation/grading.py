@@ -21,7 +21,7 @@ ROWS_AT_ONCE = 8  # Few, so that the progress bar moves.
 
 class Grading:
     def __init__(self, name: str, questions: Mapping[str, Any], columns: Sequence[str]) -> None:
-        """`columns` are the --column flags. Only a rubric takes `questions`."""
+        """Makes the named grader, and maps its fields to columns. `columns` are the --column flags."""
         try:
             self.grader = GRADERS[name](questions)
         except RequestError as error:

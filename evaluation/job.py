@@ -81,7 +81,7 @@ class _Run:
 
 
 def evaluate(job: Job, models: Mapping[str, Opener]) -> int:
-    """Returns the exit status."""
+    """Runs the job with each model, compares them if there are several, and returns the exit status."""
     if job.calibrate and len(models) > 1:
         raise SetupError("--calibrate writes one model's temperatures, but several models are given.")
     if job.calibrate:
@@ -156,7 +156,7 @@ def _predictions(folders: Mapping[str, Path]) -> dict[str, Iterator[Prediction]]
 
 
 def _survey(job: Job) -> list[int]:
-    """Each file's row count. Reading everything first finds a fault of a whole file before any model loads."""
+    """Counts each file's rows and checks them, so that a faulty file is found before any model loads."""
     sizes, labelled = [], False
     for file in job.files:
         sizes.append(0)

@@ -11,12 +11,12 @@ from schema_head.protocol import Tags
 
 
 def confusions(items: Sequence[Graded]) -> Counter[tuple[str, str]]:
-    """By the gold label's name, and then the answer's."""
+    """Counts each pair of a gold label and an answer, by their names."""
     return Counter((item.names[item.label], item.names[item.predicted]) for item in items)
 
 
 def label_report(items: Sequence[Graded]) -> dict[str, dict[str, dict[str, Any]]]:
-    """By task, each label that was gold or was answered, in the order of the options."""
+    """By task, the counts, precision, recall and F1 of each label that was gold or was answered."""
     return {task: _labels(own) for task, own in group(items, "task").items()}
 
 

@@ -57,7 +57,7 @@ Lister = Callable[[Sequence[Place]], Listing]
 
 
 def listing(ranked: Sequence[Place], rows: Iterable[Row], by_model: Mapping[str, Iterable[Prediction]]) -> Listing:
-    """As many of the first of `ranked` as the limits allow."""
+    """Makes an entry for each answer in `ranked`, in that order, until a limit on the page's size is reached."""
     wanted: dict[int, dict[str, int]] = {}
     for rank, (index, key) in enumerate(ranked[:MOST_ENTRIES]):
         wanted.setdefault(index, {})[key] = rank

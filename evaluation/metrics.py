@@ -38,7 +38,7 @@ def columns(items: Sequence[Graded], by: str = "confidence") -> tuple[Array, Arr
 
 
 def reliability(items: Sequence[Graded]) -> list[Bin]:
-    """The bins that are not empty."""
+    """Groups the answers into bins of confidence, each with its accuracy. Empty bins are left out."""
     confidence, correct = columns(items)
     bins = np.digitize(confidence, [index * 0.1 for index in range(1, ECE_BINS)])
     members = [bins == index for index in np.unique(bins)]

@@ -1,4 +1,4 @@
-"""report.html: one file that makes no outside request. Its own script only sorts, filters and folds."""
+"""Renders report.html: one file that makes no outside request. Its script only sorts, filters and folds."""
 
 import base64
 import hashlib

@@ -75,7 +75,7 @@ def option_names(line: Prediction, row: Prediction) -> tuple[str, ...]:
 
 
 def out_of_scope(line: Prediction, key: str) -> bool | None:
-    """None where the model does not say."""
+    """Whether the answer is flagged as out of the model's scope. None where the model does not say."""
     flag = line["response"]["answers"][key].get("x_out_of_scope")
     return flag if isinstance(flag, bool) else None
 
@@ -99,7 +99,7 @@ def remarks(line: Prediction, key: str) -> dict[str, bool | float | str]:
 
 
 def _passage(given: object) -> str:
-    """A passage's text. A claim's is on one line, after its verdict and probability."""
+    """A passage or claim as text for a cell. A claim is put on one line, after its verdict and probability."""
     if not isinstance(given, dict):
         return str(given)
     text = str(given.get("text"))

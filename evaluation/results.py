@@ -65,7 +65,7 @@ class Graded:
 
     @property
     def trust(self) -> float:
-        """What a threshold is compared with. None accepts an answer that is out of scope."""
+        """The value that a threshold tests: the confidence, or -1 if out of scope, so that no threshold accepts it."""
         return -1.0 if self.out_of_scope else self.confidence
 
     @property
@@ -97,7 +97,7 @@ class Results:
 
     @property
     def measured(self) -> list[Graded]:
-        """What the figures are made of. The rows that the model was trained on would flatter it."""
+        """The labelled answers, except on rows that the model was trained on, which would flatter it."""
         return [item for item in self.graded if not item.trained]
 
     @property
@@ -106,7 +106,7 @@ class Results:
 
     @property
     def mistakes(self) -> list[tuple[int, str]]:
-        """Each one's row and question, the most confident first."""
+        """The row and question of each wrong answer, the most confident first."""
         wrong = sorted((item for item in self.clean if not item.correct), key=lambda item: -item.confidence)
         return [(item.index, item.question) for item in wrong]
 
@@ -181,7 +181,7 @@ def _add_unlabelled(
 
 
 def _logits(answer: dict[str, Any], keys: list[str]) -> NDArray[np.float64] | None:
-    """None where a server gives none, or gives them in a shape of its own."""
+    """An answer's logits as [rotations, options]. None where a server gives none, or in a shape of its own."""
     try:
         logits = np.array([[rotation[key] for key in keys] for rotation in answer["logprobs"]], dtype=np.float64)
     except (KeyError, TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""The file of --calibrate. It carries a checksum, so that one which was edited is never replaced."""
+"""Writes the file of --calibrate. It carries a checksum, so that one which was edited is never replaced."""
 
 import hashlib
 import json

@@ -12,7 +12,7 @@ from schema_head.evaluation.summaries import Summary
 
 
 def printable(text: str) -> str:
-    """Control characters, and those that the terminal's encoding lacks, become escapes."""
+    """Escapes control characters, and those that the terminal's encoding lacks."""
     text = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -23,7 +23,7 @@ STARTS = (0.9999, 0.99, 0.95, 0.9, 0.8, 0.7, 0.5)  # Each further one would cost
 
 
 def certify(confidence: Array, correct: Array, max_error: float) -> float | None:
-    """The questions must be independent draws. None if no threshold passes."""
+    """The lowest threshold that passes the test, or None. The questions must be independent draws."""
     best, share = None, 0.0
     for threshold in GRID:
         share += RISK / len(STARTS) * (threshold in STARTS)

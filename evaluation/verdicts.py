@@ -1,4 +1,4 @@
-"""What a report comes to, in a few plain sentences."""
+"""Sums up a report in a few plain sentences."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -28,19 +28,19 @@ def _but(left_out: Mapping[str, int], rows: int) -> str:
 
 
 def _causes(left_out: Mapping[str, int], rows: int) -> Iterator[str]:
-    """Why rows are left out, if most are or if a model was trained on any."""
+    """A sentence on why rows are left out, if most are or if a model was trained on any."""
     if left_out["trained"] or 2 * sum(left_out.values()) > rows:
         causes = "; ".join(_CAUSES[cause].format(count) for cause, count in left_out.items() if count)
         yield f"Rows left out of the figures: {causes}."
 
 
 def _unit(report: Report) -> str:
-    """What the figures count: rows, if each has one labelled question."""
+    """The word for what the figures count: rows, if each has one labelled question, and otherwise answers."""
     return "rows" if report["overall"]["clean"]["n"] == report["labelled_rows"] else "answers"
 
 
 def outcome(report: Report) -> Iterator[str]:
-    """The first sentence is the headline."""
+    """Sentences on how well one model did, with the headline first."""
     name, clean, scored = report["model"]["model"], report["overall"]["clean"], report["successful_requests"]
     left_out, rows = report["left_out"], report["requested_records"]
     if not scored:
@@ -76,7 +76,7 @@ def _accuracy(report: Report, end: str) -> Iterator[str]:
 
 
 def threshold(report: Report) -> Iterator[str]:
-    """The first sentence is the headline. There is none if no threshold was asked for."""
+    """Sentences on the threshold, with the headline first. There are none if no threshold was asked for."""
     if "threshold" not in report or not report["overall"]["clean"]["n"]:
         return
     found, unit = report["threshold"], _unit(report)
@@ -105,7 +105,7 @@ def threshold(report: Report) -> Iterator[str]:
 
 
 def _setup(model: Report) -> str:
-    """A model with all that a threshold depends on."""
+    """Describes a model by all that a threshold depends on: weights, precision, temperatures and escalation."""
     temperatures = ", ".join(f"{kind} {value}" for kind, value in model["temperatures"].items())
     text: str = model["model"] + (f" ({model['fingerprint']})" if model["fingerprint"] else "")
     text += f" in {model['dtype']}" if "dtype" in model else ""
@@ -117,7 +117,7 @@ def _setup(model: Report) -> str:
 
 
 def winner(comparison: Report) -> Iterator[str]:
-    """The first sentence is the headline."""
+    """Sentences on which of the compared models is better, with the headline first."""
     left_out, rows = comparison["left_out"], comparison["rows"]
     if comparison["n"]:
         yield _lead(comparison) + _but(left_out, rows)

@@ -48,7 +48,7 @@ _WHAT_WAS_ASKED = re.compile(
 
 
 def parted(sentence: str) -> tuple[list[str], list[str]]:
-    """What the sentence says is missing, and its other clauses. An empty topic stands for the user's question."""
+    """Splits a sentence into the topics that it calls missing and its other clauses. "" is the user's question."""
     topics, others = [], []
     for clause in filter(None, _JOINT.split(_CONCEDING.sub(r"\1; ", sentence))):
         if found := next(filter(None, (form.fullmatch(clause) for form in _FORMS)), None):

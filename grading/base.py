@@ -46,7 +46,7 @@ class BaseGrader(ABC, Generic[R]):
         self.questions = self.question
 
     def default_model(self) -> Bundled:
-        """The model for a user who names none. The log says which it is."""
+        """The bundled model to grade with when the user names none. It logs the choice."""
         _log.warning("Grading with %s, the bundled model that measures best at this job.", self.best_model)
         return Bundled(self.best_model)
 

@@ -47,6 +47,6 @@ def gives_credit(line: str, *, after_claims: bool) -> bool:
 
 
 def names_source(text: str, *, listed: bool) -> bool:
-    """Whether it only names a document. Unless it is `listed` as a source, it must begin with a number in brackets."""
+    """Whether a text only names a document. Unless `listed` as a source, it must open with a bracketed number."""
     opens = re.match(r"\[\^?\d{1,3}\]", text) and _LOCATOR.search(text, 3)
     return bool(listed or opens) and not _PROSE.search(_LOCATOR.sub(" ", text))

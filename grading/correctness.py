@@ -34,7 +34,7 @@ class CorrectnessGrader(BaseGrader[Correctness]):
     question: ClassVar[dict[str, Any]] = {_KEY: {"type": "noul", "instructions": _EXPECTED}}
 
     def grade(self, row: Row) -> Asking[Correctness]:
-        """A model passes half an answer, so one that it passes is then searched for each part of the reference."""
+        """Asks if the answer matches, and then if it has each part of the reference: a model passes half an answer."""
         reference, answer, asked = row["reference"], final(row["answer"]), given(row, "question")
         if is_empty(reference):
             raise RequestError("invalid_request", "The reference is empty, so nothing can match it.", "reference")

@@ -127,10 +127,10 @@ def substance(text: str) -> str:
 
 
 def assents(text: str) -> bool:
-    """Whether it is a word such as "Certainly", which after a yes-or-no question means yes."""
+    """Whether the text is a word such as "Certainly", which after a yes-or-no question means yes."""
     return bool(_ASSENTS.fullmatch(text))
 
 
 def refers_on(text: str) -> bool:
-    """Whether it only suggests asking elsewhere, as an answer does that has found nothing."""
+    """Whether the text only suggests asking elsewhere, as an answer does that has found nothing."""
     return bool(_REFERS_ON.fullmatch(text))

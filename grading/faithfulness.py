@@ -122,7 +122,7 @@ def _check(count: int, limit: int, unit: str) -> None:
 
 
 def _chunks(context: Text) -> Text:
-    """A list of chunks that a table holds as text, in JSON's or Python's spelling, as that list."""
+    """Parses a context that is a list of chunks saved as JSON or Python text. Any other is returned as it is."""
     if isinstance(context, str) and re.fullmatch(r"""\[\s*(['"].*['"]\s*)?\]""", context.strip(), re.DOTALL):
         with suppress(ValueError):
             return [*_CHUNKS.validate_json(context)]
@@ -132,7 +132,7 @@ def _chunks(context: Text) -> Text:
 
 
 def _leads(statement: Statement) -> list[Statement]:
-    """What a statement refers back to: the last one that names its subject, and the one just before."""
+    """The statements that one refers back to: the last that names its subject, and the one just before."""
     named = before = statement.before
     while named and named.before:
         named = named.before
@@ -153,7 +153,7 @@ def _in_two_rounds(row: Row, statements: list[Statement]) -> Asking[dict[Stateme
 
 
 def _findings(row: Row, leads: dict[Statement, list[Statement]]) -> Asking[dict[Statement, _Finding]]:
-    """For each statement, read after its leads, the least of the probabilities that it needs."""
+    """Checks each statement, read after its leads. Of a statement's several checks, the least probable counts."""
     context, asked = {"context": row["context"]}, given(row, "question")
     checks: dict[Statement, list[tuple[Body, bool]]] = {}
     for one, own in leads.items():
@@ -175,7 +175,7 @@ def _finding(check: tuple[Body, bool], reply: Reply) -> _Finding:
 
 
 def _in_context(reply: Reply) -> tuple[Evidence, ...]:
-    """The evidence, with paths that begin at the context."""
+    """A reply's evidence from the context, with paths that are relative to the context."""
     try:
         found = _EVIDENCE.validate_python(reply.response["answers"][_KEY].get("x_evidence") or ())
     except ValidationError:

@@ -1,4 +1,4 @@
-"""The values of an answer that is JSON, each with its keys and its place in the answer."""
+"""Parses an answer that is JSON into values, each with its key and its place in the answer."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""An answer's Markdown as a tree of blocks, each of which knows where it stands in the answer."""
+"""Parses an answer's Markdown into a tree of blocks, each of which knows where it stands in the answer."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -82,7 +82,7 @@ def plain(text: str) -> str:
 
 
 def _as_markdown(found: re.Match[str]) -> str:
-    """HTML tags, round bullets and Windows line ends, as Markdown of the same length."""
+    """Rewrites an HTML tag, round bullet or Windows line end as Markdown of the same length."""
     if found["bullet"]:
         return f"{found[0][:-1]}-"
     if found[0] == "<li>":
@@ -128,7 +128,7 @@ class _Reader:
                 yield Line(self._starts[number], line)
 
     def _item(self, node: SyntaxTreeNode) -> list[Block]:
-        """A number that does not count the items, such as a year that opens a line, is a part of the text."""
+        """A list item's blocks. A number that does not count the items, such as a year, is kept as text."""
         own, (first, _) = list(self.blocks(node.children)), node.map or (0, 0)
         self._read.update([first] if own else [])
         if not node.info:
@@ -152,7 +152,7 @@ class _Reader:
         return range(start := start + len(text) - len(text.lstrip()), start + len(text.strip()))
 
     def _joined(self, content: str, at: int, level: int) -> Iterator[Line]:
-        """A paragraph's lines, with those that were only wrapped made one again."""
+        """A paragraph's lines, with wrapped ones joined again."""
         lines = []
         for text in filter(None, map(str.strip, content.split("\n"))):
             at = self.text.replace("\0", "\ufffd").index(text, at) if "\ufffd" in text else self.text.index(text, at)

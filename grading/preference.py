@@ -15,7 +15,7 @@ class Preference(Result):
 
     @property
     def winner(self) -> Literal["a", "b"] | None:
-        """None for a tie."""
+        """The better response, or None for a tie."""
         a, b = self.probabilities.values()
         return None if a == b else "a" if a > b else "b"
 
@@ -26,7 +26,7 @@ class PreferenceGrader(BaseGrader[Preference]):
     question: ClassVar[dict[str, Any]] = {"better": _BETTER | {"criteria": {"a": None, "b": None}}}
 
     def grade(self, row: Row) -> Asking[Preference]:
-        """Asks in both orders. The two requests are the same, and in the same order, whichever response is `a`."""
+        """Asks in both orders. The responses are sorted first, so that swapping them sends the very same requests."""
         a, b = final(row["response_a"]), final(row["response_b"])
         if a == b or is_empty(a) or is_empty(b):
             sign = is_empty(b) - is_empty(a)

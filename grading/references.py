@@ -1,4 +1,4 @@
-"""Splits a reference answer into the parts of which a response may need every one."""
+"""Splits a reference answer into parts, so that a response can be checked for each."""
 
 import re
 
@@ -20,7 +20,7 @@ _BRACKETS = re.compile(r" ?\([^()]*\)")
 
 
 def parts(reference: str, question: str) -> list[str]:
-    """Nothing for a reference that says one thing, or that allows any of several answers."""
+    """The parts to look for. There are none if the reference says one thing, or allows any of several answers."""
     if _ANY_OF.search(reference):
         return []
     readings = [text for one in cut(reference).statements for text in one.readings]
@@ -30,7 +30,7 @@ def parts(reference: str, question: str) -> list[str]:
 
 
 def _pieces(sentence: str, question: str) -> list[str]:
-    """Commas alone, as in "Paris, France", part it only if it lists figures or the question asks for several."""
+    """Splits a sentence into its items. Commas alone split only figures, or where the question asks for several."""
     text = _BRACKETS.sub("", sentence).rstrip(".") or sentence
     if _ALTERNATIVES.search(text) or _EXPLAINS.match(text):
         return [text]

@@ -1,4 +1,4 @@
-"""What a heading, a label or a lead-in says of the text below it."""
+"""Reads headings, labels and lead-ins: what they are about, and whether they state anything."""
 
 import re
 
@@ -19,7 +19,7 @@ _ASKS = re.compile(r"\W*(?:what|how|why|when|where|who|which)\b|.*\?\W{0,9}$", r
 
 
 def announces(text: str) -> bool:
-    """Whether it begins as "Here are the steps" does."""
+    """Whether the text begins as "Here are the steps" does."""
     return bool(_ANNOUNCING.match(text))
 
 

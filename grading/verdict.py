@@ -1,4 +1,4 @@
-"""From a model's answers about claims to the probability that a whole answer is faithful.
+"""Turns a model's answers about claims into the probability that a whole answer is faithful.
 
 `python -m benchmarks.verdicts` fits and checks these numbers, and docs/grading.md has its figures.
 """
