@@ -1,6 +1,7 @@
 """Bad rows, grouped by their cause."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,19 +12,10 @@ _DETAILS = re.compile(r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+""")
 
 
 @dataclass
-class Message:
-    rows: int = 0
-    places: list[str] = field(default_factory=list)
-
-
-@dataclass
 class Cause:
     rows: int = 0
-    messages: dict[str, Message] = field(default_factory=dict)
-
-    @property
-    def unlisted(self) -> int:
-        return self.rows - sum(message.rows for message in self.messages.values())
+    messages: Counter[str] = field(default_factory=Counter)  # The rows that have each of the first few.
+    places: dict[str, list[str]] = field(default_factory=dict)  # By message, the first few of those rows.
 
 
 class Causes(dict[str, Cause]):
@@ -34,10 +26,9 @@ class Causes(dict[str, Cause]):
         cause = self.setdefault(_DETAILS.sub("…", _SUGGESTION.sub("", text)), Cause())
         cause.rows += 1
         if text in cause.messages or len(cause.messages) < MESSAGES:
-            message = cause.messages.setdefault(text, Message())
-            message.rows += 1
-            if len(message.places) < PLACES:
-                message.places.append(line["place"])
+            cause.messages[text] += 1
+            if cause.messages[text] <= PLACES:
+                cause.places.setdefault(text, []).append(line["place"])
 
     def commonest(self) -> list[tuple[str, Cause]]:
         return sorted(self.items(), key=lambda pair: -pair[1].rows)
