@@ -37,7 +37,7 @@ def is_outdated(line: Json, body: Json, *, trained: bool) -> bool:
     # Releases without x_dtype read a long state in part by default, and missed some trained rows.
     in_part = any(_READ_IN_PART in warning for warning in _warnings(line))
     missed = trained and not _metadata(line).get("x_trained")
-    return missed or (in_part and body.get("options", {}).get("read_all") is not False)
+    return missed or (in_part and (body.get("options") or {}).get("read_all") is not False)
 
 
 def grader_version(response: Json) -> int:
