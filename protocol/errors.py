@@ -26,7 +26,6 @@ class RequestError(ValueError):
     """
 
     retry_after = 1  # Internal: the seconds that a 429 asks for.
-    detail_as_object = False  # Internal: on the wire, a 422 has the `detail` of other statuses.
 
     def __init__(
         self, code: str, message: str, field: _Field = None, status: int = 422, *, kind: str | None = None

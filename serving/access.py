@@ -4,10 +4,13 @@ import json
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+
+from schema_head.protocol import Response
+from schema_head.scoring.strategy import Plan, Step
 
 SCOPE_KEY = "schema_head.entry"
 BUFFERED_LINES = 10_000
@@ -17,6 +20,8 @@ _STANDARD_ERROR = 2
 
 @dataclass
 class Entry:
+    """The record of one request, for the log and the metrics."""
+
     id: str
     route: str  # One of the server's own, or "other".
     status: int = 499  # Until a response begins: the caller left.
@@ -26,6 +31,15 @@ class Entry:
     questions: int | None = None
     input_tokens: int | None = None
     escalated: int | None = None  # The questions that a second model answered, if one was asked. 0 if it failed.
+
+    def describe(self, steps: Sequence[Step], answered: Response | None) -> None:
+        """Fills in what a scoring request asked of the models, and what it got."""
+        if steps and isinstance(first := steps[0], Plan):
+            self.model, self.questions = first.model.name, len(first.request.questions)
+        if answered:
+            self.input_tokens = answered.usage.input_tokens
+        if any(step.escalates for step in steps):
+            self.escalated = sum(one.x_model != answered.model for one in answered.answers.values()) if answered else 0
 
 
 class AccessLog:

@@ -18,20 +18,19 @@ from starlette.types import ASGIApp
 
 from schema_head.model.runtime import release_threads, tune_process
 from schema_head.protocol import RequestError
-from schema_head.protocol.misplaced import unwrapped
 from schema_head.scoring.loading import load
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import settings_from
 from schema_head.serving import info, openapi, playground
-from schema_head.serving.access import SCOPE_KEY, AccessLog, Entry
+from schema_head.serving.access import AccessLog, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.decisions import Decision
 from schema_head.serving.gate import OWNER_KEY, Gate
 from schema_head.serving.metrics import Metrics
 from schema_head.serving.policy import Policy, policy_from
-from schema_head.serving.responses import JsonResponse, error_response
 from schema_head.serving.runner import ModelRunner
-from schema_head.serving.service import Service, SystemOne
+from schema_head.serving.service import Service
+from schema_head.serving.wire import Dialect, JsonResponse, Wrapped, error_response
 
 
 @dataclass(frozen=True)
@@ -76,14 +75,14 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with log.running(), service.threads, service.callers, batcher.running():
+        with log.running(), service.parsers, service.callers, batcher.running():
             yield
 
     first = scorer.models[0]
     routes = [
-        Route("/v1/systemone", partial(service.answer, SystemOne), methods=["POST"]),
+        Route("/v1/systemone", partial(service.answer, Dialect), methods=["POST"]),
         Route("/v1/decisions", partial(service.answer, Decision), methods=["POST"]),
-        Route("/", partial(service.answer, _from_inputs), methods=["POST"]),
+        Route("/", partial(service.answer, Wrapped), methods=["POST"]),
         Route("/v1/questions", questions),
         Route("/health", health),
         Route("/metrics", metrics_page),
@@ -97,11 +96,6 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
     app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
     app.router.redirect_slashes = False
     return App(Gate(app, {route.path for route in routes}, policy, record), lambda: batcher.fault, service.stopping)
-
-
-def _from_inputs(body: object) -> SystemOne:
-    """As Hugging Face Inference Endpoints wraps a request."""
-    return SystemOne(unwrapped(body))
 
 
 def _constant(body: dict[str, Any], *paths: str) -> list[Route]:
@@ -124,7 +118,6 @@ async def _on_error(request: Request, error: Exception) -> Response:
         error = RequestError(code, message, status=error.status_code)
     if not isinstance(error, RequestError):
         error = RequestError("scoring_failed", "The server failed. Its log has the cause.", status=500)
-    request.scope[SCOPE_KEY].error = error.code
-    response = error_response(error, request.scope["path"])
+    response = error_response(request.scope, error)
     response.headers.update(headers or {})
     return response

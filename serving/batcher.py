@@ -62,9 +62,9 @@ class Batcher:
                 self._held -= 1
                 self._changed.notify()
 
-    def submit(self, work: Plan, deadline: float, *, spare: bool = False) -> Future[Logits]:
+    def submit(self, work: Plan, deadline: float) -> Future[Logits]:
         """The future gives the batch's result. Cancelling it drops the work, at the next pause if it runs."""
-        job = Job(work, time.monotonic(), deadline, spare=spare)
+        job = Job(work, time.monotonic(), deadline)
         with self._changed:
             if self._closed:
                 raise _stopped()

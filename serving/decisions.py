@@ -8,16 +8,21 @@ from pydantic import ValidationError
 
 from schema_head.protocol import Limits, RequestError, Response, Text, limits
 from schema_head.protocol.answers import SCOPE_FIELDS
+from schema_head.protocol.errors import QUICK_WAY
 from schema_head.protocol.misplaced import refuse_misplaced
-from schema_head.serving import decision_requests as wire
+from schema_head.serving import decision_requests as theirs
 from schema_head.serving import schemas
 from schema_head.serving.decision_requests import Content, DecisionRequest, Item, Question
+from schema_head.serving.wire import Dialect
 
 _NO_OPTIONS = "This route has no options. POST /v1/systemone takes it as options.{}."
 
 
-class Decision:
-    def __init__(self, body: Any) -> None:
+class Decision(Dialect):
+    def __init__(self) -> None:
+        self._questions: dict[str, Question] = {}  # By their ids in the System One request.
+
+    def read(self, body: Any) -> dict[str, Any]:
         try:
             request = DecisionRequest.model_validate(body)
         except ValidationError as error:
@@ -28,15 +33,15 @@ class Decision:
         # A model may read the ids, so names serve as ids wherever they can.
         names = [(question.name or "").strip() for question in request.questions]
         ids = names if all(names) and len(set(names)) == len(names) else [f"q{n}" for n in range(len(names))]
-        self._questions = dict(zip(ids, request.questions, strict=True))
-        images: list[str] = []
+        by_id, images = dict(zip(ids, request.questions, strict=True)), list[str]()
         state = _state(request.input, images)
-        questions = {key: _ask(question, n, images) for n, (key, question) in enumerate(self._questions.items())}
-        self.body = {"model": request.model, "state": state, "images": images, "questions": questions}
+        questions = {key: _ask(question, n, images) for n, (key, question) in enumerate(by_id.items())}
+        self._questions = by_id
+        return {"model": request.model, "state": state, "images": images, "questions": questions}
 
     def limits(self, usual: Limits) -> Limits:
-        """This format allows more questions, unless the server has lowered its own limit."""
-        return replace(usual, questions=wire.MAX_QUESTIONS) if usual.questions == limits.MAX_QUESTIONS else usual
+        """Allows this format's larger count of questions, unless the server has lowered its own limit."""
+        return replace(usual, questions=theirs.MAX_QUESTIONS) if usual.questions == limits.MAX_QUESTIONS else usual
 
     def response(self, answered: Response) -> dict[str, Any]:
         tokens, metadata = answered.usage.input_tokens, answered.metadata
@@ -54,8 +59,8 @@ class Decision:
             x_warnings=metadata.x_warnings,
         ).model_dump()
 
-    def error(self, error: RequestError) -> RequestError:
-        """With the field as this format names it."""
+    def error(self, error: RequestError) -> dict[str, Any]:
+        """Returns an error's body, with the field at fault under this format's name for it, and in `param` too."""
         match error.path:
             case ("state" | "images", *_):
                 path: tuple[str, ...] = ("input",)
@@ -63,24 +68,28 @@ class Decision:
                 path = ("questions", str(list(self._questions).index(key)))
             case _:
                 path = error.path
-        return RequestError(error.code, error.message, path, error.status, kind=error.kind)
+        advice = " This route has no options, so send that request to POST /v1/systemone."
+        message = error.message + advice * error.message.endswith(QUICK_WAY)
+        body = super().error(RequestError(error.code, message, path, error.status, kind=error.kind))
+        body["error"]["param"] = body["error"]["field"]
+        return body
 
 
 def _state(given: str | list[Item], images: list[str]) -> Text:
     """What the user alone says is one text. Anything more is a conversation. Its images are added to `images`."""
     if isinstance(given, str):
         return given
-    said = [item.content for item in given if isinstance(item, wire.Message) and item.role == "user"]
+    said = [item.content for item in given if isinstance(item, theirs.Message) and item.role == "user"]
     if len(said) == len(given):
         return _joined([part for content in said for part in _parts(content, images)])
     turns: list[dict[str, Any]] = []
     tools: dict[str, str] = {}
     for index, item in enumerate(given):
-        if isinstance(item, wire.Message):
+        if isinstance(item, theirs.Message):
             turns.append({"role": item.role, "content": _said(item.content, images)})
-        elif not isinstance(item, wire.CallOutput):
+        elif not isinstance(item, theirs.CallOutput):
             tools[item.call_id] = item.name
-            arguments = item.arguments if isinstance(item, wire.FunctionCall) else item.input
+            arguments = item.arguments if isinstance(item, theirs.FunctionCall) else item.input
             turns.append({"role": "assistant", "tool_calls": [{"name": item.name, "arguments": arguments}]})
         elif item.call_id in tools:
             turns.append({"role": "tool", "name": tools[item.call_id], "content": _said(item.output, images)})
@@ -93,14 +102,14 @@ def _state(given: str | list[Item], images: list[str]) -> Text:
 def _parts(content: Content, images: list[str], *, cite: bool = False) -> list[Text]:
     """The model sees images before all text, so `cite` leaves each one's number in its place."""
     parts: list[Text] = []
-    for part in [wire.InputText(type="input_text", text=content)] if isinstance(content, str) else content:
-        if isinstance(part, wire.InputImage):
+    for part in [theirs.InputText(type="input_text", text=content)] if isinstance(content, str) else content:
+        if isinstance(part, theirs.InputImage):
             images.append(part.image_url)
             parts += [f"(image {len(images)})"] * cite
-        elif isinstance(part, wire.InputJson):
+        elif isinstance(part, theirs.InputJson):
             parts.append(part.data)
         else:
-            parts.append(part.text if isinstance(part, wire.InputText) else part.refusal)
+            parts.append(part.text if isinstance(part, theirs.InputText) else part.refusal)
     return parts
 
 

@@ -14,7 +14,7 @@ from schema_head.protocol import RequestError
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.origins import is_local_url, is_loopback
 from schema_head.serving.policy import NEEDS_KEY, Policy
-from schema_head.serving.responses import error_response
+from schema_head.serving.wire import error_response
 
 _ID_HEADERS = ("x-typesafe-request-id", "x-request-id")
 _EXPOSED = (*_ID_HEADERS, "retry-after")
@@ -69,8 +69,7 @@ class Gate:
             )
             error = RequestError("forbidden_origin", message, status=403)
         if error:
-            scope[SCOPE_KEY].error = error.code
-            await error_response(error, scope["path"])(scope, receive, send)
+            await error_response(scope, error)(scope, receive, send)
         else:
             scope[OWNER_KEY] = authorised and is_local_url(f"//{headers.get('host', '')}")
             await self._app(scope, receive, send)

@@ -13,7 +13,7 @@ _SIZES = (1, 2, 4, 8, 16, 32, 64)
 
 class Metrics:
     def __init__(self, models: Sequence[str]) -> None:
-        self._models, self._registry = dict.fromkeys(models), (registry := CollectorRegistry())
+        self._models, self._registry = models, (registry := CollectorRegistry())
         ProcessCollector(registry=registry)
         own: dict[str, Any] = {"namespace": "schema_head", "registry": registry}
         self._requests = Counter("requests", "Requests answered.", ["route", "model", "status"], **own)
@@ -42,8 +42,7 @@ class Metrics:
         self._batches.labels(model).observe(requests)
 
     def page(self, queued: Sequence[tuple[str, float]]) -> bytes:
-        """`queued` has each waiting request's model and seconds."""
-        self._models |= dict.fromkeys(name for name, _ in queued)  # One may have been loaded since the start.
+        """Returns the text of /metrics. `queued` has each waiting request's model and estimated seconds."""
         for model in self._models:
             own = [seconds for name, seconds in queued if name == model]
             self._waiting.labels(model).set(len(own))

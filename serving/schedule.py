@@ -26,7 +26,6 @@ class Job:
     arrived: float
     deadline: float
     future: Future[Logits] = field(default_factory=Future)
-    spare: bool = False  # Its request has an answer without it.
     started: bool = False
     spent: float = 0.0
 
@@ -63,8 +62,6 @@ class Schedule:
             and own + sum(seconds for other, seconds in others if self.is_short(other)) <= SHORT_RESERVE * self._timeout
             and own + sum(seconds for other, seconds in others if not self._is_giant(other)) <= room
         )
-        if job.spare and own > job.deadline - now:
-            raise overloaded(f"It would need about {own:.0f} seconds, more than the request has left.", own)
         if others and excess > 0 and not reserved:
             raise overloaded(f"The server has about {backlog:.0f} seconds of work queued.", min(excess, backlog))
         self._jobs.append(job)

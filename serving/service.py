@@ -1,28 +1,26 @@
-"""One scoring request, from its first byte to its answer or its deadline."""
+"""The life of a scoring request: receive, plan, run, respond."""
 
 import asyncio
-import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from functools import partial
-from typing import Any
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
 from schema_head.model.predictor import Logits
-from schema_head.protocol import Limits, RequestError, answers
+from schema_head.protocol import RequestError, answers, overloaded
 from schema_head.protocol.errors import QUICK_WAY, too_large
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance
-from schema_head.serving.access import SCOPE_KEY, Entry
+from schema_head.serving.access import SCOPE_KEY
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.body import decode_body, is_short_json, read_bytes
-from schema_head.serving.decisions import Decision
 from schema_head.serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
-from schema_head.serving.responses import JsonResponse
+from schema_head.serving.wire import Dialect, JsonResponse, error_response
 
 # Two, so that one large body does not hold up the rest. More would only take turns with the event loop.
 PARSING_THREADS = 2
@@ -30,62 +28,73 @@ UPLOAD_GRACE_SECONDS = 3.0
 REPLY_SECONDS = 1.0  # Kept before a deadline, to send the first answer if the second is late.
 INLINE_PROBABILITIES = 256  # A smaller response takes less time to build than to hand to a thread.
 
-
-@dataclasses.dataclass(frozen=True)
-class SystemOne:
-    """A request in our own wire format, and the way back to it. `Decision` is the same for OpenAI's."""
-
-    body: object
-
-    def limits(self, usual: Limits) -> Limits:
-        return usual
-
-    def response(self, answered: answers.Response) -> dict[str, Any]:
-        return answered.wire(http=True)
-
-    def error(self, error: RequestError) -> RequestError:
-        """DeepEval knows input that is too long only if `detail` is an object. Other callers are promised a list."""
-        match self.body:
-            case {"state": {"test_case": _}, "questions": {"q_0": _}} if error.code == "too_long":
-                error.detail_as_object = True
-        return error
+Value = TypeVar("Value")
 
 
-Dialect = SystemOne | Decision
+@dataclass
+class _Exchange:
+    """One request, and how far it has come."""
+
+    request: Request
+    dialect: Dialect
+    deadline: float
+    started: float = field(default_factory=time.perf_counter)
+    small: bool = False  # Its body and its response are both small enough for the event loop.
+    steps: list[Step] = field(default_factory=list)
+    answered: answers.Response | None = None
+
+    async def compute(self, work: Callable[..., Value], *args: object) -> Value:
+        """Calls `work`, in a thread unless the request is small. Not on a parser, where it would wait its turn."""
+        return work(*args) if self.small else await asyncio.to_thread(work, *args)
 
 
 class Service:
+    """Answers the scoring routes."""
+
     def __init__(self, scorer: HeadScorer, batcher: Batcher, policy: Policy) -> None:
         self._scorer, self._batcher, self._policy = scorer, batcher, policy
         work = policy.limits.work or (CPU_WORK if scorer.on_cpu else ACCELERATOR_WORK)
-        self._limits = dataclasses.replace(policy.limits, work=work)
+        self._limits = replace(policy.limits, work=work)
         # A few bytes can hold a large image.
         self._text_only = not any(model.info.reads_images for model in scorer.models)
-        self.threads = ThreadPoolExecutor(PARSING_THREADS, "parse")
+        self.parsers = ThreadPoolExecutor(PARSING_THREADS, "parse")
+        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They wait for another server.
         self._uploads: set[asyncio.Timeout] = set()
         self._last_upload: float | None = None  # On the loop's clock.
-        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They wait for another server.
 
-    async def answer(self, read: Callable[[object], Dialect], request: Request) -> Response:
-        timeout, started = self._policy.request_timeout, time.perf_counter()
-        deadline, plans = time.monotonic() + timeout, list[Plan]()
+    async def answer(self, dialect: type[Dialect], request: Request) -> Response:
+        exchange = _Exchange(request, dialect(), time.monotonic() + self._policy.request_timeout)
         try:
-            async with asyncio.timeout(timeout):
-                with self._batcher.place():
-                    data = await self._upload(request)
-                    scoring = asyncio.create_task(self._score(read, request, data, started, deadline, plans))
-                    return await _unless_caller_leaves(request, scoring)
-        except TimeoutError:
-            advice = f" {QUICK_WAY}" * any(plan.encoded.in_windows for plan in plans)
-            raise RequestError("engine_timeout", f"No answer within {timeout:g} seconds.{advice}", status=504) from None
+            async with self._admitted(exchange):
+                data = await self._receive(request)
+                async with _while_connected(request):
+                    strategy, step = await self._plan(exchange, data)
+                    exchange.answered = await self._run(exchange, strategy, step)
+                    return await exchange.compute(_respond, exchange.dialect, exchange.answered)
+        except RequestError as error:
+            return error_response(request.scope, error, exchange.dialect)
+        finally:
+            request.scope[SCOPE_KEY].describe(exchange.steps, exchange.answered)
 
     def stopping(self) -> None:
-        """Accepted requests are finished, but a body that is still on its way gets only a little longer."""
+        """Gives the bodies that are still arriving a few more seconds. Requests that have arrived are finished."""
         self._last_upload = asyncio.get_running_loop().time() + UPLOAD_GRACE_SECONDS
         for upload in self._uploads:
             upload.reschedule(self._last_upload)
 
-    async def _upload(self, request: Request) -> bytes:
+    @asynccontextmanager
+    async def _admitted(self, exchange: _Exchange) -> AsyncIterator[None]:
+        """Holds a place in the queue for the block, and ends it with a 504 at the timeout."""
+        timeout = self._policy.request_timeout
+        try:
+            async with asyncio.timeout(timeout):
+                with self._batcher.place():
+                    yield
+        except TimeoutError:
+            advice = f" {QUICK_WAY}" * any(map(_reads_long_state, exchange.steps))
+            raise RequestError("engine_timeout", f"No answer within {timeout:g} seconds.{advice}", status=504) from None
+
+    async def _receive(self, request: Request) -> bytes:
         self._uploads.add(upload := asyncio.timeout_at(self._last_upload))
         try:
             async with upload:
@@ -95,63 +104,42 @@ class Service:
         finally:
             self._uploads.discard(upload)
 
-    async def _score(
-        self,
-        read: Callable[[object], Dialect],
-        request: Request,
-        data: bytes,
-        started: float,
-        deadline: float,
-        plans: list[Plan],
-    ) -> Response:
-        """Adds each plan that the answer waits for to `plans`, so that a timeout can say what took so long."""
-        entry: Entry = request.scope[SCOPE_KEY]
+    async def _plan(self, exchange: _Exchange, data: bytes) -> tuple[Strategy, Step | answers.Response]:
+        """Parses and encodes the body. Returns the request's strategy and its first step."""
+        dialect, headers = exchange.dialect, exchange.request.headers
 
-        def step(dialect: Dialect, strategy: Strategy, last: Result | None) -> Step | Response:
-            try:
-                result = advance(strategy, last)
-            except RequestError as error:
-                raise dialect.error(error) from None
-            if not isinstance(result, answers.Response):
-                return result
-            if entry.escalated is not None:
-                entry.escalated = sum(answer.x_model != result.model for answer in result.answers.values())
-            entry.input_tokens = result.usage.input_tokens
-            return JsonResponse(dialect.response(result))
+        def begin() -> tuple[Strategy, Step | answers.Response]:
+            body = dialect.read(decode_body(data, headers, self._policy.max_body_bytes))
+            strategy = self._scorer.strategy(body, exchange.started, dialect.limits(self._limits))
+            return strategy, advance(strategy, None)
 
-        def begin() -> tuple[Callable[[Result], Step | Response], Step | Response]:
-            dialect = read(decode_body(data, request.headers, self._policy.max_body_bytes))
-            go_on = partial(step, dialect, self._scorer.strategy(dialect.body, started, dialect.limits(self._limits)))
-            return go_on, go_on(None)
+        short = self._text_only and is_short_json(data, headers)
+        strategy, step = begin() if short else await asyncio.wrap_future(self.parsers.submit(begin))
+        exchange.small = short and isinstance(step, Plan) and _probabilities(step) <= INLINE_PROBABILITIES
+        return strategy, step
 
-        short = self._text_only and is_short_json(data, request.headers)
-        go_on, result = begin() if short else await asyncio.wrap_future(self.threads.submit(begin))
-        inline = False
-        while not isinstance(result, Response):
-            if result.escalates:
-                entry.escalated = 0
-            if isinstance(result, Call) or result.spare:
-                last = await self._if_in_time(result, deadline)
+    async def _run(self, exchange: _Exchange, strategy: Strategy, step: Step | answers.Response) -> answers.Response:
+        """Runs each step that the strategy asks for, until it gives the answers."""
+        while not isinstance(step, answers.Response):
+            exchange.steps.append(step)
+            if isinstance(step, Call) or step.spare:
+                result = await self._attempt(step, exchange.deadline)
             else:
-                plans.append(result)
-                asked = result.request
-                entry.model, entry.questions = entry.model or result.model.name, entry.questions or len(asked.questions)
-                count = asked.options.permutations * sum(len(question.options) for question in asked.questions.values())
-                inline = short and count <= INLINE_PROBABILITIES
-                last = await self._run(result, deadline)
-            # Not on the parsing threads, where finished work would wait behind new bodies.
-            result = go_on(last) if inline else await asyncio.to_thread(go_on, last)
-        return result
+                result = await self._logits(step, exchange.deadline)
+            step = await exchange.compute(advance, strategy, result)
+        return step
 
-    async def _run(self, plan: Plan, deadline: float) -> Logits:
-        """Refuses at once to read a long state whole where even an idle server would be late, as no retry helps."""
+    async def _logits(self, plan: Plan, deadline: float) -> Logits:
+        """Queues one pass and waits for it. A long state or a spare pass that would be late even alone is refused."""
         seconds, most = self._batcher.seconds(plan), self._policy.request_timeout
         if plan.encoded.in_windows and not plan.parts and seconds > most:
             raise too_large(f"It would take about {seconds:.0f} seconds, and this server allows {most:g}. {QUICK_WAY}")
-        return await asyncio.wrap_future(self._batcher.submit(plan, deadline, spare=plan.spare))
+        if plan.spare and seconds > deadline - time.monotonic():
+            raise overloaded(f"It would need about {seconds:.0f} seconds, more than the request has left.", seconds)
+        return await asyncio.wrap_future(self._batcher.submit(plan, deadline))
 
-    async def _if_in_time(self, step: Step, deadline: float) -> Result:
-        """For a request that has an answer already, which must still be sent before its deadline."""
+    async def _attempt(self, step: Step, deadline: float) -> Result:
+        """Runs a step that the request can do without. If it fails or is late, the error is its result."""
         deadline -= min(REPLY_SECONDS, self._policy.request_timeout / 4)
         with suppress(TimeoutError):
             if (seconds := deadline - time.monotonic()) > 0:
@@ -159,20 +147,39 @@ class Service:
                     if isinstance(step, Call):
                         return await asyncio.wrap_future(self.callers.submit(step.server.ask, step.body, seconds))
                     try:
-                        return await self._run(step, deadline)
+                        return await self._logits(step, deadline)
                     except RequestError as error:
                         return error
         return RequestError("engine_timeout", "The request's time ran out.", status=504)
 
 
-async def _unless_caller_leaves(request: Request, scoring: "asyncio.Task[Response]") -> Response:
-    leaving = asyncio.ensure_future(request.receive())  # After the body, only a disconnection can arrive.
-    waited: list[asyncio.Future[Any]] = [scoring, leaving]
+def _respond(dialect: Dialect, answered: answers.Response) -> Response:
+    return JsonResponse(dialect.response(answered))
+
+
+def _probabilities(plan: Plan) -> int:
+    return plan.request.options.permutations * sum(len(one.options) for one in plan.request.questions.values())
+
+
+def _reads_long_state(step: Step) -> bool:
+    return isinstance(step, Plan) and not step.spare and step.encoded.in_windows
+
+
+@asynccontextmanager
+async def _while_connected(request: Request) -> AsyncIterator[None]:
+    """Cancels the block if the caller disconnects, which drops its queued work."""
+
+    async def watch() -> None:
+        with suppress(Exception):
+            await request.receive()  # After the body, only a disconnection can arrive.
+        block.reschedule(0)
+
     try:
-        done, _ = await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        scoring.cancel()
-        leaving.cancel()
-    if scoring not in done:
-        raise ClientDisconnect
-    return scoring.result()
+        async with asyncio.timeout(None) as block:
+            watcher = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise ClientDisconnect from None

@@ -4,9 +4,11 @@ import openai
 import pytest
 
 from schema_head.protocol import Limits
+from schema_head.render.blocks import Encoded
 from schema_head.render.prose import prose
 from schema_head.serving import schemas
 from schema_head.serving.decisions import Decision
+from schema_head.serving.runner import ModelRunner
 from tests.render.test_images import image_bytes
 from tests.serving.support import ROUTE, assert_error
 from tests.support import request
@@ -130,7 +132,7 @@ CONVERSATION = [
 
 def test_a_conversation_reaches_the_model_as_turns(client):
     body = {"input": CONVERSATION, "questions": [PREDICATE | {"instructions": [text("Is it"), text("lost?")]}]}
-    translated = Decision(body).body
+    translated = Decision().read(body)
     assert prose(translated["state"]) == (
         "system: Be brief. developer: Use tools. user: Where is it? (data: (text: A7. type: order.).). "
         "assistant: calls find order (id: 7.). tool (find_order): Lost. assistant: calls shell ls. "
@@ -142,9 +144,8 @@ def test_a_conversation_reaches_the_model_as_turns(client):
 
 def test_json_alone_is_the_state():
     content = [{"type": "input_json", "data": {"a": [1]}}]
-    assert Decision({"input": [{"role": "user", "content": content}], "questions": [PREDICATE]}).body["state"] == {
-        "a": [1]
-    }
+    body = {"input": [{"role": "user", "content": content}], "questions": [PREDICATE]}
+    assert Decision().read(body)["state"] == {"a": [1]}
 
 
 def test_it_takes_400_questions_unless_the_server_allows_fewer(client, make_client):
@@ -153,3 +154,21 @@ def test_it_takes_400_questions_unless_the_server_allows_fewer(client, make_clie
     assert_error(
         make_client(limits=Limits(questions=9)).post(DECISIONS, json=body), 422, "bad_question_count", "questions"
     )
+
+
+def test_a_refusal_for_time_names_this_formats_field(make_client, monkeypatch):
+    monkeypatch.setattr(ModelRunner, "seconds", lambda *_: 1e9)
+    monkeypatch.setattr(Encoded, "in_windows", True)
+    response = make_client().post(DECISIONS, json={"input": "a", "questions": [PREDICATE]})
+    assert assert_error(response, 422, "too_long", "input")["error"]["param"] == "input"
+
+
+def test_a_name_that_is_a_number_is_not_taken_for_an_index(client):
+    twice = CHOICE | {"name": "1", "choices": [{"value": "a"}] * 2}
+    response = client.post(DECISIONS, json={"input": "a", "questions": [twice, PREDICATE | {"name": "0"}]})
+    assert_error(response, 422, "invalid_request", "questions.0.choices")
+
+
+def test_only_this_format_has_param(client):
+    assert client.post(DECISIONS, content=b"{").json()["error"]["param"] is None
+    assert "param" not in client.post(ROUTE, content=b"{").json()["error"]
