@@ -6,24 +6,21 @@ from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, Positiv
 
 from schema_head.protocol.limits import Text
 
+
+def _if_given(description: str) -> Any:
+    """A field that is left out of the JSON while it is None."""
+    return Field(description=description, exclude_if=lambda value: value is None)
+
+
 QuestionType = Literal["choice", "noul", "score"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Confidence = Annotated[
     Probability, Field(description="How peaked the probabilities are; not the chance of being right.")
 ]
 Logprobs = Annotated[list[dict[str, float]] | None, Field(description="For each rotation, before any temperature.")]
-Answerer = Annotated[
-    str | None,
-    Field(description="The model that gave this answer, on a server that escalates.", exclude_if=lambda name: not name),
-]
-OutOfScope = Annotated[
-    bool | None,
-    Field(description="From a fixed-label model: the text is unlike its rows.", exclude_if=lambda flag: flag is None),
-]
-ScopeScore = Annotated[
-    float | None,
-    Field(description="How unlike them it is. Above 1 it is out of scope.", exclude_if=lambda score: score is None),
-]
+Answerer = Annotated[str | None, _if_given("The model that gave this answer, on a server that escalates.")]
+OutOfScope = Annotated[bool | None, _if_given("From a fixed-label model: the text is unlike its rows.")]
+ScopeScore = Annotated[float | None, _if_given("How unlike them it is. Above 1 it is out of scope.")]
 Fingerprint = Annotated[
     str, Field(description="A hash of the model's weights and wording. When it changes, find your thresholds again.")
 ]
@@ -40,10 +37,7 @@ class Evidence(BaseModel, frozen=True):
     path: list[str | int] | None = Field(default=None, description="Keys and indices, if the state is JSON.")
 
 
-Passages = Annotated[
-    list[Evidence] | None,
-    Field(description="With the option evidence: the most decisive first.", exclude_if=lambda found: found is None),
-]
+Passages = Annotated[list[Evidence] | None, _if_given("With the option evidence: the most decisive first.")]
 
 
 class ChoiceAnswer(BaseModel, frozen=True):
@@ -117,4 +111,5 @@ class Response(BaseModel, frozen=True):
     metadata: Metadata
 
     def wire(self, *, http: bool = False) -> dict[str, Any]:
+        """The response as JSON values. Only over `http` does it have `batch_requests`."""
         return self.model_dump(exclude_none=True, exclude=None if http else {"metadata": {"batch_requests"}})

@@ -1,4 +1,4 @@
-"""What a valid request may hold by mistake. It is answered all the same, with a warning."""
+"""Warnings about likely mistakes in a valid request, which is answered all the same."""
 
 import difflib
 from collections.abc import Iterator, Mapping
@@ -20,7 +20,7 @@ _MEANT = {
 
 
 def doubts(body: Mapping[str, Any], request: Request, *, reads_ids: bool) -> Iterator[str]:
-    """`request` is the parsed `body`. To a model that `reads_ids`, a question's id is text too."""
+    """Yields the warnings. `request` is the parsed `body`. To a model that `reads_ids`, an id counts as text."""
     if _is_blank(request.state) and not (request.images or request.assets):
         yield "state: it is empty, so the answers rest on the questions alone."
     for key, question in request.questions.items():

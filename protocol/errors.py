@@ -49,7 +49,7 @@ class SetupError(ValueError):
 
 @contextmanager
 def reading(source: Path | str) -> Iterator[None]:
-    """Makes any failure one line that names the source. Libraries that parse files raise anything."""
+    """Turns any failure into a one-line SetupError that names the source, as parsers may raise anything."""
     try:
         yield
     except SetupError:
@@ -69,8 +69,7 @@ def too_large(message: str) -> RequestError:
 
 def too_long(what: str, count: int, limit: int, *, at_least: bool = False) -> RequestError:
     amount = f"at least {count}" if at_least else str(count)
-    message = f"{what} has {amount} tokens and the limit is {limit}. Input is never cut: shorten or split it."
-    return too_large(message)
+    return too_large(f"{what} has {amount} tokens and the limit is {limit}. Input is never cut: shorten or split it.")
 
 
 def overloaded(cause: str, seconds: float) -> RequestError:

@@ -1,4 +1,4 @@
-"""Names and labels, compared as people mean them."""
+"""Normalises names and labels, so that they can be compared."""
 
 import re
 import unicodedata
@@ -10,14 +10,14 @@ _PIECE = 64  # Characters. No language puts nearly so many marks on one letter.
 
 
 def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
-    """Python sorts a run of combining marks in quadratic time, so a text that has a very long one goes in pieces."""
+    """Normalises Unicode. A text with a long run of combining marks goes in pieces, as sorting one is quadratic."""
     if text.isascii() or not _has_long_run(text):
         return unicodedata.normalize(form, text)
     return "".join(unicodedata.normalize(form, text[at : at + _PIECE]) for at in range(0, len(text), _PIECE))
 
 
 def _has_long_run(text: str) -> bool:
-    """A run of twice this length holds one of the stretches that are looked at."""
+    """Whether some piece is all combining marks. Any run of twice a piece's length holds such a piece."""
 
     def is_mark(character: str) -> bool:
         return unicodedata.combining(unicodedata.normalize("NFKD", character)[0]) > 0

@@ -32,7 +32,7 @@ _REFUSALS = {
 
 @dataclass(frozen=True)
 class Limits:
-    """The defaults are a server's."""
+    """The largest request that is accepted. The defaults are a server's."""
 
     nesting: int = MAX_NESTING
     characters: int = 2**21  # 64 for each token of the longest context. Counting them is quick, and tokenizing is not.
@@ -53,7 +53,7 @@ FORMAT_LIMITS = Limits(characters=sys.maxsize, nodes=sys.maxsize)  # What holds 
 
 @dataclass
 class Tally:
-    """The sizes of one request's texts, from the same walk that checks them."""
+    """Counts the values and characters of one request's texts, while it checks that they are JSON."""
 
     nesting: int = MAX_NESTING
     values: int = 0
@@ -101,7 +101,7 @@ def _check_values(count: int, most: int) -> None:
 
 
 def check_bytes(data: bytes) -> None:
-    """Parsed, 32 MiB of empty arrays would take 800 MB and some seconds. So values are first counted in the bytes."""
+    """Refuses a body of too many values or digits before it is parsed: 32 MiB of empty arrays would take 800 MB."""
     if len(data) > MAX_VALUES:
         marks = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS), np.uint8)
         outside = marks[~np.logical_xor.accumulate(marks == ord('"'))].tobytes()
@@ -121,7 +121,7 @@ def check_question(key: str, tokens: int) -> None:
 
 
 def check_work(tokens: int, limit: int | None, *, in_windows: bool = False) -> None:
-    """`in_windows` says that a long state is read in several windows, where the quick way would read one."""
+    """Refuses a request of over `limit` tokens. If its state is read `in_windows`, it suggests the quick way."""
     if limit is not None and tokens > limit:
         raise too_large(
             f"Over its questions and rotations the request has at least {tokens} tokens, and this server's limit is "

@@ -1,6 +1,6 @@
 """Refuses an option that stands outside the request's `options`, where it would have no effect."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from schema_head.protocol.errors import RequestError
 
@@ -14,23 +14,19 @@ _OPTIONS = {
 _HOLDERS = ("options", "option", "parameters", "params", "settings", "config", "extra_body")
 
 
-def refuse_misplaced(fields: object, path: tuple[str, ...] = (), advice: str = IN_OPTIONS) -> None:
-    """Looks among the fields, and in any that could pass for `options`. `advice` is formatted with the option's name.
+def refuse_misplaced(fields: object, path: tuple[str, ...] = (), advice: str = IN_OPTIONS, *, depth: int = 1) -> None:
+    """Raises if an option is among the fields, or inside one that could pass for `options`.
 
-    A request has its own `options` and `temperature`, so leave those out of its fields.
+    `advice` is formatted with the option's name. Leave a request's own `options` and `temperature` out of `fields`.
     """
-    for place, option in _found(fields, path):
-        raise RequestError("invalid_request", f"{'.'.join(place)} is not read here. {advice.format(option)}", place)
-
-
-def _found(fields: object, path: tuple[str, ...], *, nested: bool = False) -> Iterator[tuple[tuple[str, ...], str]]:
     for key, value in fields.items() if isinstance(fields, Mapping) else ():
         if option := _OPTIONS.get(str(key).lower().replace("_", "").replace("-", "")):
             # Null asks for nothing. Nor do the temperatures 0 and 1, which callers of generating models send unasked.
             if value is not None and not (option == "temperature" and value in (0, 1)):
-                yield (*path, key), option
-        elif not nested and str(key).lower() in _HOLDERS:
-            yield from _found(value, (*path, key), nested=True)
+                message = f"{'.'.join((*path, key))} is not read here. {advice.format(option)}"
+                raise RequestError("invalid_request", message, (*path, key))
+        elif depth and str(key).lower() in _HOLDERS:
+            refuse_misplaced(value, (*path, key), advice, depth=depth - 1)
 
 
 def unwrapped(body: object) -> object:

@@ -52,7 +52,7 @@ class _Question(Strict):
     @property
     @abstractmethod
     def options(self) -> dict[str, Text]:
-        """Their descriptions by name, in canonical order."""
+        """The options' descriptions by name, in canonical order."""
 
     @property
     def metric_keys(self) -> tuple[str, ...]:
@@ -76,7 +76,7 @@ class _Question(Strict):
         return (float(p.max()) - 1 / len(p)) / (1 - 1 / len(p))
 
     def _find(self, label: object) -> tuple[str, list[str], list[str]]:
-        """The label folded, the options that it names, and those that it describes."""
+        """Returns the folded label, the options with that name, and the options with that description."""
         written, options = fold(label if isinstance(label, str) else json.dumps(label)), self.options
         described = [name for name, text in options.items() if isinstance(text, str) and fold(text) == written]
         return written, [name for name in options if fold(name) == written], described

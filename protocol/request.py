@@ -90,7 +90,7 @@ def parse_questions(questions: object) -> dict[str, Question]:
 
 
 def _is_temperature(value: object) -> bool:
-    """Callers that also use generating models send 0, which has no meaning here."""
+    """Whether it is a finite number above 0. Callers of generating models send 0, which means nothing here."""
     return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= sys.float_info.max
 
 

@@ -1,4 +1,4 @@
-"""Answers from any System One server."""
+"""Gets answers from any System One server."""
 
 import json
 import logging
@@ -40,8 +40,9 @@ _log = logging.getLogger("schema_head")
 
 @dataclass
 class RemoteScorer:
-    """`api_key` is always sent, unless it is empty. None sends $SCHEMA_HEAD_API_KEY, but only to our own server.
+    """A client that asks a System One server, and retries while it is busy or down.
 
+    `api_key` is always sent, unless it is empty. None sends $SCHEMA_HEAD_API_KEY, but only to our own server.
     No redirect is followed, so a key goes only to the address that was given.
     """
 
@@ -67,7 +68,7 @@ class RemoteScorer:
         weakref.finalize(self, self.client.close)
 
     def _authorization(self, timeout: float) -> dict[str, str]:
-        """The header for the next request. A server that is down or busy is asked again what it is."""
+        """Returns the key's header, if it may be sent. Until the server has said what it is, it is asked first."""
         if self._trusted is None:
             with suppress(httpx2.RequestError):
                 self._trusted = _is_ours(self.client.get(INFO_ROUTE, timeout=timeout))
@@ -78,21 +79,21 @@ class RemoteScorer:
         return {"authorization": f"Bearer {self._key}"}
 
     def trial(self, questions: Mapping[str, Any] | None = None) -> Reply | None:
-        """One small request finds a wrong address or key at once. None: the model answers only other questions."""
-        outcome = self._post(threading.Event(), {"state": "Hello.", "questions": questions or _PROBE})
+        """Sends one small request, to find a wrong address or key. None: the model takes only its own questions."""
+        outcome = self._post({"state": "Hello.", "questions": questions or _PROBE}, threading.Event())
         if isinstance(outcome, RequestError) and (questions or outcome.code != "unknown_question"):
             raise SetupError(f"{self.url} refused a trial request: {outcome}")
         return outcome if isinstance(outcome, Reply) else None
 
     def questions(self) -> dict[str, Any]:
-        """The model's own. Empty where it has none, or the server does not say."""
+        """Fetches a fixed-label model's questions. Empty where it has none, or the server does not say."""
         with suppress(ValueError, KeyError):
             parse_questions(questions := self._own()["questions"])
             return dict(questions)
         return {}
 
     def text_columns(self) -> tuple[str, ...]:
-        """Those that the model was trained on. Empty where the server does not say."""
+        """Fetches the names of the columns that the model was trained on. Empty where the server does not say."""
         columns = self._own().get("x_text_columns")
         return tuple(map(str, columns)) if isinstance(columns, list) else ()
 
@@ -106,24 +107,22 @@ class RemoteScorer:
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         stopped = threading.Event()
         try:
-            with closing(in_threads(partial(self._post, stopped), bodies, self.concurrency)) as outcomes:
+            with closing(in_threads(partial(self._post, stopped=stopped), bodies, self.concurrency)) as outcomes:
                 yield from enumerate(outcomes)
         finally:
             stopped.set()
 
     def ask(self, body: Body, seconds: float | None = None) -> Outcome:
-        """Any failure is this request's own, and does not name the address. With `seconds`, it is tried once."""
-        stopped = threading.Event()
-        if seconds is not None:
-            stopped.set()
+        """Sends one request; with `seconds`, only once. Any failure is returned, without the server's address."""
         try:
-            return self._post(stopped, body, seconds)
+            return self._post(body, threading.Event(), seconds)
         except SetupError as error:
             return RequestError("no_answer", str(error).replace(self.url, "its server"), status=502)
 
-    def _post(self, stopped: threading.Event, body: Body, seconds: float | None = None) -> Outcome:
+    def _post(self, body: Body, stopped: threading.Event, seconds: float | None = None) -> Outcome:
+        """Posts until it is answered or `stopped`. It returns the request's own fault, and raises the server's."""
         content, timeout = json.dumps({**body, "model": self.model}), seconds or self.timeout
-        tries, answered = 0, self._answered
+        tries, retries, answered = 0, 0 if seconds else self.retries, self._answered
         while True:
             wait, tries = min(FIRST_WAIT_SECONDS * 2.0 ** min(tries, 16), LONGEST_WAIT_SECONDS), tries + 1
             try:
@@ -148,7 +147,7 @@ class RemoteScorer:
                 wait = _retry_after(response.headers, wait)
             if wait > LONGEST_RETRY_AFTER_SECONDS:
                 raise SetupError(f"{self.url} asks to wait {wait:.0f} seconds, so try again later ({problem}).")
-            if tries > self.retries or stopped.is_set() or self._stops_while_waiting(stopped, wait, problem):
+            if tries > retries or stopped.is_set() or self._stops_while_waiting(stopped, wait, problem):
                 raise SetupError(f"No answer from {self.url} in {tries} tries ({problem}).")
 
     def _advice(self, response: httpx2.Response) -> str:
@@ -157,7 +156,7 @@ class RemoteScorer:
         return _WITHHELD if response.status_code in (401, 403) and not self._trusted else ""
 
     def _stops_while_waiting(self, stopped: threading.Event, seconds: float, problem: str) -> bool:
-        """Announces a long wait, once for all the requests that share it."""
+        """Waits, and says whether it was stopped. A long wait is logged, once for all the requests that share it."""
         if seconds > QUIET_WAIT_SECONDS and (now := time.monotonic()) >= self._announced_until:
             self._announced_until = now + seconds
             _log.warning("Waiting %.0f seconds to ask %s again (%s).", seconds, self.url, problem)
@@ -172,7 +171,7 @@ class RemoteScorer:
 
 
 def _is_ours(info: httpx2.Response) -> bool | None:
-    """From the response of INFO_ROUTE. None where it is too busy to say."""
+    """Whether a response of INFO_ROUTE comes from Schema Head. None where the server is too busy to say."""
     if info.status_code in (408, 429, 502, 503, 504):
         return None
     with suppress(ValueError, KeyError, TypeError):
@@ -188,7 +187,7 @@ def _refusal(response: httpx2.Response) -> RequestError:
 
 
 def _retry_after(headers: httpx2.Headers, default: float) -> float:
-    """`retry-after-ms`, else `Retry-After` in seconds or as a date."""
+    """The seconds to wait: from `retry-after-ms`, else from `Retry-After` as a number or a date."""
     readers: list[Callable[[], float]] = [
         lambda: float(headers["retry-after-ms"]) / 1000,
         lambda: float(headers["retry-after"]),

@@ -1,4 +1,4 @@
-"""Calls that wait for a server, several at once."""
+"""Runs calls that wait for a server, several at once."""
 
 import threading
 from collections.abc import Callable, Generator, Iterable

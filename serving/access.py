@@ -43,7 +43,7 @@ class Entry:
 
 
 class AccessLog:
-    """A thread of its own writes, so that a full pipe cannot stop the server."""
+    """Writes entries from a thread of its own, so that a full pipe cannot stop the server or its exit."""
 
     def __init__(self, on_loss: Callable[[], None]) -> None:
         self._lines: queue.Queue[bytes] = queue.Queue(BUFFERED_LINES)

@@ -1,4 +1,4 @@
-"""The app: its routes, over a scorer."""
+"""Builds the ASGI app and its routes around a scorer."""
 
 import argparse
 from collections.abc import AsyncIterator, Callable
@@ -41,7 +41,7 @@ class App:
 
 
 def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:
-    """From flags to an app, in a process that the server owns."""
+    """Loads the models that the flags name, and builds the app. It tunes the whole process."""
     tune_process()
     scorer = load(settings_from(args))
     app = create_app(scorer, policy_from(args))
@@ -63,8 +63,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         return JsonResponse({"status": "ok"})
 
     async def metrics_page(_: Request) -> Response:
-        queued = [(plan.model.name, seconds) for plan, seconds in batcher.queued()]
-        return Response(metrics.page(queued), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(metrics.page(batcher.queued()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def questions(request: Request) -> Response:
         return JsonResponse(own_questions[scorer.model_named(request.query_params.get("model"))])
@@ -99,6 +98,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
 
 
 def _constant(body: dict[str, Any], *paths: str) -> list[Route]:
+    """Routes that answer with `body`. Only the server's owner is shown a local `model_path`."""
     local = "model_path" in body and Path(body["model_path"]).exists()
     for_others = body | {"model_path": body["served_model_name"]} if local else body
 

@@ -4,8 +4,8 @@ import logging
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
 
 from schema_head.model.predictor import Logits
 from schema_head.protocol import RequestError, overloaded
@@ -14,7 +14,7 @@ from schema_head.serving.policy import Policy
 from schema_head.serving.runner import ModelRunner
 from schema_head.serving.schedule import Job, Schedule
 
-# Long work earns short work as much time as it takes, and at most this many seconds are saved up.
+# Each second of a long batch lets short ones interrupt it for a second. At most this many are saved up.
 MOST_CREDIT = 5.0
 
 _log = logging.getLogger("schema_head")
@@ -50,7 +50,7 @@ class Batcher:
 
     @contextmanager
     def place(self) -> Iterator[None]:
-        """Held from before a body is read until it is answered, which bounds the memory of waiting requests."""
+        """Holds one of the `max_queue` places, or raises a 429. It bounds the memory of waiting requests."""
         with self._changed:
             if self._held >= self._policy.max_queue:
                 raise overloaded(f"The server already holds {self._held} requests.", 1)
@@ -63,7 +63,7 @@ class Batcher:
                 self._changed.notify()
 
     def submit(self, work: Plan, deadline: float) -> Future[Logits]:
-        """The future gives the batch's result. Cancelling it drops the work, at the next pause if it runs."""
+        """Queues a plan. The future gives its batch's logits, and cancelling it drops the work by the next pause."""
         job = Job(work, time.monotonic(), deadline)
         with self._changed:
             if self._closed:
@@ -72,10 +72,11 @@ class Batcher:
             self._changed.notify()
         return job.future
 
-    def queued(self) -> list[tuple[Plan, float]]:
-        """What is accepted and not yet answered, with the seconds that each still needs."""
+    def queued(self) -> list[tuple[str, float]]:
+        """For each unanswered plan: its model's name, and the seconds that it still needs."""
         with self._changed:
-            return [(job.work, self._schedule.remaining(job, time.monotonic())) for job in self._schedule.unfinished()]
+            now = time.monotonic()
+            return [(job.work.model.name, self._schedule.remaining(job, now)) for job in self._schedule.unfinished()]
 
     def _close(self) -> None:
         with self._changed:
@@ -85,12 +86,11 @@ class Batcher:
             self._changed.notify()
 
     def _settle(self, job: Job, outcome: Logits | RequestError) -> None:
-        with self._changed:
-            if not job.future.done() and job.future.set_running_or_notify_cancel():
-                if isinstance(outcome, RequestError):
-                    job.future.set_exception(outcome)
-                else:
-                    job.future.set_result(outcome)
+        with suppress(InvalidStateError):  # It was cancelled, or failed when the server stopped.
+            if isinstance(outcome, RequestError):
+                job.future.set_exception(outcome)
+            else:
+                job.future.set_result(outcome)
 
     def _work(self) -> None:
         try:
@@ -103,7 +103,7 @@ class Batcher:
             self._close()
 
     def _next_batch(self) -> list[Job]:
-        """The oldest job and whatever fits beside it, at once unless other requests are on their way."""
+        """Waits for the oldest job and whatever fits beside it. It lingers only if other requests are on their way."""
         with self._changed:
             while not self._closed:
                 now = time.monotonic()
@@ -115,7 +115,7 @@ class Batcher:
         return []
 
     def _answer(self, batch: Sequence[Job], *, interruptible: bool = True) -> None:
-        """A failed batch is halved and run again, until the request at fault is alone or the parts fit in memory."""
+        """Runs a batch. If it fails its halves are run, until the request at fault is alone or they fit in memory."""
         for job in batch:
             job.started = True
         if not (batch := [job for job in batch if not job.future.done()]):
@@ -161,6 +161,7 @@ class Batcher:
             job.spent += seconds / len(batch)
 
     def _overtake(self) -> None:
+        """Runs short batches in a long one's pause, while there is credit for them."""
         while self._credit >= 0:
             started = time.monotonic()
             with self._changed:

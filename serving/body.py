@@ -48,7 +48,7 @@ def _is_multipart(headers: Headers) -> bool:
 
 
 def decode_body(data: bytes, headers: Headers, limit: int) -> object:
-    """Only short JSON may be decoded on the event loop's thread."""
+    """Decompresses and parses a body. Call it off the event loop, unless the body is short JSON."""
     given = headers.get("content-encoding", "").strip().lower()
     if given in _DECOMPRESSORS:
         data = _decompress(data, given, limit)
@@ -103,7 +103,7 @@ async def _parts(data: bytes, headers: Headers) -> dict[str, bytes]:
 
 
 def _inline_assets(parts: dict[str, bytes]) -> object:
-    """The JSON request that says the same as the parts."""
+    """Returns a multipart body's JSON request, with each asset's bytes put into it as base64."""
     if "request" not in parts:
         raise RequestError("invalid_request", "A multipart body needs its JSON in a part named request.")
     body = _parse(parts.pop("request"))

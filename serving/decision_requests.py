@@ -60,7 +60,7 @@ class CallOutput(Strict):
 
 
 def _kind(item: object) -> str | None:
-    """A message need not state its type."""
+    """The tag of the class that reads an item. A message need not state its type."""
     kind = item.get("type", "message") if isinstance(item, dict) else None
     return "function_call_output" if kind == "custom_tool_call_output" else kind if isinstance(kind, str) else None
 

@@ -76,7 +76,7 @@ class Decision(Dialect):
 
 
 def _state(given: str | list[Item], images: list[str]) -> Text:
-    """What the user alone says is one text. Anything more is a conversation. Its images are added to `images`."""
+    """Turns the input into one text if only the user speaks, else into turns. It adds its images to `images`."""
     if isinstance(given, str):
         return given
     said = [item.content for item in given if isinstance(item, theirs.Message) and item.role == "user"]
@@ -100,7 +100,7 @@ def _state(given: str | list[Item], images: list[str]) -> Text:
 
 
 def _parts(content: Content, images: list[str], *, cite: bool = False) -> list[Text]:
-    """The model sees images before all text, so `cite` leaves each one's number in its place."""
+    """Returns the content's texts, and adds its images to `images`. `cite` leaves each image's number in its place."""
     parts: list[Text] = []
     for part in [theirs.InputText(type="input_text", text=content)] if isinstance(content, str) else content:
         if isinstance(part, theirs.InputImage):
@@ -119,7 +119,7 @@ def _joined(parts: list[Text]) -> Text:
 
 
 def _said(content: Content, images: list[str]) -> Text:
-    """JSON goes under a key, or its own keys might be taken for those of a content part."""
+    """Returns a turn's content. JSON goes under `data`, or its keys might be taken for those of a content part."""
     parts = _parts(content, images, cite=True)
     return _joined([part if isinstance(part, str) else {"data": part} for part in parts])
 
@@ -166,7 +166,7 @@ def _answer(question: Question, answer: Any) -> Any:
 
 
 def _explain(error: ValidationError, body: Any) -> RequestError:
-    """A union fails once for each member, and the deepest failure says most."""
+    """Reports the deepest of pydantic's failures, which says most: a union fails once for each member."""
     deepest = max(error.errors(include_url=False), key=lambda one: len(one["loc"]))
     path = []
     for step in deepest["loc"]:  # Steps that name a union's member are not in the body.

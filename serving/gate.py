@@ -1,4 +1,4 @@
-"""What every request passes around routing: a request id, one spelling of the path, who may ask, and its record."""
+"""Middleware that gives each request an id, normalises its path, checks its key and origin, and records it."""
 
 import hashlib
 import secrets
@@ -75,7 +75,7 @@ class Gate:
             await self._app(scope, receive, send)
 
     def _is_foreign_page(self, scope: Scope, origin: str | None) -> bool:
-        """Any page in the user's browser can reach a loopback port. Programs send no Origin."""
+        """Whether another site's page is calling an open server on loopback, as any page in a browser can."""
         if origin is None or self._digest is not None or not is_loopback((scope.get("server") or [""])[0]):
             return False
         return not (is_local_url(origin) or origin in self._origins or "*" in self._origins)

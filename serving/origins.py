@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 
 def is_loopback(host: str) -> bool:
-    """By the name alone. Anyone can point a name of theirs at 127.0.0.1, so none is looked up."""
+    """Whether a host is this machine. No name is looked up, as anyone can point theirs at 127.0.0.1."""
     with suppress(ValueError):
         address = ipaddress.ip_address(host)
         return (getattr(address, "ipv4_mapped", None) or address).is_loopback

@@ -31,7 +31,7 @@ def _key(text: str) -> str:
 
 
 def _origin(text: str) -> str:
-    """As a browser writes it."""
+    """Checks an origin, and returns it as a browser writes it: in lower case, without a default port."""
     if not (match := re.fullmatch(r"\*|([a-z][a-z0-9+.-]*://[^/\s*]+)/?", text.lower())):
         raise argparse.ArgumentTypeError(f"{text} is not an origin, such as https://example.com")
     return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", match[1] or "*")

@@ -34,13 +34,13 @@ class SchemaHead:
         return self._served.asgi
 
     def check_health(self) -> None:
-        """Ray replaces a replica that raises here."""
+        """Raises if the model can no longer answer, so that Ray replaces the replica."""
         if fault := self._served.fault():
             raise RuntimeError(fault)
 
 
 def build(args: dict[str, Any]) -> Any:
-    """`flags` are those of serve-head, but for --host and --port."""
+    """Builds the Ray application. `args` may hold `flags`: those of serve-head, except --host and --port."""
     if args.keys() - {"flags"} or not isinstance(given := args.get("flags", []), list):
         raise SetupError("args takes only flags, a list such as [--model, large].")
     _parse(flags := list(map(str, given)))  # A mistake stops the deployment, not each replica in turn.

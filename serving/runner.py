@@ -1,4 +1,4 @@
-"""The scorer as the batcher needs it: with an estimate of each request's time, learned from the batches that ran."""
+"""Runs batches for the batcher, and estimates each plan's time from the batches that ran before."""
 
 import time
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ class ModelRunner:
         return plan.effort * seconds / done
 
     def run(self, plans: Sequence[Plan], pause: Pause) -> Logits:
-        """Calls `pause` wherever it can be abandoned, or another batch can run."""
+        """Runs one batch. `pause` is called wherever it can be abandoned, or another batch can run."""
         logits = self._scorer.run(plans, pause=pause)
         # A mask multiplies by zero, so one request's overflow can spoil its batch-mates' numbers.
         if len(plans) > 1 and not all(np.isfinite(row).all() for rows in logits.by_request.values() for row in rows):

@@ -38,7 +38,7 @@ class Schedule:
         self._jobs: list[Job] = []
 
     def unfinished(self) -> list[Job]:
-        """Oldest first. A job leaves when it is answered or cancelled."""
+        """The jobs that are neither answered nor cancelled, oldest first."""
         self._jobs = [job for job in self._jobs if not job.future.done()]
         return self._jobs
 
@@ -49,7 +49,7 @@ class Schedule:
         return max(0.0, min(self._seconds(job.work) - job.spent, job.deadline - now))
 
     def _is_giant(self, job: Job) -> bool:
-        """It may be late even alone. It gets its try on an idle server, and no promise."""
+        """Whether a job may be late even alone. An idle server accepts it, but others may overtake it freely."""
         return self._seconds(job.work) > (1 - MARGIN) * self._timeout
 
     def admit(self, job: Job, now: float) -> None:

@@ -20,7 +20,7 @@ EXIT_SECONDS = 2.0  # For the last responses and log lines, once no request has 
 
 
 def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
-    """Claim the port before the model loads, so that a taken one is reported at once."""
+    """Claims the port. Call it before the model loads, so that a taken port is reported at once."""
     listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP)
     # On Windows, which alone has the first, the second would let two servers share the port.
     listener.setsockopt(socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1)
@@ -35,17 +35,10 @@ def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
     return listener
 
 
-def exit_within(seconds: float) -> None:
-    """Ends the process by then, whatever it still waits for: a long step of the model, or a stalled caller."""
-    timer = threading.Timer(seconds, os._exit, [0])
-    timer.daemon = True
-    timer.start()
-
-
 def serve(
     app: ASGIApp, listener: socket.socket, facts: dict[str, Any], stopping: Callable[[], None], timeout: float
 ) -> None:
-    """Until a signal stops it. Accepted requests then have their `timeout`, and no more."""
+    """Serves until a signal arrives. Accepted requests then have `timeout` seconds to finish."""
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
@@ -55,7 +48,10 @@ def serve(
             print(json.dumps({"serving": url, **facts}), flush=True)
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            exit_within(timeout + EXIT_SECONDS)
+            # Ends the process whatever it still waits for: a long step of the model, or a stalled caller.
+            timer = threading.Timer(timeout + EXIT_SECONDS, os._exit, [0])
+            timer.daemon = True
+            timer.start()
             stopping()
             await super().shutdown(sockets)
 
