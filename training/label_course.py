@@ -2,242 +2,165 @@
 
 import math
 import random
-import time
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, count, islice
-from pathlib import Path
 
 import torch
-from rich.progress import Progress
 from torch import Tensor
-from torch.nn import functional
 
-from schema_head.data.records import Record
-from schema_head.evaluation.calibration import Observation
 from schema_head.model.runtime import now
 from schema_head.model.trained_states import state_hash
-from schema_head.training import pace
-from schema_head.training.data import targets
+from schema_head.training import pace, review
+from schema_head.training.course import Run, Trained
 from schema_head.training.fitting import Watch, fit
-from schema_head.training.label_learner import LabelLearner
-from schema_head.training.language import is_multilingual
-from schema_head.training.linear import Labels, Regression
+from schema_head.training.label_learner import make_label_learner
+from schema_head.training.label_table import LabelTable
+from schema_head.training.language import is_multilingual, language_notice
 from schema_head.training.lora import rate_groups
-from schema_head.training.recipe import FixedLabels, LoraStage
+from schema_head.training.recipe import FixedLabels, Holdout
 from schema_head.training.sampling import split
 from schema_head.training.translations import join_translations
-from schema_head.training.tuning import ByContrast, choose_objective, one_pass
-from schema_head.training.validation import BEFORE, Results
-from schema_head.training.workspace import SCHEDULE_FILE
+from schema_head.training.tuning import Objective, choose_objective, one_pass
+from schema_head.training.validation import BEFORE
 
 NOTE = "The model then learned from all rows, the held-out ones too."
 SIMILARITY_SCALE = 20.0  # Sentence encoders are trained with their cosines multiplied by this.
-FLAGGED_SHARE = 0.05  # Of held-out rows, which fall outside the line of scope.
-LEAST_LINE = 0.01
-CENTRE_ROWS, LEAST_CENTRE_ROWS = 1500, 15  # In all, and for each label.
-CLOSING_STEPS, CLOSING_RATE = 1 / 3, 0.5  # Of the stage that was measured, for the one on all rows.
 PROBE_BATCHES = 3
 FEWEST_GROUPS = 10  # Of translations, for a split among them.
-# Contrast blurs labels that are alike. Half of its change, and a light penalty afterwards, keep them apart.
-CONTRAST_KEPT, CONTRAST_C = 0.5, 100.0
 
 
-class LabelCourse:
-    def __init__(
-        self,
-        recipe: FixedLabels,
-        learner: LabelLearner,
-        pool: Sequence[Record],
-        out: Sequence[Record],
-        work: Path,
-        progress: Progress,
-    ) -> None:
-        self._recipe, self._learner, self._work, self._progress = recipe, learner, work, progress
-        self._rng, self.records = random.Random(recipe.seed), [*pool, *out]
-        self._kept, self._out = list(range(len(pool))), list(range(len(pool), len(self.records)))
-        self.labels = Labels(learner.manifest.questions, learner.term.centres.device)
-        self._shares = self.labels.shares(self.records)
-        self._texts = [*map(learner.windows, self.records), *learner.encoder.label_texts()]
-        self._objective = choose_objective(recipe, self.labels, self._shares, learner.term.linear)
-        self._vectors = learner.term.centres.new_zeros(len(self._texts), learner.term.centres.shape[1])
-        self._c = 0.0
+@dataclass(frozen=True)
+class _Sides:
+    """The table's records, by their row, on either side of the split."""
 
-    @property
-    def _held(self) -> list[int]:
-        return self._out[: self._recipe.holdout.records]
+    kept: list[int]
+    out: list[int]
+    held: list[int]  # Those of `out` that are scored.
+    groups: list[str]  # For each record, a name that it shares with its duplicates and translations.
 
-    @property
-    def held(self) -> list[Record]:
-        return [self.records[row] for row in self._held]
 
-    def _split_again(self, states: Sequence[str]) -> None:
-        row = {id(record): row for row, record in enumerate(self.records)}
-        sides = split(self.records, self._recipe.holdout, self._rng, states)
-        self._kept, self._out = ([row[id(record)] for record in side] for side in sides)
+def learn_labels(recipe: FixedLabels, run: Run) -> Trained:
+    data, results, rng = run.data, run.results, random.Random(recipe.seed)
+    learner = make_label_learner(recipe, data.questions, data.reading.tags, run.device, run.say)
+    if notice := language_notice([*data.records, *data.unlabelled], learner.encoder.tokenizer):
+        run.say(notice)
+    candidates = review.candidates(data)
+    texts = [learner.windows(row.record) for row in candidates]  # One that is too long stops the run before it trains.
+    table = LabelTable(learner, [*run.pool, *run.out], run.progress)
+    sides, regression = _sides(table, recipe.holdout, run, rng), table.regression
 
-    def run(self, results: Results, started: float, still_to_read: int, *, taught: bool) -> Tensor:
-        """Returns each record's logits from a linear term that never saw it. The plan leaves time for more texts."""
-        everything, began = range(len(self.records)), time.monotonic()
-        self._read(everything)
-        read_seconds = (time.monotonic() - began) / len(self._texts)
-        regression, states = self._regression(), [state_hash(record.request.state) for record in self.records]
-        if is_multilingual(self._learner.encoder.tokenizer):
-            joined = join_translations(states, regression.vectors, self._texts[: len(states)])
-            if len(set(joined)) >= FEWEST_GROUPS:
-                states = joined
-                if not taught:  # Then the split is by who labelled a row.
-                    self._split_again(states)
-        self._set_linear(SIMILARITY_SCALE * regression.names, regression.names.new_zeros(self.labels.count))
-        results.add(BEFORE, self._observe())
-        self._c = self._recipe.linear.c or regression.choose_c(self._kept, states, self._progress)
-        (unseen,) = regression.unseen_logits(regression.folds(states), [self._c], self._progress)
-        self._settle(self._kept, self._c)
-        results.add("after the linear stage", self._observe())
-        self._draw_lines()
+    table.set_linear(SIMILARITY_SCALE * regression.names, regression.names.new_zeros(table.labels.count))
+    results.add(BEFORE, table.observe(sides.held))
+    c = recipe.linear.c or regression.choose_c(sides.kept, sides.groups, run.progress)
+    (unseen,) = regression.unseen_logits(sides.groups, [c], run.progress)
+    table.fit(sides.kept, c)
+    results.add("after the linear stage", table.observe(sides.held))
+    table.draw_lines(sides.held)
 
-        if not ((stage := self._recipe.lora) and self._tune(stage, results, started, read_seconds, still_to_read)):
-            self._learner.adapter = None
-            self._settle(everything, self._c)
-        return self.labels.calibrated(unseen, self._shares)
+    objective = recipe.lora and choose_objective(recipe, recipe.lora, table, len(sides.out))
+    if objective and _Tuner(objective, table, sides, rng, run).tune(recipe.minutes, len(texts)):
+        encoder = f"tuned {objective.name}"
+    else:
+        encoder, learner.adapter = "left as it was", None
+        table.fit(table.record_rows, c)
 
-    def describe(self) -> str:
-        how = "by contrast" if self._by_contrast else "on the labels"
-        tuned = f"tuned {how}" if self._learner.adapter else "left as it was"
-        return f"The linear stage took c = {self._c:g}, the inverse of its weight penalty. The encoder was {tuned}."
+    lists = [review.label_next(data, table, candidates, texts, results.temperatures)] if candidates else []
+    lists.append(review.suspect_labels(data, table, unseen))
+    stages = f"The linear stage took c = {c:g}, the inverse of its weight penalty. The encoder was {encoder}."
+    held, notes = [table.records[row] for row in sides.held], [stages, NOTE, *filter(None, [notice])]
+    return Trained(learner.save, table.records, held, notes, [one for one in lists if one.rows])
 
-    def _tune(self, stage: LoraStage, results: Results, *timing: float) -> bool:
-        """Tuning nearly always helps, and held-out rows are few. So it is undone only if it does clear harm."""
-        plan = partial(self._plan, stage, *timing)
-        if not (
-            steps := pace.remembered(self._work / SCHEDULE_FILE, plan, self._recipe.minutes, self._progress).lora_steps
-        ):
+
+def _sides(table: LabelTable, holdout: Holdout, run: Run, rng: random.Random) -> _Sides:
+    """The run's split, or one that keeps translations together. They can only be found once the rows are read."""
+    records, sides = table.records, (run.pool, run.out)
+    groups = [state_hash(record.request.state) for record in records]
+    if is_multilingual(table.learner.encoder.tokenizer):
+        joined = join_translations(groups, table.regression.vectors, table.texts[: len(records)])
+        if len(set(joined)) >= FEWEST_GROUPS:
+            # With a teacher, the split is by who labelled a row.
+            groups, sides = joined, sides if run.taught else split(records, holdout, rng, joined)
+    row_of = {id(record): row for row, record in enumerate(records)}
+    kept, out = ([row_of[id(record)] for record in side] for side in sides)
+    return _Sides(kept, out, out[: holdout.records], groups)
+
+
+@dataclass(frozen=True)
+class _Tuner:
+    """Tunes the encoder's adapter in two stages: one that is measured, and a closing one on all rows."""
+
+    objective: Objective
+    table: LabelTable
+    sides: _Sides
+    rng: random.Random
+    run: Run
+
+    def tune(self, minutes: float | None, unread: int) -> bool:
+        """Returns whether the tuning is kept. It leaves time to read `unread` more texts.
+
+        Tuning nearly always helps, and held-out rows are few. So it is undone only if it does clear harm.
+        """
+        objective, table, sides, run = self.objective, self.table, self.sides, self.run
+        stage, plan = objective.stage, partial(self._plan, minutes, unread)
+        if not (steps := pace.remembered(run.work, plan, minutes, run.progress).lora_steps):
             return False
-        parameters = [part for group, _ in self._groups(stage, 1) for part in group]
-        before, vectors, losses = [part.detach().clone() for part in parameters], self._vectors.clone(), self._losses()
-
-        def held_loss(_: int = 0) -> float:
-            self._catch_up(self._kept)
-            self._read(self._held, names=False)
-            return float(self._losses().mean())
-
-        self._fit("Encoder", stage, self._kept, steps, 1, Watch(held_loss, stage.patience) if stage.patience else None)
-        held_loss()
-        harm = self._losses() - losses
+        changing = [table.vectors, *(part for group, _ in self._groups(1) for part in group)]
+        untuned, losses = [part.detach().clone() for part in changing], table.losses(sides.held)
+        watch = Watch(lambda _: float(self._held_losses().mean()), stage.patience) if stage.patience else None
+        self._fit("Encoder", sides.kept, steps, 1, watch)
+        harm = self._held_losses() - losses
         if harmed := bool(harm.mean() > harm.std(correction=0) / math.sqrt(len(harm))):
-            self._progress.console.print("Tuning the encoder did harm on the held-out rows, and was undone.")
+            run.say("Tuning the encoder did harm on the held-out rows, and was undone.")
         else:
-            results.add("after tuning the encoder", self._observe())
-            self._draw_lines()
-        if harmed or self._by_contrast:
-            self._vectors = vectors
-            for part, start in zip(parameters, before, strict=True):
+            run.results.add("after tuning the encoder", table.observe(sides.held))
+            table.draw_lines(sides.held)
+        if harmed or objective.closes_anew:
+            for part, start in zip(changing, untuned, strict=True):
                 part.data.copy_(start)
         if not harmed:
-            steps = math.ceil(self._closing_share * steps)
-            rows = [*self._out, *self._kept][: steps * stage.batch_records]
-            self._fit("All rows", stage, rows, steps, 1 if self._by_contrast else CLOSING_RATE)
-            self._catch_up(range(len(self.records)))
+            steps = math.ceil(objective.closing_steps * steps)
+            rows = [*sides.out, *sides.kept][: steps * stage.batch_records]
+            self._fit("All rows", rows, steps, objective.closing_rate)
+            self._catch_up(table.record_rows)
         return not harmed
 
-    @property
-    def _by_contrast(self) -> bool:
-        return isinstance(self._objective, ByContrast)
+    def _plan(self, minutes: float | None, unread: int) -> pace.Schedule:
+        """Times a few steps, and finds how many fit into the minutes."""
+        objective, kept, device = self.objective, self.sides.kept, self.run.device
+        batches = list(one_pass(objective, kept, random.Random(0)))
+        began = now(device)
+        for batch in (probes := batches[:PROBE_BATCHES]):
+            torch.autograd.backward(self._loss(batch))
+        step = (1 + objective.closing_steps) * (now(device) - began) / len(probes)
+        reads = 2 * len(objective.rows_to_read(kept)) + len(self.sides.held) + unread
+        fixed = self.run.seconds + reads * self.table.read_seconds
+        return pace.plan_steps(objective.stage.passes * len(batches), step, fixed, minutes)
 
-    @property
-    def _closing_share(self) -> float:
-        """The steps on all rows, against those that were measured. Contrast begins anew, as each of its rows counts."""
-        return len(self._texts) / (len(self._texts) - len(self._out)) if self._by_contrast else CLOSING_STEPS
-
-    def _groups(self, stage: LoraStage, scale: float) -> list[tuple[list[torch.nn.Parameter], float]]:
-        groups = rate_groups(self._learner.extract.backbone.module, stage)
-        groups.append((list(self._learner.term.linear.parameters()), stage.head_rate))
+    def _groups(self, scale: float) -> list[tuple[list[torch.nn.Parameter], float]]:
+        learner, stage = self.table.learner, self.objective.stage
+        groups = rate_groups(learner.extract.backbone.module, stage)
+        groups.append((list(learner.term.linear.parameters()), stage.head_rate))
         return [(members, scale * rate) for members, rate in groups]
 
     def _loss(self, rows: list[int]) -> Tensor:
-        return self._objective.loss(self._learner.vectors([self._texts[row] for row in rows]), rows)
+        return self.objective.loss(self.table.learner.vectors([self.table.texts[row] for row in rows]), rows)
 
-    def _fit(
-        self, title: str, stage: LoraStage, rows: Sequence[int], steps: int, scale: float, watch: Watch | None = None
-    ) -> None:
-        passes = (one_pass(self._objective, rows[: stage.records], stage.batch_records, self._rng) for _ in count())
-        batches, saved = list(islice(chain.from_iterable(passes), steps)), self._work / f"{title}.safetensors"
-        fit(title, self._groups(stage, scale), batches, self._loss, saved, self._progress, watch)
-        for name, part in self._learner.extract.backbone.module.named_parameters():
-            if self._by_contrast and ".lora_B." in name:
-                part.data *= CONTRAST_KEPT
+    def _fit(self, title: str, rows: list[int], steps: int, scale: float, watch: Watch | None = None) -> None:
+        passes = (one_pass(self.objective, rows, self.rng) for _ in count())
+        batches, saved = list(islice(chain.from_iterable(passes), steps)), self.run.work / f"{title}.safetensors"
+        fit(title, self._groups(scale), batches, self._loss, saved, self.run.progress, watch)
+        for name, part in self.table.learner.extract.backbone.module.named_parameters():
+            if ".lora_B." in name:
+                part.data *= self.objective.kept_change
 
-    def _plan(self, stage: LoraStage, started: float, read_seconds: float, still_to_read: float) -> pace.Schedule:
-        batches = list(one_pass(self._objective, self._kept[: stage.records], stage.batch_records, random.Random(0)))
-        contrast = self._recipe.contrast if self._by_contrast else None
-        times = []
-        for batch in batches[:PROBE_BATCHES]:
-            began = now(self._vectors.device)
-            torch.autograd.backward(self._loss(batch))
-            times.append(now(self._vectors.device) - began)
-        reads = 2 * len(self._rows_to_read(self._kept)) + len(self._held) + still_to_read
-        fixed = time.monotonic() - started + reads * read_seconds
-        step = (1 + self._closing_share) * sum(times) / len(times)
-        return pace.plan_steps((contrast or stage).passes * len(batches), step, fixed, self._recipe.minutes)
+    def _catch_up(self, rows: list[int]) -> None:
+        """Fits the label term on these rows, as the encoder reads them now."""
+        needed = self.objective.rows_to_read(rows)
+        self.table.read([*needed, *self.table.name_rows])
+        self.table.fit(needed, self.objective.c)
 
-    def _read(self, rows: Sequence[int], *, names: bool = True) -> None:
-        """Brings these rows' vectors up to date with the encoder."""
-        rows = [*rows, *range(len(self.records), len(self._texts) if names else 0)]
-        self._vectors[rows] = self._learner.embed([self._texts[row] for row in rows], "Reading", self._progress)
-
-    def _rows_to_read(self, rows: Sequence[int]) -> list[int]:
-        """After contrast, the linear term is fitted anew. Otherwise, only the choices' centres need some rows."""
-        if self._by_contrast:
-            return list(rows)
-        columns = [
-            at for key, own in self.labels.columns.items() if self.labels.known[key].question.named for at in own
-        ]
-        each = min(len(rows), max(LEAST_CENTRE_ROWS, CENTRE_ROWS // max(1, len(columns))))
-        shares, places = self._shares[list(rows)][:, columns].topk(each, dim=0)
-        return [rows[place] for place in places[shares > 0].unique().tolist()]
-
-    def _catch_up(self, rows: Sequence[int]) -> None:
-        self._read(needed := self._rows_to_read(rows))
-        self._settle(needed, (self._recipe.linear.c or CONTRAST_C) if self._by_contrast else None)
-
-    def _settle(self, rows: Sequence[int], c: float | None) -> None:
-        """Finds the centres and, with `c`, the linear term."""
-        regression = self._regression()
-        if c:
-            self._set_linear(*regression.fit(rows, c))
-        sums = self._shares[list(rows)].square().T @ self._vectors[list(rows)]  # A soft label's small shares fade.
-        self._learner.term.centres.copy_(functional.normalize(sums + regression.names))
-
-    def _regression(self) -> Regression:
-        vectors, names = self._vectors.split([len(self.records), self.labels.count])
-        return Regression(self.labels, vectors, self._shares, names)
-
-    def _set_linear(self, weight: Tensor, bias: Tensor) -> None:
-        self._learner.term.linear.load_state_dict({"weight": weight, "bias": bias})
-
-    @torch.no_grad()
-    def _held_logits(self) -> Tensor:
-        logits: Tensor = self._learner.term.linear(self._vectors[list(self._held)])
-        return logits
-
-    def _losses(self) -> Tensor:
-        shares = self._shares[list(self._held)]
-        return self.labels.losses(self.labels.calibrated(self._held_logits(), shares), shares)
-
-    def _observe(self) -> list[Observation]:
-        observations = []
-        for row, logits in zip(self._held, self._held_logits().cpu().double().numpy(), strict=True):
-            shares = self._shares[row].cpu().double().numpy()
-            for key in targets(self.records[row]):
-                kind, own = self.labels.known[key].question.type, self.labels.columns[key]
-                observations.append(Observation(kind, logits[own][None], int(shares[own].argmax()), shares[own]))
-        return observations
-
-    def _draw_lines(self) -> None:
-        """For each choice, the distance from the nearest centre that few held-out rows pass."""
-        distances = self._learner.term.distances(self._vectors[list(self._held)])
-        rank = min(len(distances), round((1 - FLAGGED_SHARE) * (len(distances) + 1)))
-        for key, own in self.labels.columns.items():
-            if self.labels.known[key].question.named:
-                line = float(distances[:, own.start : own.stop].amin(1).sort().values[rank - 1])
-                self._learner.scope_lines[key] = round(max(line, LEAST_LINE), 6)
+    def _held_losses(self) -> Tensor:
+        self._catch_up(self.sides.kept)
+        self.table.read(self.sides.held)
+        return self.table.losses(self.sides.held)

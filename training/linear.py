@@ -28,6 +28,7 @@ class Labels:
 
     def __init__(self, known: Mapping[str, Known], device: torch.device) -> None:
         self.known, self.columns, self._device = known, label_rows(known), device
+        self.choices = {key: own for key, own in self.columns.items() if known[key].question.named}
         self.count = sum(map(len, self.columns.values()))
         self._index = pad_sequence([torch.tensor(own, device=device) for own in self.columns.values()], True, -1)
 
@@ -86,9 +87,9 @@ class Regression:
         optimizer.step(loss)
         return weight.detach(), bias.detach()
 
-    def unseen_logits(self, folds: Mapping[int, int], cs: Sequence[float], progress: Progress) -> Tensor:
-        """[cs, texts, labels]. `folds` gives each row's fold, and a row is judged by a fit on the other folds."""
-        logits = self.shares.new_zeros(len(cs), *self.shares.shape)
+    def unseen_logits(self, states: Sequence[str], cs: Sequence[float], progress: Progress) -> Tensor:
+        """Cross-validates: each row's logits from a fit that never saw its state, as [cs, texts, labels]."""
+        logits, folds = self.shares.new_zeros(len(cs), *self.shares.shape), self._folds(states)
         for fold in progress.track(range(FOLDS), description="Cross-validation"):
             inside, weights = [row for row in folds if folds[row] == fold], None
             for table, c in zip(logits, cs, strict=True):
@@ -100,12 +101,12 @@ class Regression:
         """The inverse penalty with the least loss on unseen rows."""
         rows = list(rows[:CHOOSING_ROWS])
         own = Regression(self.labels, self.vectors[rows], self.shares[rows], self.names)
-        tables = own.unseen_logits(own.folds([states[row] for row in rows]), INVERSE_PENALTIES, progress)
+        tables = own.unseen_logits([states[row] for row in rows], INVERSE_PENALTIES, progress)
         losses = [self.labels.losses(self.labels.calibrated(one, own.shares), own.shares).sum() for one in tables]
         return INVERSE_PENALTIES[int(torch.stack(losses).argmin())]
 
-    def folds(self, states: Sequence[str]) -> dict[int, int]:
-        """Each label is spread over the folds, and rows with the same state share one."""
+    def _folds(self, states: Sequence[str]) -> dict[int, int]:
+        """Each row's fold. Each label is spread over the folds, and rows with the same state share one."""
         ordered = dict.fromkeys(state for _, state in sorted(zip(self.shares.argmax(1).tolist(), states, strict=True)))
         fold = {state: place % FOLDS for place, state in enumerate(ordered)}
         return {row: fold[state] for row, state in enumerate(states)}

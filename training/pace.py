@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from rich.progress import Progress
@@ -16,16 +15,13 @@ from schema_head.model.runtime import now
 from schema_head.render.blocks import computed_tokens
 from schema_head.training.examples import Example, prompts_of
 from schema_head.training.features import PREFILL_EXAMPLES
-from schema_head.training.fitting import CHECKS, mean_loss
+from schema_head.training.fitting import mean_loss
 from schema_head.training.learner import Learner
 from schema_head.training.recipe import Recipe
-
-if TYPE_CHECKING:
-    from schema_head.training.head_course import HeadCourse
+from schema_head.training.workspace import SCHEDULE_FILE
 
 PROBE_BATCHES, PROBE_SECONDS = 6, 6.0
 MARGIN = 0.85  # Of the time allowed. The rest absorbs the estimate's error.
-FEWEST_HELD = 100
 
 
 @dataclass(frozen=True)
@@ -71,39 +67,23 @@ def measure(learner: Learner, examples: Sequence[Example], recipe: Recipe) -> Pa
     return Pace(*(part * average / tokens for part in seconds))
 
 
-def plan(recipe: Recipe, course: "HeadCourse", pace: Pace, spent: float) -> Schedule:
-    second, held = len(course.second), min(len(course.out), recipe.holdout.records)
-    steps = lora.passes * math.ceil(second / lora.batch_records) if (lora := recipe.lora) else 0
-
-    def scaled(share: float) -> Schedule:
-        scored = min(held, max(FEWEST_HELD, round(share * held)))
-        kept_steps, seconds = max(int(share * steps), 0 if course.first else 1), spent  # Something is trained.
-        fitting = kept_steps * min(lora.batch_records, second) * pace.full_step if lora else 0.0
-        if kept_steps and lora:
-            seconds += fitting + scored * pace.judge * (min(CHECKS, kept_steps) if lora.patience else 1)
-        records, more = course.cost(pace, share, scored)
-        return Schedule(records, kept_steps, scored, seconds + more, share)
-
-    shrinking = (scaled(0.97**n) for n in range(400))
-    return next((schedule for schedule in shrinking if schedule.seconds <= _allowed(recipe.minutes)), scaled(0.0))
-
-
 def plan_steps(steps: int, step_seconds: float, other_seconds: float, minutes: float | None) -> Schedule:
-    """For a run of which only the steps can shrink."""
-    kept = int(min(steps, max(0, (_allowed(minutes) - other_seconds) / step_seconds)))
+    """The schedule of a run in which only the number of steps can shrink."""
+    kept = int(min(steps, max(0, (allowed_seconds(minutes) - other_seconds) / step_seconds)))
     return Schedule(0, kept, seconds=other_seconds + kept * step_seconds, share=kept / steps)
 
 
-def _allowed(minutes: float | None) -> float:
+def allowed_seconds(minutes: float | None) -> float:
     return math.inf if minutes is None else 60 * MARGIN * minutes
 
 
-def remembered(path: Path, make: Callable[[], Schedule], minutes: float | None, progress: Progress) -> Schedule:
-    """A resumed run keeps its first schedule, whatever the speed is now."""
+def remembered(work: Path, make: Callable[[], Schedule], minutes: float | None, progress: Progress) -> Schedule:
+    """Makes the schedule and saves it in `work`. A resumed run keeps its first one, whatever the speed is now."""
+    path = work / SCHEDULE_FILE
     if not (resumed := path.exists()):
         write_json(path, dataclasses.asdict(make()))
     schedule = Schedule(**json.loads(path.read_bytes()))
-    progress.console.print(f"Resuming from {path.parent}." if resumed else describe(schedule, minutes))
+    progress.console.print(f"Resuming from {work}." if resumed else describe(schedule, minutes))
     return schedule
 
 

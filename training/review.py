@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from rich.progress import Progress
 from torch import Tensor
 
 from schema_head.data.cells import Cell, Grid, cell_text
 from schema_head.data.outputs import unused_name
-from schema_head.data.records import Record
 from schema_head.data.tables import Reading
 from schema_head.data.writers import write_table
 from schema_head.evaluation.export import answer_cell
 from schema_head.evaluation.summaries import Summary
+from schema_head.model.folder import Temperatures
+from schema_head.model.label_term import Windows
 from schema_head.training import doubtful
 from schema_head.training.data import Data, TableRow
-from schema_head.training.label_learner import LabelLearner
+from schema_head.training.label_table import LabelTable
 from schema_head.training.linear import Labels
 from schema_head.training.sheets import ROW_COLUMN
 
@@ -80,24 +80,22 @@ def candidates(data: Data) -> list[TableRow]:
 
 @torch.no_grad()
 def label_next(
-    rows: Sequence[TableRow],
-    learner: LabelLearner,
-    labels: Labels,
-    temperatures: Tensor,
-    reading: Reading,
-    bars: Progress,
+    data: Data, table: LabelTable, rows: Sequence[TableRow], texts: Sequence[Windows], temperatures: Temperatures
 ) -> ReviewList:
-    vectors = learner.embed([learner.windows(row.record) for row in rows], "Unlabelled rows", bars)
-    p = (labels.by_question(learner.term.linear(vectors)) / temperatures[:, None]).softmax(2)
+    """Lists those of the candidate `rows` whose labels would teach most. `texts` are their tokens."""
+    labels, vectors = table.labels, table.learner.embed(texts, "Unlabelled rows", table.progress)
+    scales = vectors.new_tensor([temperatures.get(one.question.type, 1) for one in labels.known.values()])
+    p = (labels.by_question(table.learner.term.linear(vectors)) / scales[:, None]).softmax(2)
     unlabelled = p.new_tensor([[key not in row.record.gold for key in labels.known] for row in rows])
     picked = doubtful.worth_labelling(p, unlabelled, vectors, NEXT_ROWS)
     advice = f"Of {len(rows)} rows that lack a label, these would teach the model most. Fill in their labels. {_AGAIN}"
-    return ReviewList(NEXT_FILE, "Rows to label next", advice, _guessed(rows, p, picked, labels, reading))
+    return ReviewList(NEXT_FILE, "Rows to label next", advice, _guessed(rows, p, picked, labels, data.reading))
 
 
-def suspect_labels(data: Data, records: Sequence[Record], unseen: Tensor, labels: Labels) -> ReviewList:
-    """`unseen` has the logits of `records`. Only the user's own labels are checked, and never a teacher's."""
-    place = {id(record.request): index for index, record in enumerate(records)}
+def suspect_labels(data: Data, table: LabelTable, unseen: Tensor) -> ReviewList:
+    """Lists the user's own labels, never a teacher's, that the table's cross-validated logits `unseen` dispute."""
+    labels, unseen = table.labels, table.labels.calibrated(unseen, table.shares)
+    place = {id(record.request): index for index, record in enumerate(table.records)}
     rows = [row for row in data.rows if row.record.gold]
     p = labels.by_question(unseen[[place[id(row.record.request)] for row in rows]]).softmax(2)
     given = labels.by_question(labels.shares([replace(row.record, soft={}) for row in rows]), 0)

@@ -1,19 +1,14 @@
-"""Measures a model in training on the held-out examples."""
+"""A run's measurements on its held-out records, and what they say of the training."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import torch
 from rich.progress import Progress
-from torch import Tensor
 
 from schema_head.evaluation.calibration import Observation, fit_temperatures
 from schema_head.model.folder import Temperatures
-from schema_head.model.head import SchemaHead
 from schema_head.protocol import QUESTION_TYPES
-from schema_head.training.examples import Example, prompts_of
-from schema_head.training.fitting import question_logits
 
 BEFORE = "before training"
 FEW_QUESTIONS = 100
@@ -21,24 +16,6 @@ NO_ACCURACY = (
     "How often the model is right is unknown, because the held-out labels are the teacher's. Its probabilities are "
     "only as good as the teacher's. Label some rows yourself to find out."
 )
-
-
-@torch.no_grad()
-def observe(
-    head: SchemaHead, features: Callable[[slice], Tensor], examples: Sequence[Example], size: int, progress: Progress
-) -> list[Observation]:
-    """`features` gives those of a batch of `size` examples."""
-    observations, task = [], progress.add_task("Held-out records", total=len(examples))
-    for start in range(0, len(examples), size):
-        batch = examples[part := slice(start, start + size)]
-        questions = [question for prompt in prompts_of(batch) for question in prompt.questions]
-        targets = [np.array(target) for example in batch for target in example.targets]
-        for question, row, target in zip(questions, question_logits(head, features(part), batch), targets, strict=True):
-            logits = row.cpu().double().numpy()[None]
-            observations.append(Observation(question.type, logits, int(target.argmax()), target))
-        progress.advance(task, len(batch))
-    progress.remove_task(task)
-    return observations
 
 
 def _accuracy(observations: Sequence[Observation]) -> float:
@@ -55,17 +32,17 @@ class Results:
     """A run's measurements, in order. `real` says that the held-out labels are the user's, and not a teacher's."""
 
     def __init__(self, progress: Progress, *, real: bool = True) -> None:
-        self.progress, self.real, self.last = progress, real, list[Observation]()
+        self._progress, self.real, self.last = progress, real, list[Observation]()
         self._what = "Held-out accuracy" if real else "Agreement with the teacher"
         self._by_time: dict[str, list[Observation]] = {}
 
     def add(self, when: str, observations: list[Observation]) -> None:
         self._by_time[when] = self.last = observations
-        self.progress.console.print(f"{self._what} {when}: {_summarise(observations)}")
+        self._progress.console.print(f"{self._what} {when}: {_summarise(observations)}")
 
     @cached_property
     def temperatures(self) -> Temperatures:
-        """Once the last measurement is in."""
+        """Fitted on the last measurement. They are cached, so read them only when training is over."""
         return fit_temperatures(self.last)
 
     def lines(self) -> list[str]:

@@ -13,7 +13,7 @@ from schema_head.evaluation.calibration import Observation
 from schema_head.protocol.errors import SetupError
 from schema_head.training.choice import choose_recipe
 from schema_head.training.head_course import HeadCourse
-from schema_head.training.pace import Pace, describe, plan, plan_steps
+from schema_head.training.pace import Pace, describe, plan_steps
 from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Holdout, NewHead
 from schema_head.training.sampling import split
 from schema_head.training.validation import Results
@@ -73,7 +73,7 @@ def test_the_schedule_shrinks_to_the_minutes(fixed):
         if fixed:
             return plan_steps(500, 2.0, 30, minutes)
         recipe, _ = choose(fixed, minutes=minutes)
-        return plan(recipe, HeadCourse(recipe, [None] * 4000, [None] * 400), Pace(0.02, 0.001, 0.1), spent=5)
+        return HeadCourse(recipe, [None] * 4000, [None] * 400).plan(Pace(0.02, 0.001, 0.1), spent=5)
 
     whole, cut, least = schedule(1000), schedule(10), schedule(0.01)
     assert (whole.share, whole.held_records) == (1, 0 if fixed else 400)
