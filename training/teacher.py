@@ -18,6 +18,7 @@ from schema_head.evaluation.engines import Engine, RemoteEngine, local_engine
 from schema_head.evaluation.identity import upgraded_model
 from schema_head.evaluation.predictions import escalation_failed
 from schema_head.evaluation.terminal import printable
+from schema_head.model.legacy.teacher import take_answers_by_row
 from schema_head.model.settings import is_url
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError
@@ -27,7 +28,7 @@ from schema_head.scoring.settings import Settings
 from schema_head.training.data import LISTED_ROWS, Data, targets
 from schema_head.training.recipe import Holdout
 from schema_head.training.sampling import mix, split
-from schema_head.training.saved_answers import Lesson, SavedAnswers, request_key
+from schema_head.training.saved_answers import Lesson, SavedAnswers, Shard, request_key
 from schema_head.training.workspace import training_began
 
 KEY_VARIABLE = "SCHEMA_HEAD_TEACHER_KEY"
@@ -49,7 +50,8 @@ def teach(data: Data, teacher: str, device: str, work: Path, saved: SavedAnswers
     waiting = [(request_key(_request(record)), record) for record in records if _unlabelled(record)]
     if not waiting:
         raise SetupError("Every row has its labels, so --teacher has nothing to do. Leave it out.")
-    saved.adopt(work, [key for key, _ in waiting])
+    for shard in take_answers_by_row(work, [key for key, _ in waiting]):
+        saved.add(Shard.model_validate(shard))
     # Once training has begun its data must stay as it is, so a refusal stands and the teacher is not needed.
     if not (training_began(work) and all(key in saved.lessons for key, _ in waiting)):
         with _open(teacher, device, waiting[0][1]) as engine:
@@ -122,7 +124,7 @@ def _ask(engine: Engine, records: Mapping[str, Record], saved: SavedAnswers, pro
                 lessons[keys[index]] = _lesson(records[keys[index]], outcome)
                 progress.advance(task)
         finally:
-            saved.add(engine.identity, lessons)
+            saved.add(Shard(teacher=engine.identity, lessons=lessons))
 
 
 def _lesson(record: Record, outcome: Outcome) -> Lesson:

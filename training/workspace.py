@@ -11,6 +11,7 @@ from torch import Tensor
 from schema_head.data.folders import WORK_SUFFIX
 from schema_head.data.outputs import locked, replacing, write_text, writing
 from schema_head.model.files import write_tensors
+from schema_head.model.legacy.teacher import refuse_answers_by_row
 from schema_head.protocol import SetupError
 
 SCHEDULE_FILE = "schedule.json"
@@ -29,12 +30,7 @@ def workspace(output: Path, identity: str, *, restart: bool = False) -> Iterator
     stamp = folder / f"run-{identity}"
     with locked(folder / _LOCK_FILE):
         if not stamp.exists():
-            if unkeyed_answers(folder):
-                raise SetupError(
-                    f"{folder} holds a teacher's answers from an earlier release, which fit only the data and flags "
-                    "of that run. Run it once as it was: a refused row no longer stops it, and rows can be edited "
-                    "after that. Or remove the folder, to ask the teacher again."
-                )
+            refuse_answers_by_row(folder)
             if (others := _saved(folder)) - {folder / SCHEDULE_FILE} and not restart:
                 raise SetupError(
                     f"{folder} holds a run with another recipe, time limit or data. Remove it to start anew."
@@ -53,11 +49,6 @@ def training_began(folder: Path) -> bool:
 
 def _saved(folder: Path) -> set[Path]:
     return {path for path in folder.iterdir() if not path.name.startswith((".", "run-", _LOCK_FILE))}
-
-
-def unkeyed_answers(folder: Path) -> list[Path]:
-    """The files in which the first release saved a teacher's answers, by the place of their rows."""
-    return sorted(folder.glob("teacher-*.json"))
 
 
 def keep_from_git(folder: Path, patterns: Sequence[str] = ("*",)) -> None:
