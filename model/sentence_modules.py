@@ -1,4 +1,4 @@
-"""The modules that sentence-transformers lists beside a model's files. One that pools makes it a sentence encoder."""
+"""Reads the list of modules that sentence-transformers keeps beside a model's files."""
 
 from pathlib import Path
 
@@ -24,4 +24,5 @@ def read_modules(snapshot: Path) -> list[Module]:
 
 
 def is_sentence_encoder(snapshot: Path) -> bool:
+    """Whether the model pools its tokens into one vector."""
     return any(module.kind == "Pooling" for module in read_modules(snapshot))

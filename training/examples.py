@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from schema_head.data.records import Record
-from schema_head.protocol import Options, RequestError, SetupError
+from schema_head.protocol import Options, reading
 from schema_head.render.blocks import Encoder, Prompt
 from schema_head.training.data import targets
 
@@ -34,7 +34,5 @@ def make_example(record: Record, encoder: Encoder, rng: random.Random | None) ->
     turns = 2 if rng and rng.random() < 0.25 else 1
     options = Options(permutations=turns, read_all=False)  # One prompt for each question, however long the state.
     request = record.request.model_copy(update={"questions": questions, "options": options})
-    try:
+    with reading(record.place):
         return Example(encoder.encode(request).rotations[-1], tuple(wanted))
-    except RequestError as error:
-        raise SetupError(f"{record.place}: {error}") from None

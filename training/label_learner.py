@@ -20,7 +20,7 @@ from schema_head.model.hub import locate, pin
 from schema_head.model.label_term import LabelTerm, Windows, join
 from schema_head.model.runtime import quietly
 from schema_head.model.trained_states import write_trained_states
-from schema_head.protocol import RequestError, SetupError, Tags
+from schema_head.protocol import Tags, reading
 from schema_head.render.blocks import Block, token_count
 from schema_head.render.fixed import PooledEncoder
 from schema_head.render.known import Known
@@ -44,10 +44,8 @@ class LabelLearner:
     scope_lines: dict[str, float] = field(default_factory=dict)
 
     def windows(self, record: Record) -> Windows:
-        try:
+        with reading(record.place):
             return self.encoder.windows(record.request)
-        except RequestError as error:
-            raise SetupError(f"{record.place}: {error}") from None
 
     def vectors(self, texts: Sequence[Windows]) -> Tensor:
         """With gradients, if they are on. Texts that fill several passes are read again in the backward pass."""

@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 import torch
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor
 from transformers.tokenization_utils_base import LARGE_INTEGER
 
-from schema_head.model.files import read_settings, read_tensors
+from schema_head.model.files import Settings, read_settings, read_tensors
 from schema_head.model.label_term import Dense, Pooling, PoolingMode
 from schema_head.model.sentence_modules import MODULES_FILE, read_modules
 from schema_head.protocol import SetupError, reading
@@ -27,8 +27,6 @@ _MODE_KEYS = {
 _PROMPT_NAMES = ("classification", "query")
 # The e5 models' cards ask for this before texts that are classified, but most of their files do not say so.
 _E5, _E5_PROMPT = re.compile(r"(multilingual-)?e5-(small|base|large)(-v2)?"), "query: "
-
-File = TypeVar("File", bound=BaseModel)
 
 
 class _TokenizerFile(BaseModel):
@@ -63,24 +61,25 @@ class _DenseFile(BaseModel):
 
 @dataclass(frozen=True)
 class SentenceEncoder:
-    prompt: str = ""
-    max_tokens: int | None = None
-    plain: bool = False  # Whether it reads a text as it is, even if its tokenizer has a chat template.
+    prompt: str
+    max_tokens: int | None
+    plain: bool  # Whether it reads a text as it is, even if its tokenizer has a chat template.
     pooling: Pooling = field(default_factory=Pooling)
     dense_weights: dict[str, Tensor] = field(default_factory=dict)  # For a label term's `dense`.
     doubt: str = ""  # Why it is not used as it is meant to be.
 
 
 def read_sentence_encoder(snapshot: Path, name: str) -> SentenceEncoder:
-    """An encoder without these files, or with a module that cannot be followed, gives the mean of its tokens."""
-    file = _optional(snapshot / "config_sentence_transformers.json", _Prompts)
+    """Reads the encoder's prompt, length and pooling. Where no pooling can be followed, it is the tokens' mean."""
+    file = _optional(snapshot, "config_sentence_transformers.json", _Prompts)
     prompts = {key.lower(): text for key, text in file.prompts.items() if text}
     names = [key for key in ((file.default_prompt_name or "").lower(), *_PROMPT_NAMES) if key in prompts]
     prompt = prompts[names[0]] if names else _E5_PROMPT * bool(_E5.fullmatch(Path(name.partition("@")[0]).name))
-    # Early releases named this file after the architecture.
-    path = next(snapshot.glob("sentence_*_config.json"), None)
-    transformer = read_settings(path, _TransformerFile) if path else _TransformerFile()
-    length = _length(snapshot, transformer)
+    transformer = _optional(snapshot, "sentence_*_config.json", _TransformerFile)  # Once named for the architecture.
+    # Recent releases keep the length with the tokenizer, where a huge number means no limit.
+    tokenizer = _optional(snapshot, "tokenizer_config.json", _TokenizerFile)
+    most = transformer.tokenizer.model_max_length or transformer.max_seq_length or tokenizer.model_max_length
+    length = int(most) if most and 0 < most < LARGE_INTEGER else None
     plain = (snapshot / MODULES_FILE).is_file() and "message" not in transformer.modality_config
     try:
         return SentenceEncoder(prompt, length, plain, *_pooling(snapshot, prompted=bool(prompt)))
@@ -88,15 +87,9 @@ def read_sentence_encoder(snapshot: Path, name: str) -> SentenceEncoder:
         return SentenceEncoder(prompt, length, plain, doubt=f"{error} The mean of its tokens is used instead.")
 
 
-def _optional(path: Path, schema: type[File]) -> File:
-    return read_settings(path, schema) if path.is_file() else schema()
-
-
-def _length(snapshot: Path, file: _TransformerFile) -> int | None:
-    """The most tokens of a text. Recent releases keep it with the tokenizer, where a huge number means no limit."""
-    tokenizer = _optional(snapshot / "tokenizer_config.json", _TokenizerFile)
-    length = file.tokenizer.model_max_length or file.max_seq_length or tokenizer.model_max_length
-    return int(length) if length and 0 < length < LARGE_INTEGER else None
+def _optional(snapshot: Path, pattern: str, schema: type[Settings]) -> Settings:
+    """The settings in the first file that matches, or else their defaults."""
+    return next((read_settings(path, schema) for path in snapshot.glob(pattern) if path.is_file()), schema())
 
 
 def _pooling(snapshot: Path, *, prompted: bool) -> tuple[Pooling, dict[str, Tensor]]:
