@@ -13,6 +13,7 @@ from typing import Any
 from schema_head.data import grids
 from schema_head.data.cells import cell_text
 from schema_head.data.folders import FOLDER_KINDS, is_data, users_files
+from schema_head.data.header import Table
 from schema_head.data.json_lines import is_flat, json_rows
 from schema_head.data.labels import without_labels
 from schema_head.data.objects import STATE
@@ -35,11 +36,17 @@ class DataFile:
     def is_table(self) -> bool:
         return kind_of(self.path) not in grids.JSON_KINDS or is_flat(self.path, self.reading)
 
+    @cached_property
+    def table(self) -> Table:
+        return open_table(self.path, self.reading)
+
     def rows(self) -> Iterable[Row]:
-        return (TableRows if self.is_table else json_rows)(self.path, self.reading, self.suite)
+        if self.is_table:
+            return TableRows(self.path, self.table, self.reading, self.suite)
+        return json_rows(self.path, self.reading, self.suite)
 
     def notices(self) -> Iterable[str]:
-        return chain(self.remarks, unread_parts(self.path, self.reading) if self.is_table else ())
+        return chain(self.remarks, unread_parts(self.path, self.table) if self.is_table else ())
 
     def digest(self) -> str:
         with self.path.open("rb") as file:
@@ -86,11 +93,11 @@ def _in_folder(folder: Path, reading: Reading, ignored: Path | None) -> list[Dat
 def _is_copy(file: DataFile, other: DataFile) -> bool:
     """Whether the two are tables with the same cells, as when one was saved again in another format."""
 
-    def cells(one: DataFile) -> Iterator[list[str]]:
-        table = open_table(one.path, one.reading)
+    def cells(table: Table) -> Iterator[list[str]]:
         return ([fold(cell_text(cell)) for cell in line.cells] for line in chain([table.header], table.lines()))
 
-    return file.is_table and other.is_table and all(a == b for a, b in zip_longest(cells(file), cells(other)))
+    both = file.is_table and other.is_table
+    return both and all(a == b for a, b in zip_longest(cells(file.table), cells(other.table)))
 
 
 def all_rows(files: Sequence[DataFile]) -> Iterator[Row]:

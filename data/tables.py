@@ -60,9 +60,8 @@ def text_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, st
     return found
 
 
-def unread_parts(path: Path, reading: Reading) -> Iterator[str]:
+def unread_parts(path: Path, table: Table) -> Iterator[str]:
     """What the user should know of the parts of a file that are not rows."""
-    table = open_table(path, reading)
     if title := [" ".join(filled(line)) for line in table.above]:
         yield f"{table.header.place} is taken as the header, and what is above it as a title: {title}."
     if table.unread:
@@ -85,9 +84,8 @@ def _plain(cell: Cell) -> str:
 
 
 class TableRows:
-    def __init__(self, path: Path, reading: Reading, suite: str, opened: Table | None = None) -> None:
-        self._table = table = opened or open_table(path, reading)
-        self._stem, self._suite, self._tags = stem_of(path), suite, reading.tags
+    def __init__(self, path: Path, table: Table, reading: Reading, suite: str) -> None:
+        self._table, self._stem, self._suite, self._tags = table, stem_of(path), suite, reading.tags
         self._body = {"state": "", "questions": dict(reading.questions)}
         self._request = parse_request(self._body)
         named = text_columns(path, table, reading.text_columns)

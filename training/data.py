@@ -108,7 +108,7 @@ def _rows(
     for file in files:
         if file.is_table:
             sheet = next(sheets)
-            rows = TableRows(file.path, reading, file.suite, sheet.table)
+            rows = TableRows(file.path, sheet.table, reading, file.suite)
             yield from ((row, (sheet, name)) for row, name in zip(rows, sheet.lines, strict=True))
         else:
             yield from ((row, None) for row in replace(file, reading=reading).rows())

@@ -9,7 +9,7 @@ from schema_head.data.cells import Cell, Line, cell_text, trimmed
 from schema_head.data.header import Table
 from schema_head.data.inputs import DataFile
 from schema_head.data.outputs import unused_name
-from schema_head.data.tables import open_table, text_columns
+from schema_head.data.tables import text_columns
 from schema_head.data.writers import unescaped
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import SetupError
@@ -20,7 +20,6 @@ ROW_COLUMN = "schema_head_row"
 
 @dataclass(frozen=True)
 class Sheet:
-    file: DataFile
     table: Table
     lines: dict[str, Line]  # By the name that a review list gives them.
 
@@ -44,7 +43,7 @@ def read_sheets(files: Iterable[DataFile]) -> list[Sheet]:
     seen: Counter[str] = Counter()
     sheets = []
     for file in files:
-        table, lines = open_table(file.path, file.reading), {}
+        table, lines = file.table, {}
         gold = {name: table.column(name) for name in file.reading.gold_columns}
         named, texts = table.column(ROW_COLUMN), text_columns(file.path, table, file.reading.text_columns)
         read = sorted(texts) or [at for at in range(len(table.names)) if at not in gold.values()]
@@ -56,7 +55,7 @@ def read_sheets(files: Iterable[DataFile]) -> list[Sheet]:
             else:
                 seen[digest := state_hash([_text(line, at) for at in read])] += 1
                 lines[f"row-{digest}-{seen[digest]}"] = line
-        sheets.append(Sheet(file, table, lines))
+        sheets.append(Sheet(table, lines))
     sheets = [_merged(sheet, {row: reviews.pop(row) for row in sheet.lines if row in reviews}) for sheet in sheets]
     for first, *_ in reviews.values():
         raise SetupError(
@@ -81,4 +80,4 @@ def _merged(sheet: Sheet, reviews: dict[str, list[_Review]]) -> Sheet:
                     table = replace(table, header=replace(table.header, cells=(*table.header.cells, name)))
                 cells = [*cells[:at], *[None] * (at - len(cells)), unescaped(cell), *cells[at + 1 :]]
             lines[row] = replace(lines[row], cells=trimmed(cells), place=review.place)
-    return Sheet(sheet.file, replace(table, grid=replace(table.grid, lines=lambda: iter(lines.values()))), lines)
+    return Sheet(replace(table, grid=replace(table.grid, lines=lambda: iter(lines.values()))), lines)
