@@ -1,4 +1,4 @@
-"""The lines of a CSV or TSV file. What is validly quoted is one cell, and an unpaired quote costs its own line."""
+"""Reads a CSV or TSV file. Validly quoted text is one cell, and an unpaired quote spoils only its own line."""
 
 import csv
 import re
@@ -72,7 +72,7 @@ def delimited_lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]
 def _are_rows(
     rows: list[list[str]], cells: list[str], after: list[str], widths: set[int], *, tabs: bool
 ) -> bool | None:
-    """Whether lines that parse as the one row `cells` are `rows` in which two stray quotes pair up. None if ambiguous.
+    """Whether two stray quotes have joined separate `rows` into the one row `cells`. None if that is ambiguous.
 
     `after` is the first cell of the next line, if there is one, and `widths` are those of the table's rows.
     """

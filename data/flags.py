@@ -30,7 +30,7 @@ class _Once(argparse.Action):
 
 
 class _TextColumn(argparse.Action):
-    """Stores one name as it is, and several as a tuple, which is how `Reading` takes them."""
+    """Collects --text-column as `Reading` takes it: one name as a string, and several as a tuple."""
 
     def __call__(self, parser: object, namespace: argparse.Namespace, value: Any, flag: str | None = None) -> None:
         names = column_names(getattr(namespace, self.dest))
@@ -39,7 +39,7 @@ class _TextColumn(argparse.Action):
 
 
 def add_data_flags(parser: argparse.ArgumentParser, *, questions: str, label_column: str) -> None:
-    """The arguments are the help of the two flags whose meaning differs between the commands."""
+    """Adds DATA and the table flags. The keywords are the help of the two flags that differ between the commands."""
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="CSV, TSV, xlsx, JSON, Parquet, or folders")
     add = parser.add_argument_group("tables").add_argument
     add("--questions", type=Path, metavar="FILE", help=questions)
@@ -64,7 +64,7 @@ def _separator(text: str) -> str:
 def gold_columns(
     given: Sequence[str], questions: Mapping[str, Any], separator: str | None, own: Tags | None = None
 ) -> tuple[dict[str, str], Tags | None]:
-    """From the --label-column flags: the columns by question id, and the tags. `own` are those of the model."""
+    """Turns the --label-column flags into a column for each question id, and the tags. `own` are the model's tags."""
     if not (separator := separator or (own.separator if own else None)):
         return _by_question(given, questions), None
     loose = [text for text in given if _question_in(text, questions) is None]

@@ -16,7 +16,7 @@ FOLDER_KINDS = tuple(kind for kind in grids.KINDS if kind != ".txt")  # That is 
 
 
 def users_files(folder: Path, ignored: Path | None) -> list[Path]:
-    """By name, the files that are not hidden, under `ignored`, or in a folder that one of the commands wrote."""
+    """A folder's files, sorted. Left out are hidden ones, those under `ignored`, and the commands' own output."""
     outputs = [output.resolve() for output in (*_outputs(folder), *filter(None, [ignored]))]
     return [
         file
@@ -35,7 +35,7 @@ def _outputs(folder: Path) -> Iterator[Path]:
 
 
 def is_data(path: Path, encoding: str, columns: Collection[str]) -> bool:
-    """A .json file is not data if it is empty, holds questions or temperatures, or is an object without `columns`."""
+    """Whether a file holds rows. Empty JSON does not, nor questions, temperatures or an object without `columns`."""
     if kind_of(path) != ".json":
         return kind_of(path) in FOLDER_KINDS
     if (content := sole_object(path, encoding)) is None:

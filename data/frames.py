@@ -33,7 +33,7 @@ def may_hold_rows(content: dict[str, Any]) -> bool:
 
 
 def _shared_keys(content: dict[str, Any]) -> Collection[str]:
-    """The keys of its values, if all are objects with the same ones."""
+    """The keys of the object's values, if all are objects with the same keys."""
     first = next(iter(content.values()), None)
     if isinstance(first, dict) and all(isinstance(v, dict) and v.keys() == first.keys() for v in content.values()):
         return first.keys()

@@ -58,7 +58,7 @@ class Table:
 
 
 def find_table(path: Path, encoding: str, sheet: str | None, needed: Sequence[str], hoped: Sequence[str]) -> Table:
-    """`needed` columns must be in the header. `hoped` ones help to find it."""
+    """Finds the file's table. Its header must have the `needed` columns, and the `hoped` ones help to find it."""
     wanted = {fold(name) for name in (*needed, *hoped)}
     candidates = []
     for grid in grids(path, encoding, sheet):
@@ -122,7 +122,7 @@ def _check_title(table: Table) -> None:
 
 
 def _refuse_lower_header(table: Table, wanted: set[str], hits: int, rows: int | None = None) -> None:
-    """Stops if one of the next `rows` has so many of the wanted names, which the line taken as the header lacks."""
+    """Refuses a table whose real header seems to be further down: one of the next `rows` has `hits` wanted names."""
     if not table.grid.named:
         for line in islice(table.lines(), rows):
             if _hits(line, wanted) >= hits:
@@ -144,7 +144,7 @@ def _two_headers(first: Line, second: Line) -> SetupError:
 
 
 def _data_as_header(table: Table) -> str | None:
-    """A name that is a sentence, unless the header is a survey's: there no name is a number or a value from below."""
+    """A column name that is a sentence, and so probably data. None for a survey, whose questions are its names."""
     rows = [[cell_text(cell).strip() for cell in line.cells] for line in islice(table.lines(), SAMPLE_ROWS)]
     recurs = any(name and name == text for row in rows for name, text in zip(table.names, row, strict=False))
     if len(table.names) > 1 and not recurs and not any(name.isdigit() for name in table.names):
@@ -157,7 +157,7 @@ def _hits(line: Line, wanted: set[str]) -> int:
 
 
 def _header(sample: Sequence[Line], wanted: set[str], *, required: bool) -> Line:
-    """The row with the most of the wanted names. Failing that, the first that is as wide as most rows are."""
+    """Picks the header: the row with the most wanted names, or else the first that is as wide as most rows."""
     widths = Counter(len(line.cells) for line in sample)
     usual = max(widths, key=lambda width: (widths[width], width))
     first_wide = next(line for line in sample if len(line.cells) >= usual)

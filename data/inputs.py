@@ -54,7 +54,7 @@ class DataFile:
 
 
 def find_files(paths: Iterable[Path], reading: Reading, ignored: Path | None = None) -> list[DataFile]:
-    """A folder gives its data files by name, except those that are hidden, in a run or model, or under `ignored`."""
+    """The data files at these paths. In a folder, those hidden, in a run or model, or under `ignored` are left out."""
     files = []
     for path in paths:
         if path.is_dir():
@@ -106,7 +106,7 @@ def all_rows(files: Sequence[DataFile]) -> Iterator[Row]:
 
 
 def read_records(paths: Iterable[Path]) -> Iterator[Record]:
-    """For where a bad row stops the run."""
+    """The records in files of requests. A bad row raises SetupError."""
     for row in all_rows(find_files(paths, Reading())):
         if isinstance(row, BadRow):
             raise SetupError(str(row))
@@ -114,7 +114,7 @@ def read_records(paths: Iterable[Path]) -> Iterator[Record]:
 
 
 def read_questions(path: Path) -> dict[str, Any]:
-    """A request's `questions`, alone or inside a request."""
+    """Reads a JSON file that holds a request's `questions`, or a whole request. Labels are dropped."""
     try:
         content = parse_json(path.read_text(encoding="utf-8-sig"))
         inner = content.get("questions") if isinstance(content, dict) else None

@@ -62,7 +62,7 @@ def _may_be_text(value: object, state: object) -> bool:
 
 
 def json_rows(path: Path, reading: Reading, suite: str) -> Iterator[Row]:
-    """The questions of `reading` serve the rows that have none of their own."""
+    """A record or a bad row for each object. One without questions is given those of `reading`."""
     for item in json_items(path, reading.encoding):
         place, row_id, row = item.place, f"{stem_of(path)}:{item.number}", item.value
         try:

@@ -23,7 +23,7 @@ def is_missing(label: str) -> bool:
 
 
 def read_gold(key: str, question: Question, label: object, task: str) -> Gold | None:
-    """None for a label that is absent or blank, or that says it is missing and is no option."""
+    """The option that a label names. None if the label is absent, blank, or a word such as N/A that is no option."""
     if label is None or (isinstance(label, str) and not label.strip() and label not in question.options):
         return None
     if isinstance(label, str) and is_missing(label) and not question.meant_by(label)[0]:
@@ -42,7 +42,7 @@ def listed_tags(cell: str) -> list[str] | None:
 
 
 def split_tags(cell: str, separator: str) -> list[str]:
-    """Empty for a row to which no tag applies."""
+    """The tags in a cell. Empty if it says `none`."""
     parts = cell.split(separator) if (items := listed_tags(cell)) is None else items
     tags = [tag for part in parts if (tag := part.strip())]
     return [] if list(map(fold, tags)) == [_NO_TAGS] else tags
@@ -60,7 +60,7 @@ def read_tags(cell: str, tags: Tags) -> dict[str, bool]:
 
 
 def read_soft_label(key: str, question: Question, shares: object) -> dict[str, float]:
-    """Probabilities by option, as an answer gives them: an object, a noul's number, or a score's list."""
+    """Reads a soft label as probabilities by option. It may be an object, a noul's number, or a score's list."""
 
     def refuse(problem: str) -> RequestError:
         return RequestError("bad_label", f"The soft_label of the question {key!r} {problem}.")
@@ -88,7 +88,7 @@ def read_soft_label(key: str, question: Question, shares: object) -> dict[str, f
 
 
 def without_labels(questions: Mapping[str, Any]) -> dict[str, Any]:
-    """A label must never reach the server that is being measured."""
+    """The questions without their labels, which must never reach the server that is being measured."""
     return {key: {k: v for k, v in q.items() if k not in ("label", "soft_label")} for key, q in questions.items()}
 
 

@@ -16,7 +16,7 @@ MANIFEST_FILE = "model.json"  # And this one a model, whose review lists are not
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """A full disk's error names no file."""
+    """Turns an OSError into a SetupError that names `path`, since a full disk's own error names no file."""
     try:
         yield
     except OSError as error:

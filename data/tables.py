@@ -33,7 +33,7 @@ class Reading:
         return column_names(self.text_column)
 
     def gold_column(self, key: str) -> str:
-        """Where a question's labels are. A table need only have those of `label_columns`."""
+        """The name of the column with a question's labels. A table may lack it, unless it is in `label_columns`."""
         return self.label_columns.get(key, self.tags.column if self.tags and key in self.tags.names else key)
 
     @property
@@ -50,7 +50,7 @@ def open_table(path: Path, reading: Reading) -> Table:
 
 
 def text_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, str]:
-    """The names by their place in the table. In JSON, a field called `state` is the text if none of them is there."""
+    """The text columns' names by their index. In JSON, a field called `state` stands in if none of them is there."""
     found = {at: name for name in names if (at := table.column(name)) is not None}
     if not found and kind_of(path) in JSON_KINDS and STATE in table.names:
         return {table.names.index(STATE): STATE}
@@ -61,7 +61,7 @@ def text_columns(path: Path, table: Table, names: Sequence[str]) -> dict[int, st
 
 
 def unread_parts(path: Path, table: Table) -> Iterator[str]:
-    """What the user should know of the parts of a file that are not rows."""
+    """Notices about the parts of a file that are not read as rows: a title, and other sheets."""
     if title := [" ".join(filled(line)) for line in table.above]:
         yield f"{table.header.place} is taken as the header, and what is above it as a title: {title}."
     if table.unread:
@@ -79,7 +79,7 @@ def column_values(table: Table, name: str) -> Iterator[tuple[str, str]]:
 
 
 def _plain(cell: Cell) -> str:
-    """Without what differs only by the program that saved it: line ends, kinds of space, decomposed accents."""
+    """A cell's text with its line ends, spaces and accents normalised, as programs save these differently."""
     return re.sub(r"\r\n?", "\n", normalised("NFC", cell_text(cell))).replace("\xa0", " ").strip()
 
 
@@ -156,7 +156,7 @@ class TableRows:
         return {key: gold for key, gold in found.items() if gold}
 
     def _check_counting(self, seen: Mapping[str, set[str]]) -> None:
-        """Levels counted from 1 would each be read one too high."""
+        """Refuses a score's labels if they may count from 1, since each would be read one level too high."""
         for key, numbers in seen.items():
             question = self._request.questions[key]
             if question.type == "score" and numbers and "0" not in numbers and not question.numbers:

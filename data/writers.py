@@ -25,7 +25,7 @@ Row = tuple[list[Cell], Sequence[str | None]]  # With the number formats of its 
 
 
 def write_table(path: Path, like: Grid, rows: Iterable[Row], encoding: str = "utf-8") -> None:
-    """A table that was read from JSON or Parquet is written as CSV."""
+    """Writes the rows in the format of `like`. A table that was read from JSON or Parquet is written as CSV."""
     with replacing(path) as partial:
         if like.sheet:
             _write_sheet(partial, like, rows)
@@ -34,7 +34,7 @@ def write_table(path: Path, like: Grid, rows: Iterable[Row], encoding: str = "ut
 
 
 def unescaped(cell: Cell) -> Cell:
-    """A cell of a table that was written here, as it was before."""
+    """Removes the apostrophe that `write_table` puts before text that looks like a formula."""
     return cell[1:] if isinstance(cell, str) and cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
@@ -68,7 +68,7 @@ def _write_sheet(path: Path, like: Grid, rows: Iterable[Row]) -> None:
 
 
 def _escaped(text: str) -> Any:
-    """Text that only looks like an escape is cut into two runs, which every program reads as it was written."""
+    """Escapes what XML cannot hold. Text that looks like an escape is cut into two runs, so that it stays as it is."""
     parts = _LIKE_AN_ESCAPE.split(text.encode("utf-8", "backslashreplace").decode())
     runs = [_NOT_IN_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", part) for part in parts]
     return CellRichText(runs) if len(runs) > 1 else runs[0]

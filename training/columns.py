@@ -22,7 +22,7 @@ Cells = Sequence[tuple[str, str]]  # The place and text of each that is not empt
 def with_questions(
     reading: Reading, tables: Sequence[Table], separator: str | None, say: Callable[[str], None]
 ) -> Reading:
-    """Each of the reading's label columns gives a question of its name, or else a noul for each of its tags."""
+    """Adds questions to the reading: one named after each label column, or for a column of tags a noul for each."""
     columns = {
         name: [cell for table in tables for cell in column_values(table, name)] for name in reading.label_columns
     }
@@ -64,7 +64,7 @@ def _tags(columns: Mapping[str, Cells], separator: str | None) -> Tags | None:
 
 
 def _question(column: str, cells: Cells, say: Callable[[str], None]) -> dict[str, Any]:
-    """A noul if the labels are yes and no in some spelling, else a choice among their commonest spellings."""
+    """A column's question: a noul if its labels spell yes and no, else a choice among their commonest spellings."""
     advice = ""
     if mark := _likely_separator({fold(text) for _, text in islice(cells, SAMPLED_CELLS)}):
         advice = f"The column {column!r} looks like tags. If a row can have several, add --tag-separator '{mark}'."
@@ -81,7 +81,7 @@ def _question(column: str, cells: Cells, say: Callable[[str], None]) -> dict[str
 
 
 def _spellings(column: str, cells: Iterable[tuple[str, str]], advice: str) -> list[str]:
-    """Each label in its commonest spelling, and of equally common ones the first."""
+    """The column's labels, each in its commonest spelling. The first wins a tie."""
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for place, label in cells:
         if label.startswith(('{"', '[{"', "[[")):
@@ -96,7 +96,7 @@ def _spellings(column: str, cells: Iterable[tuple[str, str]], advice: str) -> li
 
 
 def _likely_separator(labels: set[str]) -> str | None:
-    """One that splits a label into parts which all occur elsewhere too. "Billing, refunds" alone is just a name."""
+    """The mark, if any, that splits a label into parts which all occur elsewhere. "Billing, refunds" may be a name."""
     for mark in USUAL_SEPARATORS:
         split = [set(split_tags(label, mark)) for label in labels]
         counts = Counter(part for parts in split for part in parts)

@@ -34,13 +34,13 @@ class Data:
 
     @cached_property
     def fixed(self) -> bool:
-        """Whether every record with a label asks the same."""
+        """Whether every labelled record has the same questions."""
         first, *rest = self.records or self.unlabelled
         return all(record.request.questions == first.request.questions for record in rest)
 
     @cached_property
     def questions(self) -> dict[str, Known]:
-        """Those with labels, if they are fixed."""
+        """The questions that have labels. Empty if the questions vary between records."""
         if not (self.records and self.fixed):
             return {}
         seen: dict[str, set[str]] = defaultdict(set)
@@ -67,7 +67,7 @@ def read_data(
     say: Callable[[str], None],
     separator: str | None = None,
 ) -> Data:
-    """`columns` are the --label-column flags. Without questions in `reading`, they are made from those columns."""
+    """Reads and checks every row. If `reading` has no questions, they are made from the --label-column `columns`."""
     if reading.questions:
         labels, tags = gold_columns(columns, reading.questions, separator)
         reading = replace(reading, label_columns=labels, tags=tags)

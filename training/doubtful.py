@@ -7,7 +7,7 @@ SHORTLIST = 3  # Times as many rows as are wanted, the most unsure, among which 
 
 
 def worth_labelling(probabilities: Tensor, unlabelled: Tensor, vectors: Tensor, count: int) -> list[int]:
-    """Rows whose two best labels are close, and which are unlike each other. `unlabelled` is [rows, questions]."""
+    """Picks varied rows whose two best labels are close. `unlabelled` is a mask of [rows, questions]."""
     first, second = torch.nn.functional.pad(probabilities, (0, 1)).topk(2, dim=2).values.unbind(2)
     doubt = ((1 - first + second) * unlabelled).amax(1)
     shortlist = doubt.argsort(descending=True, stable=True)[: SHORTLIST * count]
@@ -20,7 +20,7 @@ def worth_labelling(probabilities: Tensor, unlabelled: Tensor, vectors: Tensor, 
 
 
 def suspects(probabilities: Tensor, labels: Tensor) -> list[int]:
-    """Rows with a label that is not the likeliest, the least likely first. `labels` marks each question's with 1."""
+    """The rows whose given label is not the likeliest, the least likely first. `labels` is 1 at each given label."""
     given = (probabilities * labels).sum(2)
     disputed = (labels.sum(2) > 0) & (given < probabilities.amax(2))
     chance = given.masked_fill(~disputed, 1).amin(1)

@@ -21,7 +21,7 @@ def prompts_of(examples: Sequence[Example]) -> list[Prompt]:
 
 
 def make_example(record: Record, encoder: Encoder, rng: random.Random | None) -> Example:
-    """With `rng`, options are shuffled, so that the model cannot learn from their places."""
+    """Encodes a record's labelled questions. `rng` shuffles the options, so that their places teach nothing."""
     questions, wanted = {}, []
     for key, shares in targets(record).items():
         question = record.request.questions[key]

@@ -1,4 +1,4 @@
-"""The optimisation loop that both stages run."""
+"""The optimisation loop of every stage, with its checkpoints, and a schema head's loss."""
 
 import math
 import random
@@ -80,7 +80,7 @@ def fit(
     progress: Progress,
     watch: Watch | None = None,
 ) -> int:
-    """AdamW over groups of (parameters, peak rate). Going on from a checkpoint gives an unbroken run's weights.
+    """Runs AdamW on groups of (parameters, peak rate). Resuming from `checkpoint` gives an unbroken run's weights.
 
     Returns the step whose weights are kept: the last, or under `watch` the best, which may be 0.
     """

@@ -48,7 +48,7 @@ class LabelLearner:
             return self.encoder.windows(record.request)
 
     def vectors(self, texts: Sequence[Windows]) -> Tensor:
-        """With gradients, if they are on. Texts that fill several passes are read again in the backward pass."""
+        """A unit vector for each text. To save memory, texts that fill several passes are read again for gradients."""
 
         def read(windows: Sequence[Block]) -> Tensor:
             return self.term.pool(self.extract.blocks(windows), windows)

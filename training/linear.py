@@ -24,7 +24,7 @@ Weights = tuple[Tensor, Tensor]  # And biases.
 
 
 class Labels:
-    """Tables have a row for each text and a column for each label, question after question."""
+    """Lays the questions' labels side by side, as the columns of tables that have a row for each text."""
 
     def __init__(self, known: Mapping[str, Known], device: torch.device) -> None:
         self.known, self.columns, self._device = known, label_rows(known), device
@@ -33,7 +33,7 @@ class Labels:
         self._index = pad_sequence([torch.tensor(own, device=device) for own in self.columns.values()], True, -1)
 
     def shares(self, records: Sequence[Record]) -> Tensor:
-        """What is to be learned. A question without a label has zeros."""
+        """The table of probabilities to learn. A question without a label has zeros."""
         column = {
             (key, name): at
             for key, own in self.columns.items()
@@ -46,13 +46,13 @@ class Labels:
         return torch.from_numpy(table).to(self._device)
 
     def by_question(self, table: Tensor, filler: float = _ABSENT) -> Tensor:
-        """[texts, questions, labels]"""
+        """Reshapes a table to [texts, questions, labels], padding the shorter questions with `filler`."""
         if len(self.columns) == 1:
             return table[:, None]
         return table[:, self._index].masked_fill(self._index < 0, filler)
 
     def losses(self, logits: Tensor, shares: Tensor) -> Tensor:
-        """For each text, the sum over its questions."""
+        """Each text's cross-entropy, summed over its questions."""
         return -(self.by_question(logits).log_softmax(2) * self.by_question(shares, 0)).sum((1, 2))
 
     def calibrated(self, logits: Tensor, shares: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ class Labels:
 
 @dataclass(frozen=True)
 class Regression:
-    """Each label's own text counts as one more row, which helps where rows are few."""
+    """Fits the linear term on rows' vectors. Each label's own text is one more row, which helps where rows are few."""
 
     labels: Labels
     vectors: Tensor

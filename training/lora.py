@@ -25,7 +25,7 @@ def new_adapter(backbone: Backbone, stage: LoraStage) -> tuple[nn.Module, LoraCo
 
 
 def rate_groups(module: nn.Module, stage: LoraStage) -> list[tuple[list[nn.Parameter], float]]:
-    """T5's matrices differ thirtyfold in size, so one rate for all would move the small ones and leave the rest."""
+    """Each LoRA parameter with its rate, which may follow its matrix's size: T5's matrices differ thirtyfold."""
     groups = []
     for name, parameter in module.named_parameters():
         if "lora_" in name:
@@ -38,7 +38,7 @@ def rate_groups(module: nn.Module, stage: LoraStage) -> list[tuple[list[nn.Param
 
 
 def fuse_updates(module: nn.Module) -> None:
-    """peft casts, scales and adds whole activations, which on a CPU takes as long as a third of the products."""
+    """Gives LoRA layers a fused forward pass. On a CPU, peft's casts and sums cost a third of the products' time."""
     for layer in module.modules():
         if type(layer) is lora.Linear and not layer.lora_variant and layer.lora_B["default"].bias is None:
             layer.forward = partial(_forward, layer)

@@ -35,7 +35,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Pace:
-    """Seconds for an average record."""
+    """The seconds that an average record takes: to be read, to train the head, and to train head and adapter."""
 
     read: float
     head_step: float

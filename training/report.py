@@ -36,7 +36,7 @@ NEXT_STEP = "To learn which answers need no check, run eval-head with --max-erro
 def held_out_page(
     name: str, held: Records, results: Results, manifest: Manifest, more: Sequence[Summary]
 ) -> tuple[str, list[str]]:
-    """With lines for the card."""
+    """The HTML report on the held-out records, and any lines that it adds to the card."""
     remaining, temperatures, lines = iter(results.last), manifest.temperature_by_type, []
     note = NOTE if results.real else NO_ACCURACY
     for index, record in enumerate(held):

@@ -73,7 +73,7 @@ class ReviewList:
 
 
 def candidates(data: Data) -> list[TableRow]:
-    """Rows that lack one of the user's own labels."""
+    """The rows that could be labelled next: those that lack one of the user's own labels, or a sample of them."""
     rows = [row for row in data.rows if data.questions.keys() - row.record.gold.keys()]
     return random.Random(0).sample(rows, CANDIDATES) if len(rows) > CANDIDATES else rows
 

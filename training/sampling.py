@@ -13,7 +13,7 @@ from schema_head.training.recipe import Holdout
 
 
 def mix(records: Sequence[Record], rng: random.Random) -> list[Record]:
-    """Shuffle so that any prefix draws on each source by the square root of its size: variety beats volume."""
+    """Shuffles so that any prefix draws on each source by the square root of its size, which favours variety."""
     by_source = defaultdict(list)
     for record in records:
         by_source[record.source].append(record)
@@ -38,7 +38,7 @@ def split(
 
 
 def _stratified(records: Sequence[Record], states: Sequence[str], holdout: Holdout, rng: random.Random) -> set[str]:
-    """Whole states, so that duplicates stay on one side: every n-th, in the order of their labels."""
+    """Picks the states to hold out: every n-th in the order of their labels, so that each label has its share."""
     labels: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for state, record in zip(states, records, strict=True):
         labels[state] |= {(key, max(shares, key=shares.__getitem__)) for key, shares in targets(record).items()}

@@ -24,7 +24,7 @@ class Sheet:
     lines: dict[str, Line]  # By the name that a review list gives them.
 
     def cells(self, row: str) -> dict[str, Cell]:
-        """By column. Those without a name of their own are given one."""
+        """A row's cells by column name. A column whose name is blank or taken is given one."""
         names: list[str] = []
         for number, name in enumerate(self.table.names, 1):
             names.append(unused_name(name or f"column {number}", names))
@@ -38,7 +38,7 @@ class _Review:
 
 
 def read_sheets(files: Iterable[DataFile]) -> list[Sheet]:
-    """A review list's rows are not rows of their own. Where two of them label one row, the later counts."""
+    """Reads the tables, and merges review lists' labels into the rows that they name. The later label wins."""
     reviews: dict[str, list[_Review]] = defaultdict(list)
     seen: Counter[str] = Counter()
     sheets = []

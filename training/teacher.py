@@ -79,7 +79,7 @@ def teach(data: Data, teacher: str, device: str, work: Path, saved: SavedAnswers
 def split_taught(
     records: Sequence[Record], own: Sequence[Record], holdout: Holdout, rng: random.Random
 ) -> tuple[list[Record], list[Record], bool]:
-    """The training records, the held-out ones, and whether those have real labels. `own` have the user's labels."""
+    """Returns the training records, the held-out ones, and whether those are from `own`, which the user labelled."""
     if not (real := len(own) >= FEWEST_REAL_ROWS):
         labelled = {id(record.request) for record in own}
         _, out = split([one for one in records if id(one.request) not in labelled] or records, holdout, rng)

@@ -13,7 +13,7 @@ ROWS_AT_ONCE = 512
 
 
 def join_translations(states: Sequence[str], vectors: Tensor, texts: Sequence[Windows]) -> list[str]:
-    """`states` name the rows' texts. A translation of an earlier row gets that row's name."""
+    """Returns the rows' names, `states`, with each translation of an earlier row renamed after that row."""
     tokens = [{token for window in text for token in window.ids[1:-1]} for text in texts]
     names: dict[str, str] = {}
     for start in range(0, len(states), ROWS_AT_ONCE):

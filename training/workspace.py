@@ -1,4 +1,4 @@
-"""The folder beside the output that lets a killed run go on."""
+"""The work folder beside the output, from which a killed run resumes."""
 
 import os
 import shutil
@@ -57,6 +57,6 @@ def keep_from_git(folder: Path, patterns: Sequence[str] = ("*",)) -> None:
 
 
 def save_whole(tensors: Mapping[str, Tensor], path: Path) -> None:
-    """A kill leaves the old file or the new one, never a part."""
+    """Writes tensors atomically, so that a kill leaves the old file or the new one."""
     with replacing(path) as partial:
         write_tensors(tensors, partial)
