@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import Path
 
 from schema_head.data.flags import gold_columns
-from schema_head.data.inputs import DataFile, find_files
-from schema_head.data.records import BadRow, Record, Row
+from schema_head.data.inputs import find_files
+from schema_head.data.records import BadRow, Record
 from schema_head.data.tables import Reading, TableRows
 from schema_head.protocol import SetupError
 from schema_head.render.known import Known
@@ -84,14 +84,20 @@ def read_data(
         for notice in file.notices():
             say(notice)
 
-    data, faults = Data([], [], [], reading), []
-    for row, origin in _rows(files, iter(sheets), reading):
-        if isinstance(row, BadRow):
-            faults.append(str(row))
-            continue
-        (data.records if row.gold or row.soft else data.unlabelled).append(row)
-        if origin:
-            data.rows.append(TableRow(row, *origin))
+    data, faults, remaining = Data([], [], [], reading), [], iter(sheets)
+    for file in files:
+        if file.is_table:
+            sheet = next(remaining)
+            rows = list(TableRows(file.path, sheet.table, reading, file.suite))
+            named = zip(rows, sheet.lines, strict=True)
+            data.rows.extend(TableRow(row, sheet, name) for row, name in named if isinstance(row, Record))
+        else:
+            rows = list(replace(file, reading=reading).rows())
+        for row in rows:
+            if isinstance(row, BadRow):
+                faults.append(str(row))
+            else:
+                (data.records if row.gold or row.soft else data.unlabelled).append(row)
     if faults:
         more = [f"{len(faults) - LISTED_ROWS} more rows cannot be used."] * (len(faults) > LISTED_ROWS)
         raise SetupError("\n".join(faults[:LISTED_ROWS] + more))
@@ -100,18 +106,6 @@ def read_data(
     for line in _missing_labels(data):
         say(line)
     return data
-
-
-def _rows(
-    files: Sequence[DataFile], sheets: Iterator[Sheet], reading: Reading
-) -> Iterator[tuple[Row, tuple[Sheet, str] | None]]:
-    for file in files:
-        if file.is_table:
-            sheet = next(sheets)
-            rows = TableRows(file.path, sheet.table, reading, file.suite)
-            yield from ((row, (sheet, name)) for row, name in zip(rows, sheet.lines, strict=True))
-        else:
-            yield from ((row, None) for row in replace(file, reading=reading).rows())
 
 
 def _missing_labels(data: Data) -> Iterator[str]:
