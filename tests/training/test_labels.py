@@ -157,6 +157,14 @@ def test_texts_that_are_read_in_several_passes_give_the_same_gradient(place, mod
     torch.testing.assert_close(*found)
 
 
+def test_each_row_is_tokenised_once(place, tmp_path, monkeypatch):
+    read, windows = [], label_learner.LabelLearner.windows
+    monkeypatch.setattr(label_learner.LabelLearner, "windows", lambda self, one: read.append(one) or windows(self, one))
+    rows = [*map(row, range(12)), [row(12)[0], "", ""]]
+    assert (train(place, tmp_path / "m", data=write_table(tmp_path / "t.csv", rows)) / "label-next.csv").exists()
+    assert sorted(one.request.state for one in read) == sorted(text for text, *_ in rows)
+
+
 def test_tuning_that_does_harm_is_undone(place, tmp_path, capsys):
     (tmp_path / "r.toml").write_text((place / "recipe.toml").read_text().replace("\nrate = ", "\nrate = 0.3 # "))
     model = train(place, tmp_path / "m", "--config", tmp_path / "r.toml")
