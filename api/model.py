@@ -146,5 +146,5 @@ def load(
 
     scorer, _ = load_scorer(model=model, device=device, dtype=dtype, temperature_file=temperature_file)
     (served,) = scorer.models
-    file = served.root / QUESTIONS_FILE
+    file = served.spec.root / QUESTIONS_FILE
     return Model(served.name, scorer, served.info.questions or (read_questions(file) if file.is_file() else None))

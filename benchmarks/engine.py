@@ -9,19 +9,20 @@ import torch
 from torch import nn
 
 from benchmarks import workloads
+from benchmarks.plain import score_plain
 from benchmarks.timing import Json, Row, check_equal, duration, faster, medians
 from schema_head import HeadScorer, load_scorer
 from schema_head.model.head import HeadSizes
 from schema_head.model.nodes import index_nodes
 from schema_head.model.packing import pack_linears
-from schema_head.render.blocks import Encoded, distinct_blocks
+from schema_head.render.blocks import distinct_blocks
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
 
 
-def _against_plain(scorer: HeadScorer, body: Json, *others: Callable[[], object]) -> list[float]:
+def _against_plain(scorer: HeadScorer, body: Json) -> list[float]:
     ours, theirs = scorer.score(body), []
-    seconds = medians([partial(scorer.score, body), lambda: theirs.append(workloads.plain(scorer, body)), *others], 3)
+    seconds = medians([partial(scorer.score, body), lambda: theirs.append(score_plain(scorer, body))], 3)
     check_equal(ours, theirs[0])
     return seconds
 
@@ -38,38 +39,33 @@ def rotations(_: HeadScorer) -> Iterator[Row]:
 
 
 def questions(base: HeadScorer) -> Iterator[Row]:
-    body = {"state": workloads.state(base, 400), "questions": workloads.opinions(8), "options": {"permutations": 4}}
-    rows = [prompt for rotation in base.plan(body).encoded.rotations for prompt in rotation]
-    all_rows = partial(base.models[0].predictor.logits, [Encoded(((row,),), 0) for row in rows], plain=True)
-    one_question = partial(base.score, body | {"questions": workloads.opinions(1)})
-    ours, distinct, every, single = _against_plain(base, body, all_rows, one_question)
-    yield faster("A 400-token state, 8 questions of 30 tokens, K = 4", f"The plain path, {len(rows)} rows", ours, every)
-    yield faster("The same", f"Only its {len(set(rows))} distinct rows", ours, distinct)
-    yield Row("The same", duration(ours), f"1 question: {duration(single)}", f"{ours / single:.2f}x the time")
+    """Eight questions on one state, against one."""
+    bodies = [{"state": workloads.state(base, 400), "questions": workloads.opinions(count)} for count in (8, 1)]
+    check_equal(base.score(bodies[0]), score_plain(base, bodies[0]))
+    eight, one = medians([partial(base.score, body) for body in bodies], 3)
+    yield Row(
+        "8 questions on 400 tokens", duration(eight), f"1 question: {duration(one)}", f"{eight / one:.2f}x the time"
+    )
 
 
 def length(base: HeadScorer) -> Iterator[Row]:
-    """`large` against its first version, which reads a long state once and without the questions.
-
-    `large` reads the quick way. Reading all of a state takes time in proportion to its length.
-    """
+    """`large` on long states: the quick way, against reading all of them."""
     short = {"state": workloads.state(base, 800), "questions": workloads.COLOUR}
-    check_equal(base.score(short), workloads.plain(base, short))
-    both, _info = load_scorer(model=["large", "large@1"], device="cpu", dtype="float32")
+    check_equal(base.score(short), score_plain(base, short))
+    large, _info = load_scorer(model="large", device="cpu", dtype="float32")
     for count, tokens in ((1, 1500), (1, 8000), (8, 4000)):
-        body = {"state": workloads.state(both, tokens), "questions": workloads.opinions(count)}
-        body["options"] = {"read_all": False}
-        ours, first = medians([partial(both.score, body | {"model": model.name}) for model in both.models], 1)
-        work = f"`large`: {count} question{'s' * (count > 1)} on {tokens:,} tokens"
-        yield Row(work, duration(ours), f"`large@1`: {duration(first)}", f"{ours / first:.2f}x the time")
+        body = {"state": workloads.state(large, tokens), "questions": workloads.opinions(count)}
+        calls = [partial(large.score, body | {"options": {"read_all": whole}}) for whole in (False, True)]
+        work = f"`large`, the quick way: {count} question{'s' * (count > 1)} on {tokens:,} tokens"
+        yield faster(work, "Read whole", *medians(calls, 1))
 
 
 def bulk(base: HeadScorer) -> Iterator[Row]:
     """Useful work is the backbone's linear layers, and attention between tokens that see each other."""
     bodies = workloads.mixed(base, 24, 60, 400, workloads.opinions(1))
     for body, response in zip(bodies, base.score_many(bodies), strict=True):
-        check_equal(response, workloads.plain(base, body))
-    config = workloads.network(base).shared.backbone.config
+        check_equal(response, score_plain(base, body))
+    config = workloads.network(base).backbone.config
     width, inner = config.d_model, config.d_ff
     useful = 0
     for block in distinct_blocks(prompt for body in bodies for prompt in base.plan(body).encoded.prompts):
@@ -91,7 +87,7 @@ def bulk(base: HeadScorer) -> Iterator[Row]:
 
 def bfloat16(base: HeadScorer) -> Iterator[Row]:
     """Its answers are not the plain path's within the tolerance, but no batch-mate may move them by that much."""
-    rounded, _ = load_scorer(model=base.models[0].path, device="cpu", dtype="bfloat16")
+    rounded, _ = load_scorer(model=base.models[0].spec.given, device="cpu", dtype="bfloat16")
     bodies = workloads.mixed(base, 24, 40, 400, workloads.opinions(1))
     for body, response in zip(bodies, rounded.score_many(bodies), strict=True):
         check_equal(response, rounded.score(body))
@@ -109,7 +105,7 @@ def head(base: HeadScorer) -> Iterator[Row]:
     network = workloads.network(base)
     plans = [base.plan(body) for body in workloads.mixed(base, 64, 40, 60, workloads.opinions(1))]
     prompts = [prompt for plan in plans for prompt in plan.encoded.prompts]
-    whole = network.shared.backbone.prefill(distinct_blocks(prompts), network.head.taps)
+    whole = network.prefill(prompts)
     parts = whole.split([len(prompt.ids) for prompt in prompts])
 
     def together() -> torch.Tensor:

@@ -18,6 +18,7 @@ import torch
 from transformers import T5Config, T5EncoderModel
 
 from benchmarks import workloads
+from benchmarks.plain import score_plain
 from benchmarks.timing import Json, Row, duration, faster, largest_gap, medians
 from schema_head import HeadScorer, load_scorer
 from schema_head.model.head import HeadSizes
@@ -56,7 +57,7 @@ def rows(size: str, scorer: HeadScorer) -> Iterator[Row]:
         "1,100 tokens, K = 8": long | {"options": {"permutations": 8}},
     }
     for name, body in bodies.items():
-        calls = partial(scorer.score, body), partial(workloads.plain, scorer, body)
+        calls = partial(scorer.score, body), partial(score_plain, scorer, body)
         gap = largest_gap(*(call() for call in calls))
         yield faster(f"{size}, {name} (answers within {gap:.3f})", "the plain path", *medians(calls, 15))
 

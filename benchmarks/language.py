@@ -8,6 +8,7 @@ from transformers import AutoModelForCausalLM
 
 from benchmarks import workloads
 from benchmarks.engine import SMOL
+from benchmarks.plain import score_plain
 from benchmarks.timing import Row, check_equal, duration, faster, medians
 from schema_head import HeadScorer, load_scorer
 from schema_head.model.hub import locate
@@ -18,7 +19,7 @@ def language(_: HeadScorer) -> Iterator[Row]:
     scorer, _info = load_scorer(model=SMOL, device="cpu")
     stock = AutoModelForCausalLM.from_pretrained(locate(SMOL), dtype=torch.float32)
     body = {"state": workloads.state(scorer, 1000), "questions": workloads.opinions(8)}
-    check_equal(scorer.score(body), workloads.plain(scorer, body))
+    check_equal(scorer.score(body), score_plain(scorer, body))
     rows = [torch.tensor([prompt.ids]) for prompt in scorer.plan(body).encoded.prompts]
 
     def each_alone() -> None:

@@ -17,7 +17,7 @@ CLIENTS, REQUESTS, ROUNDS = 32, 48, 3
 
 
 def _flags(base: HeadScorer) -> list[str]:
-    return [f"--model={base.models[0].path}", f"--dtype={base.models[0].info.dtype}"]
+    return [f"--model={base.models[0].spec.given}", f"--dtype={base.models[0].info.dtype}"]
 
 
 def idle(base: HeadScorer) -> Iterator[Row]:

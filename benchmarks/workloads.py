@@ -1,4 +1,4 @@
-"""Requests of known sizes, and the plain path that answers them."""
+"""Requests of known sizes."""
 
 import json
 import math
@@ -11,9 +11,10 @@ import torch
 from benchmarks.timing import Json
 from schema_head import HeadScorer
 from schema_head.data.text_files import read_lines
-from schema_head.model.head import HeadSizes, SchemaHead, Tap
+from schema_head.model.head import HeadSizes, SchemaHead
 from schema_head.model.head_files import save_head
-from schema_head.model.head_predictor import HeadPredictor
+from schema_head.model.kinds.head import HeadPredictor
+from schema_head.model.pooling import Tap
 from schema_head.protocol import parse_questions
 from schema_head.render import schema_v1
 
@@ -58,11 +59,6 @@ def mixed(scorer: HeadScorer, count: int, shortest: int, longest: int, questions
     """Lengths are evenly spaced in their logarithm, and shuffled."""
     lengths = [round(shortest * math.pow(longest / shortest, n / (count - 1))) for n in range(count)]
     return [sized(scorer, length, questions) for length in random.Random(0).sample(lengths, count)]
-
-
-def plain(scorer: HeadScorer, body: Json) -> Json:
-    plan = scorer.plan(body)
-    return scorer.respond(plan, scorer.run([plan], plain=True)).wire()
 
 
 def network(scorer: HeadScorer) -> HeadPredictor:

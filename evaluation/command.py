@@ -7,21 +7,19 @@ Run the same command again to resume. Exit status: 0 done, 1 some rows were not 
 import argparse
 import dataclasses
 import traceback
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from schema_head.data.flags import Parser, add_data_flags, gold_columns
 from schema_head.grading.table import GRADERS
-from schema_head.protocol import SetupError, Tags
+from schema_head.protocol import SetupError
 from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
 
 if TYPE_CHECKING:
+    from schema_head.evaluation.candidates import Local, Remote
     from schema_head.evaluation.grading import Grading
-    from schema_head.evaluation.job import Opener
-    from schema_head.scoring.remote import RemoteScorer
 
 
 def _share(text: str) -> float:
@@ -76,39 +74,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--model names one model twice")
     if args.column and not args.grader:
         parser.error("--column needs --grader")
-    for flag in ("text_column", "tag_separator", "calibrate", *["evidence"] * (args.grader != "faithfulness")):
+    no_evidence = bool(args.grader) and not GRADERS[args.grader].gives_evidence
+    for flag in ("text_column", "tag_separator", "calibrate", *["evidence"] * no_evidence):
         if args.grader and getattr(args, flag):
             parser.error(f"--{flag.replace('_', '-')} does not go with --grader {args.grader}")
-    # Imported late, so that --help and a mistyped flag answer at once.
-    from schema_head.data.inputs import all_rows, find_files, read_questions
-    from schema_head.data.tables import Reading
-    from schema_head.evaluation.grading import Grading
-    from schema_head.evaluation.job import Job, evaluate
+    # Imported late, here and below, so that --help and a mistyped flag answer at once.
     from schema_head.evaluation.terminal import warn
-    from schema_head.evaluation.versions import joined
 
     try:
-        own = {} if args.questions or args.grader else _own_questions(args)
-        questions = read_questions(args.questions) if args.questions else joined(own.values())
-        if grading := Grading(args.grader, questions, args.column) if args.grader else None:
-            questions = grading.grader.questions
-        labels, tags = gold_columns(args.label_column, questions, args.tag_separator, _own_tags(args, questions))
-        trained = None if args.text_column or args.grader else _own_text_column(args)
-        reading = Reading(questions, args.text_column or trained, labels, args.sheet, args.encoding, tags)
-        files = find_files(args.data, reading, args.output)
-        if trained and any(file.is_table for file in files):
-            warn(f"Reading the column {trained!r}, as in training. --text-column names another.")
-        if grading:
-            grading.check(all_rows(files))
-        options = {name: value for name in ("permutations", "evidence") if (value := getattr(args, name))}
-        options |= {} if args.read_all is None else {"read_all": args.read_all}
-        models = _remote_models(args, own, questions) if args.url else _local_models(args, grading)
-        if grading:
-            models = {name: partial(grading.around, opener) for name, opener in models.items()}
-        asked = {name: own[given] for name, given in zip(models, args.model or (), strict=False) if given in own}
-        read = [Path(name) for name in (args.questions, args.temperature_file) if name]
-        job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, asked, read)
-        return evaluate(job, models)
+        return _evaluate(args)
     except (SetupError, OSError) as error:
         warn(f"error: {error}")
     except KeyboardInterrupt:
@@ -118,74 +92,45 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 2
 
 
-def _own_questions(args: argparse.Namespace) -> dict[str, dict[str, Any]]:
-    """Of each model that has any, as --model names it."""
-    if args.url:
-        return {name: own for name, server in _servers(args).items() if (own := server.questions())}
-    from schema_head.data.inputs import read_questions
-    from schema_head.model.folder import QUESTIONS_FILE
+def _evaluate(args: argparse.Namespace) -> int:
+    from schema_head.data.inputs import find_files, read_questions
+    from schema_head.data.tables import Reading
+    from schema_head.evaluation.grading import Grading
+    from schema_head.evaluation.job import Job, Opener, evaluate
+    from schema_head.evaluation.terminal import warn
+    from schema_head.evaluation.versions import common_columns, joined, joined_tags
 
-    return {name: read_questions(path) for name in args.model or () if (path := Path(name, QUESTIONS_FILE)).is_file()}
-
-
-def _own_text_column(args: argparse.Namespace) -> str | tuple[str, ...] | None:
-    """The column or columns that the models were trained on."""
-    if not args.url:
-        from schema_head.model.folder import trained_text_column
-
-        return trained_text_column(args.model or ())
-    found = {columns for server in _servers(args).values() if (columns := server.text_columns())}
-    if len(found) > 1:
-        raise SetupError(f"The models were trained on different columns: {sorted(found)}. Choose with --text-column.")
-    return next((columns if len(columns) > 1 else columns[0] for columns in found), None)
-
-
-def _own_tags(args: argparse.Namespace, questions: Mapping[str, Any]) -> Tags | None:
-    """Those of the model folders together, as far as they are asked."""
-    if args.url:
-        return None
-    from schema_head.model.folder import MANIFEST_FILE, read_manifest
-
-    folders = [Path(name) for name in args.model or () if Path(name, MANIFEST_FILE).is_file()]
-    found = [tags for folder in folders if (tags := read_manifest(folder).tags)]
-    nouls = {key for key, question in questions.items() if question["type"] == "noul"}
-    names = tuple(dict.fromkeys(name for tags in found for name in tags.names if name in nouls))
-    return dataclasses.replace(found[0], names=names) if names else None
+    questions = read_questions(args.questions) if args.questions else {}
+    grading = Grading(args.grader, questions, args.column) if args.grader else None
+    models = _candidates(args, grading)
+    own = {} if questions or grading else {one.name: found for one in models if (found := one.questions())}
+    questions = grading.grader.questions if grading else questions or joined(own.values())
+    own_tags = joined_tags([one.tags for one in models if one.tags], questions)
+    labels, tags = gold_columns(args.label_column, questions, args.tag_separator, own_tags)
+    trained = None if args.text_column or grading else common_columns({one.name: one.text_columns() for one in models})
+    reading = Reading(questions, args.text_column or trained, labels, args.sheet, args.encoding, tags)
+    files = find_files(args.data, reading, args.output)
+    if trained and any(file.is_table for file in files):
+        warn(f"Reading the column {trained!r}, as in training. --text-column names another.")
+    options = {name: value for name in ("permutations", "evidence") if (value := getattr(args, name))}
+    options |= {} if args.read_all is None else {"read_all": args.read_all}
+    read = [Path(name) for name in (args.questions, args.temperature_file) if name]
+    job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, own, read)
+    openers: dict[str, Opener] = {one.name: partial(one.open, own.get(one.name, questions)) for one in models}
+    if grading:
+        job = dataclasses.replace(job, check=grading.row)
+        openers = {name: partial(grading.around, opener) for name, opener in openers.items()}
+    return evaluate(job, openers)
 
 
-def _servers(args: argparse.Namespace) -> "dict[str, RemoteScorer]":
+def _candidates(args: argparse.Namespace, grading: "Grading | None") -> "Sequence[Local | Remote]":
+    from schema_head.evaluation.candidates import Remote, local_candidates
     from schema_head.scoring.remote import RemoteScorer
 
-    how = args.api_key, args.concurrency, args.retries, args.timeout
-    return {name: RemoteScorer(args.url, name, *how) for name in args.model or ["jev-latest"]}
-
-
-def _remote_models(
-    args: argparse.Namespace, own: Mapping[str, Any], questions: Mapping[str, Any]
-) -> "dict[str, Opener]":
-    from schema_head.evaluation.engines import RemoteEngine
-
-    def connect(server: "RemoteScorer") -> nullcontext[RemoteEngine]:
-        return nullcontext(RemoteEngine(server, own.get(server.model, questions)))
-
-    return {name: partial(connect, server) for name, server in _servers(args).items()}
-
-
-def _local_models(args: argparse.Namespace, grading: "Grading | None") -> "dict[str, Opener]":
-    from schema_head.evaluation.engines import local_engine
-    from schema_head.evaluation.folder import stored_models
-    from schema_head.model.loading import find_sources
-    from schema_head.model.runtime import tune_process
-
-    tune_process()
-    settings = dataclasses.replace(settings_from(args), stored=stored_models(args.output))
-    if grading and not (settings.names_model or settings.stored or settings.temperature_file):
+    if args.url:
+        how = args.api_key, args.concurrency, args.retries, args.timeout
+        return [Remote(RemoteScorer(args.url, name, *how)) for name in args.model or ["jev-latest"]]
+    settings = settings_from(args)
+    if grading and not settings.names_model:
         settings = dataclasses.replace(settings, model=[grading.grader.default_model()])
-    if len(settings.model) <= 1:
-        return {"": partial(local_engine, settings)}
-    models: dict[str, Opener] = {}
-    for source in find_sources(settings):
-        adapter = settings.adapter if source.takes_adapter else None
-        own = dataclasses.replace(settings, model=[source.path], served_model_name=[source.name], adapter=adapter)
-        models[source.name] = partial(local_engine, own)
-    return models
+    return local_candidates(settings, args.output)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
 from schema_head.scoring.escalation import local_identity, remote_identity
 from schema_head.scoring.outcomes import Body, Outcome, Reply
@@ -28,12 +29,12 @@ class LocalEngine:
 
 
 @contextmanager
-def local_engine(settings: Settings) -> Iterator[LocalEngine]:
+def local_engine(settings: Settings, choice: Choice | None = None) -> Iterator[LocalEngine]:
     """Loads the model on entry, and frees its memory on exit."""
     from schema_head.model.runtime import free_memory
     from schema_head.scoring.loading import load
 
-    engine = LocalEngine(load(settings))
+    engine = LocalEngine(load(settings, choice))
     try:
         yield engine
     finally:

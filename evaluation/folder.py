@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.data.outputs import RUN_FILE, locked, replacing, write_json, writing
-from schema_head.evaluation.identity import FORMAT_VERSION, Identity, differences, upgraded
+from schema_head.evaluation.identity import FORMAT_VERSION, Identity, differences
 from schema_head.evaluation.terminal import warn
-from schema_head.model.releases import RELEASES
-from schema_head.model.settings import Stored
+from schema_head.model.legacy.runs import upgraded
+from schema_head.model.releases import RELEASES, how_to_load
 from schema_head.protocol import SetupError
 
 PREDICTIONS_FILE = "predictions.jsonl"
@@ -113,6 +113,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _take_over(folder: RunFolder, stored: dict[str, Any], current: Identity) -> None:
+    refuse_other_version(folder.path, current.get("model", {}).get("fingerprint"))
     old = stored.pop("format_version") == 1
     changed = differences(upgraded(stored, current) if old else stored, current)
     if changed and any(map(_has_answers, folder.path.rglob(PREDICTIONS_FILE))):
@@ -149,13 +150,26 @@ def _file_id(path: Path) -> tuple[int, int]:
     return (status := path.stat()).st_dev, status.st_ino
 
 
-def stored_models(folder: Path) -> dict[str, Stored]:
-    """By fingerprint, each model that has a run in the folder. `claimed` reports a damaged file."""
-    found = {}
-    for path in (folder / RUN_FILE, *folder.glob(f"*/{RUN_FILE}")):
-        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
-            model = json.loads(path.read_bytes())["model"]
-            for one in filter(None, (model, model.get("escalation"))):
-                found[one["fingerprint"]] = Stored(one["model"], one.get("dtype"))
-    # A run of NAME@N says nothing of what the plain name beside it means.
-    return {fingerprint: stored for fingerprint, stored in found.items() if stored.name not in RELEASES}
+def refuse_other_version(folder: Path, fingerprint: str | None) -> None:
+    """Says which model to give, if the folder's run was made with a bundled one that has another fingerprint."""
+    stored = next(_models_of(folder / RUN_FILE), {}).get("fingerprint")
+    answered = any(map(_has_answers, folder.glob(PREDICTIONS_FILE)))
+    if fingerprint and stored != fingerprint and answered and (advice := how_to_load(stored)):
+        raise SetupError(f"{folder} holds a run of another model. {advice} Or choose another --output.")
+
+
+def stored_models(folder: Path) -> dict[str, str | None]:
+    """For the fingerprint of each model that has a run in the folder, the type that it ran in."""
+    # In a comparison, a run of NAME@N says nothing of what the plain name beside it means.
+    compared = (
+        one for path in folder.glob(f"*/{RUN_FILE}") for one in _models_of(path) if one["model"] not in RELEASES
+    )
+    return {one["fingerprint"]: one.get("dtype") for one in (*_models_of(folder / RUN_FILE), *compared)}
+
+
+def _models_of(run: Path) -> Iterator[dict[str, Any]]:
+    """The run's model and any second one, if they have fingerprints. `claimed` reports a damaged file."""
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        model = json.loads(run.read_bytes())["model"]
+        both = model, model.get("escalation") or {}
+        yield from (one for one in both if all(isinstance(one.get(key), str) for key in ("model", "fingerprint")))

@@ -6,7 +6,7 @@ from peft import LoraConfig, PeftConfig, get_peft_model_state_dict, inject_adapt
 from peft.tuners.lora import LoraLayer
 from torch import nn
 
-from schema_head.model.files import check_tensors, read_tensors, write_tensors
+from schema_head.model.tensors import check_tensors, read_tensors, write_tensors
 from schema_head.protocol import SetupError, reading
 
 CONFIG_FILE = "adapter_config.json"

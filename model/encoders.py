@@ -1,8 +1,9 @@
 """Fits a layout to a backbone and its tokenizer, or says why the backbone cannot do it."""
 
 import json
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -13,14 +14,16 @@ from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
 from schema_head.model.backbones.base import Backbone
-from schema_head.model.folder import StoredTemplate
-from schema_head.protocol import SetupError, reading
+from schema_head.protocol import SetupError, Text, reading
 from schema_head.render.blocks import Encoder, Sharing
-from schema_head.render.fixed import FixedEncoder, PooledEncoder
+from schema_head.render.fixed import FixedEncoder
 from schema_head.render.joint import JointEncoder
 from schema_head.render.known import Known
-from schema_head.render.layouts import Fixed
-from schema_head.render.separate import SeparateEncoder
+from schema_head.render.paired import PairedEncoder
+from schema_head.render.placing import Placer
+from schema_head.render.prose import prose
+from schema_head.render.template import StoredTemplate
+from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
 
 TOKENIZER_FILE = "tokenizer.json"
@@ -34,27 +37,38 @@ _TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<form>.*?)\1\s*\)""")
 _FIXED_DAY = date(2025, 1, 1)
 
 
-def trained_encoder(template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]) -> Encoder:
-    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone, chat=template.chat)
-    if isinstance(layout, Fixed):
-        with reading("The fixed questions"):
-            return FixedEncoder(template, layout, tokenizer, known, backbone.max_positions)
-    layout.check(backbone.sharing, backbone.config.model_type, template.max_state_tokens)
-    vectors, positions = partial(unit_vectors, backbone), backbone.max_positions
-    return SeparateEncoder(template, layout, tokenizer, vectors, causal=backbone.chat, max_positions=positions)
+def paired_encoder(
+    template: StoredTemplate,
+    backbone: Backbone,
+    files: Path,
+    prose: Callable[[Text], str] = prose,
+    encoder: type[PairedEncoder] = PairedEncoder,
+) -> PairedEncoder:
+    splits = (template.max_paired_tokens or math.inf) < template.max_state_tokens
+    if (template.options_apart or splits) and backbone.sharing is not Sharing.WINDOWS:
+        kind = backbone.config.model_type
+        raise SetupError(f"options_apart and max_paired_tokens need a T5 encoder, and this backbone is a {kind}.")
+    texts = Texts(template, load_tokenizer(files, backbone, chat=template.chat), prose)
+    placer = Placer(template, texts, partial(unit_vectors, backbone))
+    return encoder(placer, causal=backbone.chat, max_positions=backbone.max_positions)
 
 
-def pooled_encoder(
-    template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]
-) -> PooledEncoder:
-    layout, tokenizer = template.read_layout(), load_tokenizer(files, backbone, chat=template.chat)
-    assert isinstance(layout, Fixed)
-    with reading("The fixed questions"):
-        return PooledEncoder(template, layout, tokenizer, known, backbone.max_positions)
+def fixed_encoder(
+    template: StoredTemplate,
+    backbone: Backbone,
+    files: Path,
+    known: Mapping[str, Known],
+    prose: Callable[[Text], str] = prose,
+) -> FixedEncoder:
+    texts = Texts(template, load_tokenizer(files, backbone, chat=template.chat), prose)
+    return FixedEncoder(template, texts, known, backbone.max_positions)
 
 
 def unit_vectors(backbone: Backbone, tokens: list[int]) -> NDArray[np.float32]:
-    """In numpy where it can be: requests are encoded on other threads, and torch would start workers for each."""
+    """The tokens' word vectors, at unit length.
+
+    It uses numpy where it can: requests are encoded on other threads, and torch would start workers for each.
+    """
     table = backbone.text_model.get_input_embeddings().get_parameter("weight").detach()
     shared = table.is_cpu and table.dtype == torch.float32
     rows: NDArray[np.float32] = table.numpy()[tokens] if shared else table[tokens].float().cpu().numpy()
@@ -75,7 +89,7 @@ def joint_encoder(backbone: Backbone, files: Path, max_nodes: int, *, preview: b
 
 
 def load_tokenizer(files: Path, backbone: Backbone, system: str | None = None, *, chat: bool = True) -> Tokenizer:
-    """A causal backbone gets its chat template, unless `chat` is false."""
+    """Reads a backbone's tokenizer. A causal backbone's gets its chat template, unless `chat` is false."""
     if not (files / TOKENIZER_FILE).is_file():  # transformers' own error would not name it.
         raise SetupError(f"{files / TOKENIZER_FILE} does not exist.")
     wrapper = chat_wrapper(files, system) if chat and backbone.chat else None

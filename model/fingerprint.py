@@ -23,3 +23,8 @@ def fingerprint(wording: str, whole: Iterable[Path], sampled: Iterable[Path]) ->
                 file.seek(offset)
                 digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()[:16]
+
+
+def at_commit(own: str, commit: str | None) -> str:
+    """A model's fingerprint, joined with the commit that it was downloaded at, if it was."""
+    return fingerprint(f"{own}@{commit}", [], []) if commit else own

@@ -1,18 +1,16 @@
 """The model folder, which train-head writes and `--model` reads."""
 
-from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from schema_head.model.files import read_settings
-from schema_head.model.label_term import Pooling
-from schema_head.protocol import QuestionType, SetupError, Tags, fold
+from schema_head.model.pooling import Pooling
+from schema_head.protocol import QuestionType, SetupError, Tags
 from schema_head.render.known import Known
-from schema_head.render.layouts import Branched, Fixed, Paired, Selective
-from schema_head.render.template import Template
+from schema_head.render.template import StoredTemplate
 
 # 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
 # 4 adds `pooling`, `tags`, a question's `scope_line`, and the template's `prefix` and `max_row_tokens`.
@@ -32,37 +30,6 @@ class BackboneSource(BaseModel):
 
     name: str  # A repository on huggingface.co, or a local folder.
     revision: str | None = None
-
-
-class StoredTemplate(Template):
-    """A template and its layout in one flat table, as model.json and recipes spell them. Fingerprints hash it."""
-
-    layout: Literal["branched", "paired", "apart"]
-    window_tokens: PositiveInt
-    max_paired_tokens: PositiveInt | None = None
-    passage_tokens: PositiveInt | None = None
-    group_options: PositiveInt | None = None
-    options_apart: bool = False
-    prefix: str = ""  # What a sentence encoder expects before each text.
-    max_row_tokens: PositiveInt | None = None  # And the length that it was made for, with the prefix and its frame.
-    # Whether a causal backbone reads each text inside its chat template. Hashes of older templates lack it.
-    chat: bool = Field(default=True, exclude_if=bool)
-
-    @model_validator(mode="after")
-    def _options_are_marked(self) -> Self:
-        if self.layout != "apart" and not (self.options_heading and self.bullet):
-            raise ValueError(f"the {self.layout} layout needs an options_heading and a bullet")
-        if self.passage_tokens and not (self.layout == "paired" and self.max_paired_tokens and self.version > 1):
-            raise ValueError("passage_tokens needs the paired layout, max_paired_tokens and version 2")
-        return self
-
-    def read_layout(self) -> Fixed | Branched:
-        if self.layout == "apart":
-            return Fixed(self.window_tokens, self.prefix, self.max_row_tokens)
-        shape = self.window_tokens, self.group_options, self.options_apart
-        if self.passage_tokens:
-            return Selective(*shape, self.max_paired_tokens, self.passage_tokens)
-        return Paired(*shape, self.max_paired_tokens) if self.layout == "paired" else Branched(*shape)
 
 
 class StoredPrompt(BaseModel):
@@ -99,6 +66,15 @@ class Manifest(_Versioned):
             raise ValueError("pooling needs questions, and a template with the apart layout")
         return self
 
+    def wording(self) -> dict[str, Any]:
+        """All of it that a fingerprint hashes: what decides the prompts, and the meaning of the linear term's rows."""
+        wording = self.template.model_dump(exclude_defaults=True) if self.template else {}
+        if self.questions:  # As a list, because their order decides the rows.
+            wording["questions"] = [known.question.model_dump_json() for known in self.questions.values()]
+        if self.pooling:
+            wording |= self.pooling.model_dump() | {"scope": [known.scope_line for known in self.questions.values()]}
+        return wording
+
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST_FILE
@@ -106,16 +82,6 @@ def read_manifest(folder: Path) -> Manifest:
         advice = f"this release reads up to {FORMAT_VERSION}. Upgrade schema-head."
         raise SetupError(f"{path} has format version {found}; {advice}")
     return read_settings(path, Manifest)
-
-
-def trained_text_column(models: Iterable[str]) -> str | tuple[str, ...] | None:
-    """The text column that the folders among these models were trained on. None if none of them names one."""
-    folders = [name for name in models if Path(name, MANIFEST_FILE).is_file()]
-    found = {name: column for name in folders if (column := read_manifest(Path(name)).text_column)}
-    if len({frozenset(map(fold, [one] if isinstance(one, str) else one)) for one in found.values()}) > 1:
-        each = ", ".join(f"{name} on {column!r}" for name, column in found.items())
-        raise SetupError(f"The models were trained on different columns: {each}. Choose with --text-column.")
-    return next(iter(found.values()), None)
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:

@@ -1,17 +1,16 @@
 """The schema head: tapped hidden states in, one logit per option out."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, StrictInt, model_validator
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
 from schema_head.model.head_layers import InteractBlock, RouteBlock, norm
 from schema_head.model.nodes import HEAD_TYPES, OPTION_KIND, STATE_ROLE, Nodes
-
-Tap = Literal["final"] | StrictInt  # The output after the last norm, or the residual stream that leaves a layer.
+from schema_head.model.pooling import Tap
 
 _ROLES, _LEVELS = 5, 10
 _LEVEL_FEATURES = 33
@@ -19,7 +18,7 @@ _LEVEL_WAVES = 6
 
 
 class HeadSizes(BaseModel):
-    """The defaults are the published 8B head's."""
+    """A head's widths and depths. The defaults are the published 8B head's."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -64,7 +63,7 @@ class SchemaHead(nn.Module):
             nn.init.normal_(embedding.weight, std=0.02)
 
     def forward(self, features: Tensor, nodes: Nodes) -> Tensor:
-        """`features` is [tokens, taps, hidden]. Logits come prompt by prompt, options in canonical order."""
+        """From features of [tokens, taps, hidden] to logits: prompt by prompt, with options in canonical order."""
         weights = self.tap_gain * self.tap_mix.softmax(0)
         mixed = sum(weights[j] * tap_norm(features[:, j].float()) for j, tap_norm in enumerate(self.tap_norms))
         tokens = self.in_proj(mixed)

@@ -1,16 +1,18 @@
 """A head directory: the two files of the published checkpoint format."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import BaseModel, PositiveInt, StrictBool
+from pydantic import BaseModel, StrictBool
 from torch import nn
 
 from schema_head.model.backbones.base import Backbone
-from schema_head.model.files import check_tensors, read_settings, read_tensors, write_tensors
-from schema_head.model.head import HeadSizes, SchemaHead, Tap
-from schema_head.model.label_head import LabelHead
+from schema_head.model.files import read_settings
+from schema_head.model.head import HeadSizes, SchemaHead
+from schema_head.model.pooling import Tap
+from schema_head.model.tensors import check_tensors, read_tensors, write_tensors
 from schema_head.protocol import SetupError
 from schema_head.render import schema_v1
 
@@ -30,7 +32,6 @@ class HeadConfig(BaseModel):
     head: _Sizes = _Sizes()
     taps: list[Tap] | None = None
     preview: StrictBool = True
-    labels: PositiveInt | None = None  # Of a fixed-label model in formats 1 to 3. The published format has none.
 
 
 def check_taps(taps: list[Tap], backbone: Backbone, source: Path | str) -> None:
@@ -44,12 +45,11 @@ def read_head_config(folder: Path) -> HeadConfig:
     return read_settings(folder / CONFIG_FILE, HeadConfig)
 
 
-def load_head(folder: Path, backbone: Backbone) -> SchemaHead:
-    config, width = read_head_config(folder), backbone.hidden_size
+def load_head(folder: Path, backbone: Backbone, make: Callable[..., SchemaHead] = SchemaHead) -> SchemaHead:
+    config = read_head_config(folder)
     taps = config.taps or config.head.taps or DEFAULT_TAPS
     check_taps(taps, backbone, folder / CONFIG_FILE)
-    head = LabelHead(config.head, width, taps, config.labels) if config.labels else SchemaHead(config.head, width, taps)
-    return with_weights(head, folder / WEIGHTS_FILE, backbone)
+    return with_weights(make(config.head, backbone.hidden_size, taps), folder / WEIGHTS_FILE, backbone)
 
 
 def with_weights(head: Head, path: Path, backbone: Backbone) -> Head:

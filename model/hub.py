@@ -23,7 +23,7 @@ _log = logging.getLogger("schema_head")
 
 
 class _DownloadBar(tqdm):
-    """Drawn only if there are bytes to fetch, and so never for files that are in the cache."""
+    """A progress bar that is drawn only if there are bytes to fetch, and so never for files in the cache."""
 
     unsaid: ClassVar[list[str]] = []  # The repository, until the log has named it. A log gets no bar.
 
@@ -72,6 +72,12 @@ def locate(name: str, revision: str | None = None, *, weights: bool = True) -> P
         return Path(download())
 
 
+def fetch_weights(name: str, snapshot: Path) -> None:
+    """Adds the weights to what `locate` gave without them. The cache names a snapshot after its commit."""
+    if not Path(name).is_dir():
+        locate(name, snapshot.name)
+
+
 def _cached_commits(repository: str) -> str:
     """Words that name the commits in the cache. One that was fetched by its hash is not known to be the latest."""
     snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repository, repo_type="model"), "snapshots")
@@ -80,7 +86,7 @@ def _cached_commits(repository: str) -> str:
 
 
 def pin(name: str, snapshot: Path) -> BackboneSource:
-    """What finds the same files again from anywhere. The cache names a snapshot after its commit."""
+    """The absolute path, or the repository and commit, that finds the same files again from anywhere."""
     if Path(name).is_dir():
         return BackboneSource(name=str(snapshot.resolve()))
     return BackboneSource(name=name.partition("@")[0], revision=snapshot.name)

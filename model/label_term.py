@@ -1,35 +1,17 @@
 """What a fixed-label model adds to its sentence encoder: pooling, a linear term for each label, and their centres."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
-from pydantic import BaseModel, ConfigDict, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from schema_head.model.head import Tap
+from schema_head.model.pooling import Pooling, PoolingMode
 from schema_head.render.blocks import Block, token_count
 
 WEIGHTS_FILE = "label_term.safetensors"
 
-PoolingMode = Literal["cls", "max", "mean", "lasttoken"]  # As sentence-transformers names them.
 Windows = Sequence[Block]  # Of one text.
-
-
-class Dense(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    out_features: PositiveInt
-    activation: Literal["Identity", "Tanh", "ReLU", "GELU"]
-
-
-class Pooling(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    tap: Tap = "final"
-    modes: tuple[PoolingMode, ...] = ("mean",)  # Several are laid end to end.
-    dense: tuple[Dense, ...] = ()
 
 
 class LabelTerm(nn.Module):

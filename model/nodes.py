@@ -38,15 +38,12 @@ class Nodes:
     question: Tensor  # The node of its question; for a question, itself.
     level: Tensor  # An option's canonical index.
     count: Tensor  # How many options its question has.
-    label: Tensor  # For a fixed-label model, an option's row in the linear term.
     leaning: Tensor  # For each option alone, what is added to its logit.
-    state: Tensor  # Which of the distinct states it reads.
     last: Tensor  # Its last entry in the three `pool` tensors.
     pool_token: Tensor
     pool_role: Tensor
     pool_node: Tensor
     memory_token: Tensor
-    memory_state: Tensor
     to_memory: tuple[Bucket, ...]  # Keys index `memory_token`.
     to_nodes: tuple[Bucket, ...]
 
@@ -61,7 +58,6 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
     pool_role: list[int] = []
     pool_node: list[int] = []
     memory_token: list[int] = []
-    memory_state: list[int] = []
     states: dict[bytes, int] = {}  # Prompts over the same state tokens share one memory.
     readers: list[tuple[list[int], range]] = []
     siblings: list[_Group] = []
@@ -72,7 +68,6 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
         if (state := states.setdefault(tokens.tobytes(), len(states))) == len(readers):
             readers.append(([], range(len(memory_token), len(memory_token) + len(tokens))))
             memory_token += tokens.tolist()
-            memory_state += [state] * len(tokens)
         first = len(nodes)
         for spans in prompt.questions:
             question, type_index = len(nodes), HEAD_TYPES.index(spans.type)
@@ -84,28 +79,24 @@ def index_nodes(prompts: Sequence[Prompt], device: torch.device) -> Nodes:
                     pool_token += row[span.start : span.stop].tolist()
                     pool_role += [role] * len(span)
                     pool_node += [len(nodes)] * len(span)
-                label = spans.labels[level] if spans.labels else 0
-                nodes.append((kind, type_index, question, level, len(spans.options), label, state, len(pool_token) - 1))
+                nodes.append((kind, type_index, question, level, len(spans.options), len(pool_token) - 1))
         own = range(first, len(nodes))
         siblings.append((own, own))
         readers[state][0].extend(own)
 
-    kinds, types, questions, levels, counts, labels, read, lasts = torch.tensor(nodes, device=device).unbind(1)
+    kinds, types, questions, levels, counts, lasts = torch.tensor(nodes, device=device).unbind(1)
     return Nodes(
         kind=kinds,
         type=types,
         question=questions,
         level=levels,
         count=counts,
-        label=labels,
         leaning=torch.tensor(leanings, device=device),
-        state=read,
         last=lasts,
         pool_token=torch.tensor(pool_token, device=device),
         pool_role=torch.tensor(pool_role, device=device),
         pool_node=torch.tensor(pool_node, device=device),
         memory_token=torch.tensor(memory_token, device=device),
-        memory_state=torch.tensor(memory_state, device=device),
         to_memory=tuple(_buckets(readers, device)),
         to_nodes=tuple(_buckets(siblings, device)),
     )

@@ -1,4 +1,4 @@
-"""What every kind of model offers to the code above it."""
+"""What every kind of model offers to the code above it. It imports no torch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,11 +12,13 @@ Pause = Callable[[], None]
 
 
 def no_pause() -> None:
-    """The default, where nothing else waits for the model."""
+    """Does nothing. It is the pause where no other request waits for the model."""
 
 
 @dataclass(frozen=True)
 class Info:
+    """What a loaded model says of itself."""
+
     description: str
     release_date: date
     fingerprint: str
@@ -24,8 +26,8 @@ class Info:
     context_length: int
     device: str
     dtype: str
-    architectures: Sequence[str]
-    attention: str
+    architectures: Sequence[str] = ()
+    attention: str = "none"
     reads_images: bool = False
     temperatures: Mapping[QuestionType, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # They go with every response.
@@ -55,16 +57,16 @@ class Logits:
 
 
 class Predictor(Protocol):
-    """It may be called from several threads."""
+    """A loaded model, whatever runs it. It may be called from several threads."""
 
     @property
     def info(self) -> Info: ...
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
-        """Refuses what the model cannot read, and a request whose input tokens pass `max_work`."""
+        """Prepares a request. It refuses what the model cannot read, and input of over `max_work` tokens."""
 
     def cost(self, batch: Sequence[Encoded]) -> int:
         """The tokens that `logits` computes, padding included."""
 
-    def logits(self, batch: Sequence[Encoded], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
-        """`plain` shares nothing, for tests to compare against. `pause` may raise, or run other requests."""
+    def logits(self, batch: Sequence[Encoded], *, pause: Pause = no_pause) -> Logits:
+        """Answers a batch. Long work calls `pause` now and then, which may raise, or run other requests."""

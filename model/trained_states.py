@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from schema_head.model.legacy.prose import first_prose
 from schema_head.protocol import Text, normalised
-from schema_head.render.prose import prose
 
 FILE = "trained_states.txt"
 FEWEST_LETTERS = 12  # A shorter field, such as a code or an amount, does not tell which row it is from.
 
 
 def state_hash(state: Text) -> str:
-    """Equal for states that differ only in case or spacing."""
-    text = " ".join(normalised("NFKC", prose(state, 1)).casefold().split())
+    """Hashes a state, whatever its case and spacing. Model folders store such hashes, so this never changes."""
+    text = " ".join(normalised("NFKC", first_prose(state)).casefold().split())
     return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
 
 
@@ -43,7 +43,7 @@ def _letters(text: str) -> int:
 
 
 def read_trained_states(folder: Path) -> frozenset[str]:
-    """Empty for a model that keeps no record."""
+    """A model's stored hashes, which are none if it keeps no record."""
     if not (folder / FILE).exists():
         return frozenset()
     return frozenset((folder / FILE).read_text(encoding="ascii", errors="replace").split())

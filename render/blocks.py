@@ -32,7 +32,6 @@ class Block:
     start: int = 0  # The position of the first token.
     parents: tuple["Block", ...] = ()
     pictures: tuple[Picture, ...] = ()  # They fill the block's image tokens, in order.
-    constant: bool = False  # It has no parents and serves every request, so a model keeps its features.
 
     @property
     def stop(self) -> int:
@@ -66,6 +65,8 @@ class Prompt:
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
+    """A request as a model reads it. A kind that reads no blocks gives no rotations, and adds its own fields."""
+
     # For each rotation, the prompts that between them hold every question in request order.
     # Rotations that show the same thing hold the same object.
     rotations: tuple[tuple[Prompt, ...], ...]
@@ -105,4 +106,4 @@ def token_count(blocks: Iterable[Block]) -> int:
 
 
 def computed_tokens(prompts: Iterable[Prompt]) -> int:
-    return token_count(block for block in distinct_blocks(prompts) if not block.constant)
+    return token_count(distinct_blocks(prompts))

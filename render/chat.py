@@ -20,7 +20,6 @@ MOST_TOKENS = 32768  # Of the state and one question, however many positions the
 
 # Unquoted, a short state reads as the user's own request. It ends before a space, where a cut changes no token.
 _OPENING = 'Read the text, then answer the question about it.\n\nText:\n"""\n{}\n"""\n\nQuestion:'
-_PROSE_VERSION = 2
 _NOUL_LABELS = ("Yes", "No")
 _LETTERS = tuple(string.ascii_uppercase)
 # Past 26 options every label has two letters, so that none is the start of another.
@@ -93,11 +92,11 @@ class ChatEncoder:
 
 def laid_out(state: Text) -> str:
     """A string as it is. An object has a paragraph for each field, and a conversation a line for each turn."""
-    if isinstance(state, dict) and not is_turn(state, _PROSE_VERSION):
-        return "\n\n".join(f"{key}: {_field(state[key])}" for key in ordered_keys(state, _PROSE_VERSION))
+    if isinstance(state, dict) and not is_turn(state):
+        return "\n\n".join(f"{key}: {_field(state[key])}" for key in ordered_keys(state))
     if isinstance(state, list):
         return "\n".join(map(_item, state))
-    return prose(state, _PROSE_VERSION)
+    return prose(state)
 
 
 def _field(value: Text) -> str:
@@ -105,12 +104,12 @@ def _field(value: Text) -> str:
 
 
 def _item(value: Text) -> str:
-    return prose(value, _PROSE_VERSION) if value or value == "" else json.dumps(value)
+    return prose(value) if value or value == "" else json.dumps(value)
 
 
 def wording(question: Question, order: Sequence[int], labels: Sequence[str]) -> str:
-    instructions = prose(question.instructions, _PROSE_VERSION).strip()
-    options = [(name, prose(text, _PROSE_VERSION).strip()) for name, text in question.options.items()]
+    instructions = prose(question.instructions).strip()
+    options = [(name, prose(text).strip()) for name, text in question.options.items()]
     if question.named or question.ordered:
         texts = [": ".join(filter(None, one)) if question.named else one[1] or one[0] for one in options]
         lines = [f"{labels[at]}. {texts[at]}" for at in order]

@@ -16,7 +16,7 @@ from schema_head.render.template import Template
 from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
 
-TEMPLATE = Template(name="nli-v1", version=2, noul_names=("Yes", "No"), max_state_tokens=8192, max_request_tokens=32768)
+TEMPLATE = Template(name="nli-v1", noul_names=("Yes", "No"), max_state_tokens=8192, max_request_tokens=32768)
 MOST_PAIRED = 1536  # Tokens of a premise and a hypothesis, however many positions the model has.
 STEP_TOKENS = 64  # The room kept for a hypothesis is a multiple of this, so that most questions share one ranking.
 OVERSHOOT = MOST_TOKENS + 32  # A window may end with one more passage, and its heading.
@@ -105,8 +105,8 @@ class EntailmentEncoder:
 
 def hypotheses(question: Question) -> list[str]:
     """One for each option. A noul without descriptions has only one: its instructions."""
-    instructions = prose(question.instructions, TEMPLATE.version).strip()
-    texts = [prose(text, TEMPLATE.version).strip() for text in question.options.values()]
+    instructions = prose(question.instructions).strip()
+    texts = [prose(text).strip() for text in question.options.values()]
     if question.named or question.ordered:
         options = [text or words(name) for name, text in zip(question.options, texts, strict=True)]
     elif any(texts):

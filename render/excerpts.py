@@ -43,7 +43,7 @@ def _strings(value: Text, path: Path) -> Iterator[tuple[Path, str]]:
         for index, item in enumerate(value):
             yield from _strings(item, (*path, index))
     elif isinstance(value, dict):
-        labels = _TURN_LABELS if is_turn(value, 2) else ("type",) if "text" in value else ()
+        labels = _TURN_LABELS if is_turn(value) else ("type",) if "text" in value else ()
         for key in sorted(value.keys() - labels):
             yield from _strings(value[key], (*path, key))
 

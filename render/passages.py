@@ -22,7 +22,6 @@ FEWEST_CHARACTERS = 30  # A shorter sentence or line, such as a heading, joins t
 NAME_CHARACTERS = 80
 MOST_CHARACTERS = 10_000  # Of a value that stays whole. Only padding brings so few tokens near it.
 
-_VERSION = 2  # The first template version that has passages.
 _SENTENCE_END = re.compile(r"""(?<![A-Z]\.)(?<=[.!?])["')\]\u201d]*\s+(?![\sa-z])|\n\s*""")
 _SPACE = re.compile(r"\s+")
 _LINE_LABEL = re.compile(r"\s*(\w[\w ]{0,24}:) ")
@@ -42,7 +41,7 @@ def split(state: Text, read: Reader) -> list[Passage]:
 
 
 def _passages(value: Text, path: Path, name: str, field: Path | None, read: Reader) -> Iterator[Passage]:
-    turn, own = is_turn(value, _VERSION), path if field is None else field
+    turn, own = is_turn(value), path if field is None else field
     if len(name) > NAME_CHARACTERS:  # It is read whole once, and only its start is repeated.
         yield from (Passage(path, None, ids, (), own) for _, ids in _sentences(name, read))
         name = name[:NAME_CHARACTERS]
@@ -54,14 +53,14 @@ def _passages(value: Text, path: Path, name: str, field: Path | None, read: Read
             span = range(min(span.start, len(value)), min(span.stop, len(value)))
             yield Passage(path, span, ids, heading + read(label[1]) if label else heading, own)
     elif not isinstance(value, dict | list) or _is_small(value, read):
-        yield Passage(path, None, read("null." if value is None else closed(prose(value, _VERSION))), heading, own)
+        yield Passage(path, None, read("null." if value is None else closed(prose(value))), heading, own)
     elif isinstance(value, list):
         # The turns of a conversation are fields. Other lists, such as retrieved chunks, are one field.
-        turns = not path and all(is_turn(item, _VERSION) for item in value)
+        turns = not path and all(is_turn(item) for item in value)
         for index, item in enumerate(value):
             yield from _passages(item, (*path, index), name, None if turns else own, read)
     else:
-        for key in ordered_keys(value, _VERSION):
+        for key in ordered_keys(value):
             if turn and (key == "role" or value[key] in EMPTY or (key == "name" and isinstance(value[key], str))):
                 continue
             inner = f"{speaker(value) if turn else name} {'' if turn and key in SAID else words(key)}".strip()
@@ -73,7 +72,7 @@ def _is_small(value: Text, read: Reader) -> bool:
     (tally := Tally()).add(value)
     if tally.characters > MOST_CHARACTERS:
         return False
-    text = closed(prose(value, _VERSION))
+    text = closed(prose(value))
     return len(text.split(maxsplit=2 * MOST_TOKENS)) <= 2 * MOST_TOKENS and len(read(text)) <= MOST_TOKENS
 
 

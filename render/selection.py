@@ -6,8 +6,8 @@ related words as well as equal ones, and takes no pass of the model and no secon
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,9 +28,12 @@ OPENING_SHARE, ENDING_SHARE = 1 / 16, 1 / 8
 FEW_WINDOWS, SAMPLES, SAMPLE_TOKENS = 6, 3, 64
 
 
-class Window(NamedTuple):
+@dataclass(frozen=True)
+class Window:
+    """Those of a state's tokens that a question is read with at one time."""
+
     ids: Ids
-    sample: bool = False
+    sample: bool = False  # As a prompt's.
 
 
 def rarity(token: int) -> float:

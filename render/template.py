@@ -1,15 +1,15 @@
-"""The wording and limits of a trained model's prompt. Its layout is a value beside it."""
+"""The wording and limits of a trained model's prompt, and its layout."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 
 class Template(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    version: Literal[1, 2] = 1  # Of the way in which JSON becomes sentences.
+    version: Literal[1, 2] = 1  # Of the way in which JSON becomes sentences. Only model/legacy reads 1.
     separator: str = " "  # Before the instructions, the heading and each option.
     options_heading: Annotated[str, Field(pattern=r"\S")] = ""
     bullet: Annotated[str, Field(pattern=r"\S")] = ""
@@ -21,3 +21,26 @@ class Template(BaseModel):
 
     max_state_tokens: PositiveInt
     max_request_tokens: PositiveInt  # The state and one rotation of every question.
+
+
+class StoredTemplate(Template):
+    """A template and its layout in one flat table, as model.json and recipes spell them. Fingerprints hash it."""
+
+    layout: Literal["branched", "paired", "apart"]  # Only model/legacy reads the first.
+    window_tokens: PositiveInt  # In the apart layout, a longer state is read in windows of at most this size.
+    max_paired_tokens: PositiveInt | None = None  # A longer state is read in passages,
+    passage_tokens: PositiveInt | None = None  # so many tokens of them at a time.
+    group_options: PositiveInt | None = None  # More options are listed in groups of at most this size.
+    options_apart: bool = False  # Each option of a choice is a child of its question, so their order cannot matter.
+    prefix: str = ""  # What a sentence encoder expects before each text.
+    max_row_tokens: PositiveInt | None = None  # And the length that it was made for, with the prefix and its frame.
+    # Whether a causal backbone reads each text inside its chat template. Hashes of older templates lack it.
+    chat: bool = Field(default=True, exclude_if=bool)
+
+    @model_validator(mode="after")
+    def _options_are_marked(self) -> Self:
+        if self.layout != "apart" and not (self.options_heading and self.bullet):
+            raise ValueError(f"the {self.layout} layout needs an options_heading and a bullet")
+        if self.passage_tokens and not (self.layout == "paired" and self.max_paired_tokens and self.version > 1):
+            raise ValueError("passage_tokens needs the paired layout, max_paired_tokens and version 2")
+        return self

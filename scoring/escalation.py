@@ -19,7 +19,7 @@ FAILED = "The second model gave no answer, so the first model's stands for {} of
 
 
 def blend(first: Array, second: Array, *, out_of_scope: bool) -> Array:
-    """The mean, since two models err on different questions. Outside its scope, the first model has no say."""
+    """Averages two models' probabilities, as they err on different questions. Out of scope, the second decides."""
     return second if out_of_scope else (first + second) / 2
 
 
@@ -53,7 +53,7 @@ class Escalation:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """Equal only for the same answers, as far as can be known before a server has given any."""
+        """What decides the second model's answers, as far as can be known before a server has given any."""
         if isinstance(self.to, RemoteScorer):
             return {"below": self.below, "server": self.to.client.base_url.netloc.decode()}
         return {"below": self.below, **local_identity(self.to)}
@@ -97,8 +97,11 @@ class Escalation:
             first = _noting(first, (first.metadata.x_escalation or {}) | {"failed": True}, trained=False)
             return amended(first, answers, 0, [FAILED.format(len(unsure), error)])
         if isinstance(self.to, RemoteScorer):
+            said = reply.response.get("metadata") or {}
             told = {"below": self.below, "remote": remote_identity(self.to, reply.response)}
-            first = _noting(first, told, trained=(reply.response.get("metadata") or {}).get("x_trained") is True)
+            if isinstance(further := said.get("x_escalation"), dict) and further.get("failed"):
+                told["failed"] = True
+            first = _noting(first, told, trained=said.get("x_trained") is True)
         for key, question in unsure.items():
             if key in outside and reply.response["answers"][key].get("x_out_of_scope") is True:
                 continue  # Neither model knows such a text.

@@ -59,7 +59,7 @@ class HeadScorer:
         return [reply.response for reply in in_order(self.outcomes(bodies))]
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        """Each with its body's index, as they become known. All are planned before any runs, so bad ones come first."""
+        """Yields each body's index and outcome as it becomes known. All are planned first, so bad ones come first."""
         waiting: dict[Step, tuple[int, Strategy, float]] = {}
 
         def step(index: int, strategy: Strategy, ms: float, last: Result | None) -> Iterator[tuple[int, Outcome]]:
@@ -94,7 +94,7 @@ class HeadScorer:
             yield from zip(calls, replies, strict=True)
 
     def strategy(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
-        """How every request is answered, in the library, the server and eval-head."""
+        """The steps that answer a request, in the library, the server and eval-head."""
         if isinstance(body, dict) and body.get("questions") is None and isinstance(body.get("model"), str | None):
             own = self.model_named(body.get("model")).info.questions
             body = body | {"questions": own} if own else body
@@ -140,7 +140,7 @@ class HeadScorer:
         )
 
     def batches(self, plans: Iterable[Plan]) -> list[list[Plan]]:
-        """Plans of like length go together, which keeps padding low."""
+        """Groups plans of like length into batches, which keeps padding low."""
         batches: list[list[Plan]] = []
         for plan in sorted(plans, key=lambda plan: (plan.model.name, plan.tokens)):
             if batches and self.fits([*batches[-1], plan]):
@@ -149,9 +149,9 @@ class HeadScorer:
                 batches.append([plan])
         return batches
 
-    def run(self, batch: Sequence[Plan], *, plain: bool = False, pause: Pause = no_pause) -> Logits:
+    def run(self, batch: Sequence[Plan], *, pause: Pause = no_pause) -> Logits:
         encoded = [one for plan in batch for one in plan.to_run]
-        return batch[0].model.predictor.logits(encoded, plain=plain, pause=pause)
+        return batch[0].model.predictor.logits(encoded, pause=pause)
 
     def respond(self, plan: Plan, logits: Logits) -> Response:
         request, info, encoded = plan.request, plan.model.info, plan.encoded
@@ -172,8 +172,8 @@ class HeadScorer:
             confidence_method=CONFIDENCE_NAMES[self.settings.confidence],
             temperature=request.options.effective_temperature,
             temperature_by_type=dict(info.temperatures) or None,
-            evaluations=len(answers) * len(encoded.rotations),
-            prefills=len(encoded.rotations),
+            evaluations=len(answers) * request.options.permutations,
+            prefills=request.options.permutations,
             service_max_concurrency=self.settings.max_batch_requests,
             label_scheme=info.label_scheme,
             cached_tokens=0,

@@ -22,7 +22,6 @@ class Settings(ModelSettings):
     any_model_name: bool = False
     max_batch_requests: int = 8
     max_batch_tokens: int | None = None
-    escalate_to: str | None = None
     escalate_below: float | None = None
 
 

@@ -70,7 +70,8 @@ def advance(strategy: Strategy, result: Result | None) -> Step | Response:
 
 
 def effort(encoded: Encoded) -> float:
-    blocks = [block for block in distinct_blocks(encoded.prompts) if not block.constant]
+    """Estimates the work of a request, in tokens of a short text."""
+    blocks = distinct_blocks(encoded.prompts)
     tokens = sum(len(block.ids) * (1 + token_count([*block.parents, block]) / ATTENDED_TOKENS) for block in blocks)
     nodes = sum(1 + len(question.options) for prompt in encoded.prompts for question in prompt.questions)
     return tokens + NODE_EFFORT * nodes + REQUEST_EFFORT

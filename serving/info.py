@@ -5,7 +5,6 @@ from importlib.metadata import version
 from typing import Any
 
 from schema_head.data.flags import column_names
-from schema_head.model.folder import trained_text_column
 from schema_head.render import schema_v1
 from schema_head.scoring.remote import SOFTWARE
 from schema_head.scoring.served import ServedModel
@@ -31,26 +30,26 @@ def model_list(models: Sequence[ServedModel]) -> dict[str, Any]:
 
 
 def questions(model: ServedModel) -> dict[str, Any]:
-    columns = column_names(trained_text_column([str(model.root)]))
+    columns = column_names(manifest.text_column if (manifest := model.spec.manifest) else None)
     return {"model": model.name, "questions": model.info.questions, **({"x_text_columns": columns} if columns else {})}
 
 
 def model_info(model: ServedModel) -> dict[str, Any]:
     return {
-        "model_path": model.path,
+        "model_path": model.spec.given,
         "served_model_name": model.name,
         "is_generation": False,
         "has_image_understanding": model.info.reads_images,
         "model_type": "schema-head",
         "architectures": model.info.architectures,
         "x_software": SOFTWARE,
-        **({"x_revision": model.revision} if model.revision else {}),
+        **({"x_revision": model.spec.commit} if model.spec.commit else {}),
     }
 
 
 def server_info(model: ServedModel) -> dict[str, Any]:
     return {
-        "model_path": model.path,
+        "model_path": model.spec.given,
         "served_model_name": model.name,
         "disable_radix_cache": True,
         "mm_preprocess_cache_size_mb": 0,

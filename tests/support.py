@@ -29,19 +29,14 @@ RUNNER_REPORT = json.loads((FIXTURES / "runner" / "report.json").read_text())
 BIN = Path(sys.executable).parent
 
 TEMPLATE = read_recipe(ROOT / "configs" / "base.toml").template
-# Small windows and groups, so that short test inputs need several of each.
+# The bundled models' layout, with small limits, so that short test inputs need passages and several groups.
 SMALL_TEMPLATE = TEMPLATE.model_copy(
-    update={
-        "layout": "branched",
-        "similarity": 0.0,
-        "max_paired_tokens": None,
-        "passage_tokens": None,
-        "window_tokens": 48,
-        "group_options": 4,
-        "options_apart": False,
-    }
+    update={"max_paired_tokens": 800, "passage_tokens": 300, "window_tokens": 48, "group_options": 4}
 )
-SELECTIVE = {"layout": "paired", "version": 2, "max_paired_tokens": 800, "passage_tokens": 300}
+# For backbones other than T5. It pairs every state whole, and lists the options.
+LISTED_TEMPLATE = SMALL_TEMPLATE.model_copy(
+    update={"max_paired_tokens": None, "passage_tokens": None, "options_apart": False, "similarity": 0.0}
+)
 HEAD = HeadSizes(d=16, heads=2, ffn=24, ord_hidden=8, route_blocks=1, interact_blocks=1)
 
 NOUL = {"q": {"type": "noul"}}
@@ -84,11 +79,6 @@ def assert_same(first, second):
 
 def assert_differ(first, second):
     assert probabilities(first) != pytest.approx(probabilities(second), abs=1e-3)
-
-
-def score_plain(scorer, body):
-    plan = scorer.plan(body)
-    return scorer.respond(plan, scorer.run([plan], plain=True)).wire()
 
 
 def t5_tokenizer():

@@ -4,10 +4,11 @@ import pytest
 import transformers
 
 from benchmarks.engine import SMOL
+from benchmarks.plain import score_plain
 from schema_head import load_scorer
 from schema_head.model.head_files import save_head
 from schema_head.model.hub import locate
-from tests.support import QUESTIONS, asked_of, assert_same, choice, random_head, request, score_plain
+from tests.support import QUESTIONS, asked_of, assert_same, choice, random_head, request
 
 BART = "facebook/bart-large-mnli@d7645e127eaf1aefc7862fd59a17a5aa8558b8ce"
 LONG = " ".join(f"On day {n} the pump was checked and the team went home." for n in range(50))
@@ -63,7 +64,7 @@ def test_smollm2_untrained():
         assert_same(response, score_plain(scorer, body))
     assert len(scorer.plan(request("Hi.", {"q": choice(255)})).encoded.prompts[0].questions[0].labels) == 255
 
-    stock = transformers.AutoTokenizer.from_pretrained(scorer.models[0].root)
+    stock = transformers.AutoTokenizer.from_pretrained(scorer.models[0].spec.root)
     turn = {"role": "user", "content": asked_of("Hello.", "Is it?\nAnswer Yes or No only.")}
     (prompt,) = scorer.plan(request("Hello.", {"q": {"type": "noul", "instructions": "Is it?"}})).encoded.prompts
     assert list(prompt.ids) == stock.apply_chat_template([turn], add_generation_prompt=True)["input_ids"]

@@ -11,7 +11,7 @@ import train_head
 from schema_head import load_scorer
 from schema_head.data.inputs import read_records
 from schema_head.evaluation.predictions import read_predictions
-from schema_head.model.folder import read_manifest, trained_text_column
+from schema_head.model.folder import read_manifest
 from schema_head.model.releases import BUNDLED
 from schema_head.model.trained_states import read_trained_states, state_hash
 from schema_head.training.recipe import CONFIGS, read_recipe
@@ -58,8 +58,8 @@ def test_the_hashes_of_trained_states():
 
 
 def test_the_text_column_of_a_model_folder():
-    assert trained_text_column([str(FIXTURES / "format-4" / "model")]) is None
-    assert trained_text_column([str(FIXTURES / "format-5" / "model")]) == ("Subject", "Body")
+    assert read_manifest(FIXTURES / "format-4" / "model").text_column is None
+    assert read_manifest(FIXTURES / "format-5" / "model").text_column == ("Subject", "Body")
 
 
 def test_a_teachers_answers_are_kept(tmp_path, monkeypatch, capsys):

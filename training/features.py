@@ -12,10 +12,12 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.backbones.t5 import T5Backbone
-from schema_head.model.files import read_tensors
-from schema_head.model.head import SchemaHead, Tap
-from schema_head.render.blocks import Block, Prompt, Sharing, computed_tokens, distinct_blocks
+from schema_head.model.head import SchemaHead
+from schema_head.model.pooling import Tap
+from schema_head.model.tensors import read_tensors
+from schema_head.render.blocks import Block, Sharing, computed_tokens, distinct_blocks
 from schema_head.training.examples import Example, prompts_of
 from schema_head.training.workspace import save_whole
 
@@ -37,7 +39,8 @@ class Extractor:
         with torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.bfloat16):
             if not (self.whole_rows and any(block.parents for block in blocks)):
                 return self.backbone.prefill(blocks, self.taps)
-            rows = self.backbone.prefill_rows([Prompt((*block.parents, block), (), ()) for block in blocks], self.taps)
+            assert isinstance(self.backbone, StockBackbone)
+            rows = self.backbone.read_rows([(*block.parents, block) for block in blocks], self.taps)
             return torch.cat([features[-len(block.ids) :] for block, features in zip(blocks, rows, strict=True)])
 
     def checkpointed(self) -> "Extractor":

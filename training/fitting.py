@@ -12,9 +12,9 @@ import torch
 from rich.progress import Progress
 from torch import Tensor, nn
 
-from schema_head.model.files import read_tensors
 from schema_head.model.head import SchemaHead
 from schema_head.model.nodes import index_nodes
+from schema_head.model.tensors import read_tensors
 from schema_head.protocol import SetupError
 from schema_head.training.examples import Example, prompts_of
 from schema_head.training.recipe import Stage

@@ -14,15 +14,15 @@ from torch.utils.checkpoint import checkpoint
 from schema_head.data.records import Record
 from schema_head.model import folder, head_files, label_term
 from schema_head.model.adapters import save_adapter
-from schema_head.model.encoders import pooled_encoder
-from schema_head.model.files import write_tensors
+from schema_head.model.encoders import fixed_encoder
 from schema_head.model.hub import locate, pin
 from schema_head.model.label_term import LabelTerm, Windows, join
 from schema_head.model.runtime import quietly
+from schema_head.model.tensors import write_tensors
 from schema_head.model.trained_states import write_trained_states
 from schema_head.protocol import Tags, reading
 from schema_head.render.blocks import Block, token_count
-from schema_head.render.fixed import PooledEncoder
+from schema_head.render.fixed import FixedEncoder
 from schema_head.render.known import Known
 from schema_head.training.features import Extractor
 from schema_head.training.learner import load_for_training, make_trainable, new_manifest
@@ -36,7 +36,7 @@ TEXTS_AT_ONCE = 256
 
 @dataclass
 class LabelLearner:
-    encoder: PooledEncoder
+    encoder: FixedEncoder
     extract: Extractor
     term: LabelTerm
     manifest: folder.Manifest
@@ -124,5 +124,5 @@ def make_label_learner(
         "pooling": pooling,
         "tags": tags,
     }
-    encoder, extract = pooled_encoder(template, backbone, snapshot, known), make_trainable(backbone, term.taps, recipe)
+    encoder, extract = fixed_encoder(template, backbone, snapshot, known), make_trainable(backbone, term.taps, recipe)
     return LabelLearner(encoder, extract, term.to(device), new_manifest(recipe, **parts), adapter)

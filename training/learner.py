@@ -14,14 +14,16 @@ from schema_head.model import folder, head_files
 from schema_head.model.adapters import Adapters, save_adapter
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.loading import count_weights, load_backbone, read_config
-from schema_head.model.encoders import trained_encoder
-from schema_head.model.head import SchemaHead, Tap
-from schema_head.model.head_source import HeadFiles
-from schema_head.model.hub import locate, pin
-from schema_head.model.loading import find_sources
+from schema_head.model.encoders import joint_encoder, paired_encoder
+from schema_head.model.head import SchemaHead
+from schema_head.model.hub import fetch_weights, locate, pin
+from schema_head.model.kinds import kind_of
+from schema_head.model.legacy.branched import todays_template
 from schema_head.model.memory import shortfall
+from schema_head.model.pooling import Tap
 from schema_head.model.runtime import has_fast_bfloat16, quietly
 from schema_head.model.settings import ModelSettings
+from schema_head.model.spec import choose
 from schema_head.model.trained_states import read_trained_states, write_trained_states
 from schema_head.protocol import SetupError
 from schema_head.render.blocks import Encoder
@@ -102,7 +104,7 @@ def _new(recipe: NewHead, load: Callable[[Path], Backbone]) -> Learner:
     name = recipe.backbone.name
     backbone = load(snapshot := locate(name, recipe.backbone.revision))
     head_files.check_taps(recipe.taps, backbone, "The recipe")
-    encoder = trained_encoder(recipe.template, backbone, snapshot, {})
+    encoder = paired_encoder(recipe.template, backbone, snapshot)
     torch.manual_seed(recipe.seed)
     head = SchemaHead(recipe.head, backbone.hidden_size, recipe.taps).to(backbone.device)
     return Learner(
@@ -111,21 +113,24 @@ def _new(recipe: NewHead, load: Callable[[Path], Backbone]) -> Learner:
 
 
 def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
-    (found,) = find_sources(ModelSettings(model=[recipe.start], adapter=recipe.adapter))
-    if not isinstance(source := found.files, HeadFiles) or source.head is None:
+    (spec,) = choose(ModelSettings(model=[recipe.start], adapter=recipe.adapter)).models
+    kind_of(spec)  # It refuses what could not be served.
+    old = spec.manifest
+    if spec.head is None:
         raise SetupError(f"{recipe.start} has no schema head to continue. To train a model on it, use --backbone.")
-    if source.manifest and source.manifest.questions:
+    if old and old.questions:
         raise SetupError(f"{recipe.start} is a fixed-label model. Train anew on its rows and yours, without --from.")
-    found.fetch()
-    backbone = load(source.snapshot)
-    head = head_files.load_head(source.head, backbone)
-    encoder, _ = source.encoder(backbone, head, isolate=False)
-    if old := source.manifest:
-        manifest = new_manifest(
-            recipe, backbone=old.backbone, template=old.template, temperature_by_type=old.temperature_by_type
-        )
+    template = todays_template(old.template, recipe.start) if old and old.template else None
+    spec.fetch()
+    fetch_weights(spec.backbone.name, spec.snapshot)
+    backbone = load(spec.snapshot)
+    head, preview = head_files.load_head(spec.head, backbone), head_files.read_head_config(spec.head).preview
+    encoder: Encoder
+    if template:
+        encoder = paired_encoder(template, backbone, spec.snapshot)
     else:
-        manifest = new_manifest(recipe, backbone=pin(recipe.start, source.snapshot), template=None)
-    adapter = Adapters(backbone.module).attach(source.adapter, "default") if source.adapter else None
-    preview = head_files.read_head_config(source.head).preview
-    return Learner(backbone, head, encoder, manifest, adapter, preview, read_trained_states(found.root))
+        encoder = joint_encoder(backbone, spec.snapshot, head.sizes.max_nodes, preview=preview, isolate=False)
+    source, temperatures = (old.backbone, old.temperature_by_type) if old else (pin(recipe.start, spec.snapshot), {})
+    manifest = new_manifest(recipe, backbone=source, template=template, temperature_by_type=temperatures)
+    adapter = Adapters(backbone.module).attach(spec.adapter, "default") if spec.adapter else None
+    return Learner(backbone, head, encoder, manifest, adapter, preview, read_trained_states(spec.root))

@@ -5,11 +5,23 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
-from schema_head.model.folder import BackboneSource, StoredTemplate
-from schema_head.model.head import HeadSizes, Tap
+from schema_head.model.folder import BackboneSource
+from schema_head.model.head import HeadSizes
+from schema_head.model.legacy.branched import branches
+from schema_head.model.pooling import Tap
 from schema_head.protocol import reading
+from schema_head.render.template import StoredTemplate
 
 CONFIGS = Path(str(files("schema_head.configs")))
 
@@ -54,7 +66,7 @@ class Linear(_Section):
 
 
 class Contrast(_Section):
-    """With so few rows, the LoRA stage draws rows of one label together, and does not learn the labels themselves."""
+    """When and how long the LoRA stage draws rows of one label together, as it does where labels have few rows."""
 
     rows_a_label: PositiveInt  # At most, on average.
     passes: PositiveInt
@@ -74,8 +86,17 @@ class _OnBackbone(_Common):
     taps: Annotated[list[Tap], Field(min_length=1)]
     template: StoredTemplate
 
+    @field_validator("template", mode="before")
+    @classmethod
+    def _latest_version_by_default(cls, template: object) -> object:
+        return {"version": 2} | template if isinstance(template, dict) else template
+
     @model_validator(mode="after")
     def _layout_fits_stages(self) -> Self:
+        if self.template.version == 1:
+            raise ValueError("a template of version 1 is no longer trained. Leave out its version")
+        if branches(self.template):
+            raise ValueError('use layout = "paired", and passage_tokens beside any max_paired_tokens')
         if (self.template.layout == "apart") != isinstance(self, FixedLabels):
             raise ValueError("the apart layout goes with [linear], and the other layouts with [frozen]")
         return self
@@ -87,9 +108,14 @@ class NewHead(_OnBackbone):
 
 
 class FixedLabels(_OnBackbone):
-    head: _Head | None = None  # Not used. Users' recipes may have it.
+    head: None = None  # It is part of the hash that a stopped run is found by.
     linear: Linear
     contrast: Contrast | None = None
+
+    @field_validator("head", mode="before")
+    @classmethod
+    def _has_no_head(cls, _: object) -> None:
+        raise ValueError("a fixed-label model has no schema head. Delete [head]")
 
 
 class Continued(_Common):

@@ -10,9 +10,10 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, PositiveInt
 from torch import Tensor
 from transformers.tokenization_utils_base import LARGE_INTEGER
 
-from schema_head.model.files import Settings, read_settings, read_tensors
-from schema_head.model.label_term import Dense, Pooling, PoolingMode
+from schema_head.model.files import Settings, read_settings
+from schema_head.model.pooling import Dense, Pooling, PoolingMode
 from schema_head.model.sentence_modules import MODULES_FILE, read_modules
+from schema_head.model.tensors import read_tensors
 from schema_head.protocol import SetupError, reading
 
 # The keys of older files, in the order in which their vectors are joined.

@@ -15,9 +15,9 @@ from rich.progress import Progress
 from schema_head.data.outputs import write_text
 from schema_head.data.records import Record
 from schema_head.evaluation.engines import Engine, RemoteEngine, local_engine
-from schema_head.evaluation.identity import upgraded_model
 from schema_head.evaluation.predictions import escalation_failed
 from schema_head.evaluation.terminal import printable
+from schema_head.model.legacy.runs import upgraded_model
 from schema_head.model.legacy.teacher import take_answers_by_row
 from schema_head.model.settings import is_url
 from schema_head.model.trained_states import state_hash

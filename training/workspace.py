@@ -10,8 +10,8 @@ from torch import Tensor
 
 from schema_head.data.folders import WORK_SUFFIX
 from schema_head.data.outputs import locked, replacing, write_text, writing
-from schema_head.model.files import write_tensors
 from schema_head.model.legacy.teacher import refuse_answers_by_row
+from schema_head.model.tensors import write_tensors
 from schema_head.protocol import SetupError
 
 SCHEDULE_FILE = "schedule.json"

@@ -1,4 +1,4 @@
-"""What every backbone offers: the features of blocks. Adapters, caching and training are built around it."""
+"""What every backbone offers: the features of blocks. Adapters and training are built around it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from schema_head.model.head import Tap
+from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Pause, no_pause
-from schema_head.render.blocks import Block, Prompt, Sharing
+from schema_head.render.blocks import Block, Sharing
 from schema_head.render.images import Vision
 
 MAX_POSITIONS = 2**31  # For a backbone that states no limit of its own.
 
 
 class Backbone(ABC):
-    """Features are [tokens, taps, hidden], with no padding among the tokens."""
+    """A pretrained network that gives features: [tokens, taps, hidden], with no padding among the tokens."""
 
     sharing = Sharing.NONE
     chat = False  # Whether its text goes inside the tokenizer's chat template.
@@ -44,7 +44,7 @@ class Backbone(ABC):
 
     @property
     def mixes_requests(self) -> bool:
-        """Whether they may share a pass. Padding moves a sum's last bit, which int8 can round into a whole step."""
+        """Whether requests may share a pass. Padding moves a sum's last bit, which int8 can round into a whole step."""
         return not self.int8
 
     @abstractmethod
@@ -57,10 +57,6 @@ class Backbone(ABC):
 
         `pause` is called at least once in each layer, and may run another pass.
         """
-
-    @abstractmethod
-    def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
-        """The plain path: the features of each prompt, from full padded rows that share nothing."""
 
 
 def by_block(blocks: Sequence[Block], rows: Tensor) -> dict[Block, Tensor]:

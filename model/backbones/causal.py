@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache
 
 from schema_head.model.backbones.stock import Row, StockBackbone, like_lengths
-from schema_head.model.head import Tap
+from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, Sharing
 

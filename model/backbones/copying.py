@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from schema_head.model.backbones.stock import StockBackbone
-from schema_head.model.head import Tap
+from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, Sharing, token_count
 

@@ -13,9 +13,9 @@ from transformers import PreTrainedModel
 
 from schema_head.model.backbones.base import MAX_POSITIONS, Backbone
 from schema_head.model.backbones.pixtral import PixtralReader
-from schema_head.model.head import Tap
+from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Pause, no_pause
-from schema_head.render.blocks import Block, Prompt
+from schema_head.render.blocks import Block
 
 Row = Sequence[Block]  # Blocks read as one text.
 
@@ -43,7 +43,7 @@ class StockBackbone(Backbone):
 
     @property
     def rescales_positions(self) -> bool:
-        """These rotary encodings depend on the longest row of the batch."""
+        """Whether its rotary encoding is one that depends on the longest row of the batch."""
         return any(kind in str(getattr(self.config, "rope_parameters", "")) for kind in ("dynamic", "longrope"))
 
     @cached_property
@@ -64,7 +64,7 @@ class StockBackbone(Backbone):
         found: dict[Block, Tensor] = {}
         with self.pausing(pause):
             for batch in like_lengths(blocks):
-                found.update(zip(batch, self._read([[block] for block in batch], taps), strict=True))
+                found.update(zip(batch, self.read_rows([[block] for block in batch], taps), strict=True))
         return torch.cat([found[block] for block in blocks])
 
     @contextmanager
@@ -85,21 +85,8 @@ class StockBackbone(Backbone):
                 hooks.enter_context(layer.register_forward_pre_hook(step_aside))
             yield
 
-    def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
-        """A prompt whose options are in groups takes a row for each group."""
-        rows = [
-            (prompt, (*block.parents, block))
-            for prompt in prompts
-            for block in prompt.blocks
-            if not any(block in other.parents for other in prompt.blocks)
-        ]
-        found: dict[tuple[Prompt, Block], Tensor] = {}
-        for (prompt, row), features in zip(rows, self._read([row for _, row in rows], taps), strict=True):
-            for block, part in zip(row, features.split([len(block.ids) for block in row]), strict=True):
-                found[prompt, block] = part
-        return [torch.cat([found[prompt, block] for block in prompt.blocks]) for prompt in prompts]
-
-    def _read(self, rows: Sequence[Row], taps: Sequence[Tap]) -> list[Tensor]:
+    def read_rows(self, rows: Sequence[Row], taps: Sequence[Tap]) -> list[Tensor]:
+        """Each row's features, from one padded batch if the architecture allows it."""
         features = []
         for batch in [rows] if self.pads else [[row] for row in rows]:
             inputs = self.inputs(batch)
@@ -118,7 +105,7 @@ class StockBackbone(Backbone):
         return {"input_ids": ids, "attention_mask": mask}
 
     def run(self, taps: Sequence[Tap], **inputs: Any) -> Tensor:
-        """[rows, tokens, taps, hidden]. Hooks keep only the tapped layers, and give the last one before its norm."""
+        """One forward pass, as [rows, tokens, taps, hidden]. Hooks keep the tapped layers, before any final norm."""
         tapped: dict[Tap, Tensor] = {}
         depth = self._depth
 
@@ -136,7 +123,7 @@ class StockBackbone(Backbone):
 
 
 def like_lengths(blocks: Sequence[Block]) -> list[list[Block]]:
-    """Batches, each with its longest block first, whose padding is small or at most a quarter of their tokens."""
+    """Groups blocks into batches, the longest first, with little padding: at most a quarter of a large one."""
     batches: list[list[Block]] = []
     padding = tokens = 0
     for block in sorted(blocks, key=lambda block: -len(block.ids)):

@@ -10,16 +10,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from schema_head.model.backbones.base import Backbone, by_block
 from schema_head.model.backbones.tiles import TiledAttention, join
-from schema_head.model.head import Tap
 from schema_head.model.int8 import Int8Linear
 from schema_head.model.packing import PackedLinear
+from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Pause, no_pause
-from schema_head.render.blocks import Block, Prompt, Sharing, token_count
+from schema_head.render.blocks import Block, Sharing, token_count
 
 # Rows in one feed-forward call, which bounds its intermediate tensors.
 FEED_FORWARD_ROWS = 2048
@@ -97,32 +96,6 @@ class T5Backbone(Backbone):
             distances = torch.arange(-reach, reach + 1, device=self.device)
             buckets: Tensor = self._first._relative_position_bucket(distances, True, count, reach)
         return buckets
-
-    def prefill_rows(self, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> list[Tensor]:
-        rows = [torch.tensor(prompt.ids, device=self.device) for prompt in prompts]
-        hidden = self._encoder.embed_tokens(pad_sequence(rows, batch_first=True))
-        bias = torch.stack([self._dense_bias(prompt, hidden.shape[1]) for prompt in prompts])
-        states: dict[Tap, Tensor] = {}
-        for index, layer in enumerate(self._encoder.block):
-            states[index] = hidden = layer(hidden, position_bias=bias)[0]
-        states["final"] = self._encoder.final_layer_norm(hidden)
-        features = torch.stack([states[tap] for tap in taps], dim=2)
-        return [padded[: len(row)] for padded, row in zip(features, rows, strict=True)]
-
-    def _dense_bias(self, prompt: Prompt, width: int) -> Tensor:
-        """The stock bias at the row's positions, masked to what each block sees. Padding sees only itself."""
-        positions, owner = torch.zeros(width, dtype=torch.long), -torch.arange(1, width + 1)
-        at = 0
-        for index, block in enumerate(prompt.blocks):
-            positions[at : at + len(block.ids)] = torch.arange(block.start, block.stop)
-            owner[at : at + len(block.ids)] = index
-            at += len(block.ids)
-        visible = owner[:, None] == owner
-        for index, block in enumerate(prompt.blocks):
-            for parent in block.parents:
-                visible |= (owner == index)[:, None] & (owner == prompt.blocks.index(parent))
-        stock: Tensor = self._first.compute_bias(width, width)[0]
-        return stock[:, positions[:, None], positions].masked_fill(~visible.to(self.device), -torch.inf)
 
 
 def _norm(layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:

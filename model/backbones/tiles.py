@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -22,7 +21,6 @@ CPU_CALL_PAIRS = 2048
 REREAD_QUERIES = 16
 # With fewer queries, torch's CPU kernel works in strips too thin for its products.
 FLASH_QUERIES = 192
-_FLASH = "_scaled_dot_product_flash_attention_for_cpu"  # Private, so torch may drop it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +40,7 @@ class _Tile:
 
 class TiledAttention:
     def __init__(self, blocks: Sequence[Block], by_distance: Tensor, pause: Pause = no_pause) -> None:
-        """`by_distance` is [heads, 2 * reach + 1]: the bias from -reach to reach, past which it is constant."""
+        """Plans the tiles. `by_distance` is [heads, 2 * reach + 1]: the bias up to where it stops changing."""
         self._reach, self._pause = by_distance.shape[1] // 2, pause
         if by_distance.is_cpu:  # There, each new shape of a bfloat16 product compiles a kernel, and tiles vary.
             by_distance = by_distance.float()
@@ -55,71 +53,39 @@ class TiledAttention:
         width = self._lead + max((token_count(tile.keys) for tile in alone), default=1)
         line = self._table[:, self._columns(torch.arange(1 - height, width) - self._lead)]
         self._strip = line.unfold(1, width, 1).flip(1).contiguous()
-        self._far = {tile: self._far_keys(tile) for tile in self._tiles if not tile.is_alone}
         self._kept, pairs = {}, 0
-        for tile, far in self._far.items():
-            if (pairs := pairs + tile.height * token_count(tile.keys[far:])) <= KEPT_BIAS_PAIRS:
-                self._kept[tile] = self._near_bias(tile)
+        for tile in self._tiles:
+            if not tile.is_alone and (pairs := pairs + tile.height * token_count(tile.keys)) <= KEPT_BIAS_PAIRS:
+                self._kept[tile] = self._built_bias(tile)
 
     def __call__(self, queries: Tensor, keys: Mapping[Block, Tensor], values: Mapping[Block, Tensor]) -> Tensor:
-        """Inputs are [tokens, heads, width]. Without gradients on a CPU, the output overwrites the queries."""
-
-        def joined(blocks: tuple[Block, ...]) -> tuple[Tensor, Tensor]:
-            k, v = (_by_head(join([part[block] for block in blocks]), self._table) for part in (keys, values))
-            return k, v
-
-        joined_far, mixed = lru_cache(1)(joined), []  # The tiles below one state follow each other.
+        """Attends, over inputs of [tokens, heads, width]. Without gradients on a CPU, it overwrites the queries."""
+        mixed = []
         lean = queries.is_cpu and not torch.is_grad_enabled()
         with torch.autocast("cpu", enabled=False):
             for tile, own in zip(self._tiles, queries.split(self._heights), strict=True):
                 if tile.height * token_count(tile.keys) > TILE_PAIRS // 2:
                     self._pause()
-                q = _by_head(own, self._table)
-                if lean and (far := self._far.get(tile)) and hasattr(torch.ops.aten, _FLASH):
-                    output = self._in_two(q, joined_far(tile.keys[:far]), joined(tile.keys[far:]), self._near(tile))
-                else:
-                    attend = _by_products if lean and tile.height < FLASH_QUERIES else _fused
-                    output = attend(q, *joined(tile.keys), self._bias(tile))
+                k, v = (_by_head(join([part[block] for block in tile.keys]), self._table) for part in (keys, values))
+                attend = _by_products if lean and tile.height < FLASH_QUERIES else _fused
+                output = attend(_by_head(own, self._table), k, v, self._bias(tile))
                 if lean:
                     own.copy_(output[0].transpose(0, 1))
                 else:
                     mixed.append(output[0].transpose(0, 1).to(queries.dtype))
         return (queries if lean else join(mixed)).flatten(1)
 
-    def _in_two(self, q: Tensor, far: Sequence[Tensor], near: Sequence[Tensor], bias: Tensor) -> Tensor:
-        """Far keys share one bias, so they need no tensor of it. The two softmaxes are joined by their sums."""
-        attend = getattr(torch.ops.aten, _FLASH)
-        from_far, far_log_sum = attend(q, *far, scale=1.0)
-        from_near, near_log_sum = attend(q, *near, attn_mask=bias[None], scale=1.0)
-        share = torch.sigmoid(far_log_sum + self._table[:, :1] - near_log_sum)
-        output: Tensor = from_near.lerp_(from_far, share[..., None])
-        return output
-
     def _columns(self, distance: Tensor) -> Tensor:
         return distance.clamp(-self._reach, self._reach) + self._reach
-
-    def _far_keys(self, tile: _Tile) -> int:
-        """How many of the first key blocks every query sees from beyond the reach."""
-        return next(
-            index
-            for index, key in enumerate(tile.keys)
-            if any(key not in b.parents or key.stop + self._reach > b.start + run.start for b, run in tile.queries)
-        )
 
     def _bias(self, tile: _Tile) -> Tensor:
         if tile.is_alone:
             first = self._lead - tile.queries[0][1].start
             return self._strip[:, : tile.height, first : first + token_count(tile.keys)]
-        near = self._near(tile)
-        if far := token_count(tile.keys[: self._far[tile]]):
-            return torch.cat([self._table[:, :1, None].expand(-1, tile.height, far), near], dim=2)
-        return near
+        return self._kept[tile] if tile in self._kept else self._built_bias(tile)
 
-    def _near(self, tile: _Tile) -> Tensor:
-        return self._kept[tile] if tile in self._kept else self._near_bias(tile)
-
-    def _near_bias(self, tile: _Tile) -> Tensor:
-        keys = tile.keys[self._far[tile] :]
+    def _built_bias(self, tile: _Tile) -> Tensor:
+        keys = tile.keys
         key_at = torch.tensor([position for key in keys for position in range(key.start, key.stop)])
         query_at = torch.tensor([block.start + offset for block, run in tile.queries for offset in run])
         hidden = torch.tensor([[key is not b and key not in b.parents for key in keys] for b, _ in tile.queries])
@@ -131,7 +97,7 @@ class TiledAttention:
 
 
 def join(parts: Sequence[Tensor]) -> Tensor:
-    """`torch.cat` would copy even a single part."""
+    """Concatenates tensors, without the copy that `torch.cat` makes even of a single one."""
     return parts[0] if len(parts) == 1 else torch.cat(list(parts))
 
 
@@ -148,7 +114,7 @@ def _by_products(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
 
 
 def _cut(blocks: Sequence[Block], *, on_cpu: bool) -> Iterator[_Tile]:
-    """On a CPU, only blocks with a key in common share a tile.
+    """Cuts the blocks into tiles. On a CPU, only blocks with a key in common share one.
 
     A request's sums then run in one order whatever its batch-mates are, and bfloat16 rounds them alike.
     """

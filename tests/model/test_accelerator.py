@@ -3,12 +3,13 @@
 import pytest
 import torch
 
+from benchmarks.plain import score_plain
 from schema_head import load_scorer
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import Settings
 from tests.model.test_backbones import BODIES, KINDS, snapshots  # noqa: F401
 from tests.render.test_images import image_bytes, with_images
-from tests.support import CHECKPOINT, assert_differ, assert_same, probabilities, request, score_plain
+from tests.support import CHECKPOINT, assert_differ, assert_same, probabilities, request
 from tests.training.test_continued import train
 from tests.training.test_run import record
 

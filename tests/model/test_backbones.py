@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 
+from benchmarks.plain import score_plain
 from schema_head import RequestError, load_scorer
 from schema_head.model import packing
 from schema_head.model.backbones import causal
@@ -17,13 +18,12 @@ from schema_head.render.blocks import Block, Sharing, distinct_blocks
 from schema_head.training.features import Extractor
 from tests.support import (
     CHECKPOINT,
-    SMALL_TEMPLATE,
+    LISTED_TEMPLATE,
     assert_differ,
     assert_same,
     choice,
     random_head,
     request,
-    score_plain,
     write_model,
 )
 
@@ -72,7 +72,7 @@ KINDS = {
     "t5": ("t5", {"vocab_size": 1536, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 3, "num_heads": 4}, False),
 }
 BODIES = [request(permutations=3), request("Short.", {"q": choice(5)}, permutations=2), request("A longer state. " * 9)]
-UNWINDOWED = SMALL_TEMPLATE.model_copy(update={"window_tokens": 8192, "separator": "\n"})
+ON_LINES = LISTED_TEMPLATE.model_copy(update={"separator": "\n"})
 
 
 @pytest.fixture(scope="module")
@@ -194,29 +194,19 @@ def test_cost_counts_padding(snapshots):
     assert backbone.cost([long, short, *children]) == 2 * 10 + 2 * 6
 
 
-@pytest.mark.parametrize(
-    ("name", "layout"), [("qwen3", "branched"), ("bert", "paired"), ("gemma3", "paired"), ("t5", "paired")]
-)
-def test_trained_layouts_on_other_backbones(name, layout, snapshots, tmp_path):
-    template = UNWINDOWED.model_copy(update={"layout": layout})
+@pytest.mark.parametrize("name", ["qwen3", "bert", "gemma3", "t5"])
+def test_the_paired_layout_on_other_backbones(name, snapshots, tmp_path):
     scorer, _ = load_scorer(
-        model=write_model(tmp_path / "m", snapshots(name), template=template, targets=()), device="cpu"
+        model=write_model(tmp_path / "m", snapshots(name), template=ON_LINES, targets=()), device="cpu"
     )
     for response, body in zip(scorer.score_many(BODIES), BODIES, strict=True):
         assert_same(response, score_plain(scorer, body))
 
 
-@pytest.mark.parametrize(
-    ("name", "template", "cause"),
-    [
-        ("bert", UNWINDOWED, "branched layout"),
-        ("gemma3", UNWINDOWED, "branched layout"),
-        ("llama", SMALL_TEMPLATE, "windows"),
-        ("llama", UNWINDOWED.model_copy(update={"options_apart": True}), "need a T5 encoder"),
-    ],
-)
-def test_a_layout_that_the_backbone_cannot_do_is_refused(name, template, cause, snapshots, tmp_path):
-    with pytest.raises(SetupError, match=cause):
+@pytest.mark.parametrize("changes", [{"options_apart": True}, {"max_paired_tokens": 800, "passage_tokens": 300}])
+def test_a_layout_that_the_backbone_cannot_do_is_refused(changes, snapshots, tmp_path):
+    name, template = "llama", ON_LINES.model_copy(update=changes)
+    with pytest.raises(SetupError, match="need a T5 encoder"):
         load_scorer(model=write_model(tmp_path / "m", snapshots(name), template=template, targets=()))
 
 

@@ -10,7 +10,7 @@ from schema_head import load_scorer
 from schema_head.model import runtime
 from schema_head.model.backbones import shared
 from schema_head.model.backbones.loading import load_backbone, read_config
-from schema_head.model.head_predictor import HeadPredictor
+from schema_head.model.kinds.head import HeadPredictor
 from schema_head.model.runtime import pick_device, pick_dtype
 from schema_head.protocol import SetupError
 from tests.model.test_backbones import DECODER

@@ -14,7 +14,7 @@ def test_the_published_8b_size():
 def test_unlike_prompts_go_in_buckets_of_their_own(scorer, monkeypatch):
     body = request(questions={"big": choice(255), **QUESTIONS}, permutations=2)
     indexed = nodes.index_nodes(scorer.plan(body).encoded.prompts, torch.device("cpu"))
-    assert [tuple(bucket.keys.shape) for bucket in indexed.to_nodes] == [(5, 4), (2, 256)]
+    assert [tuple(bucket.keys.shape) for bucket in indexed.to_nodes] == [(4, 4), (1, 256)]
     assert len(indexed.to_memory) == 1
     bucketed = scorer.score(body)
     monkeypatch.setattr(nodes, "FREE_PAIRS", nodes.MAX_PAIRS)

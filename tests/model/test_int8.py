@@ -10,13 +10,14 @@ import torch
 import transformers
 from torch import nn
 
+from benchmarks.plain import score_plain
 from benchmarks.timing import largest_gap
 from schema_head import load_scorer
 from schema_head.model import int8, memory
 from schema_head.protocol import SetupError
 from tests.model.test_backbones import BODIES, DECODER, KINDS, snapshots  # noqa: F401
 from tests.model.test_pretrained import LANGUAGE_MODELS, write, write_lm, write_nli
-from tests.support import CHECKPOINT, FIXTURES, ROOT, assert_same, probabilities, request, score_plain, write_model
+from tests.support import CHECKPOINT, FIXTURES, ROOT, assert_same, probabilities, request, write_model
 
 pytestmark = pytest.mark.skipif(not int8.has_int8(torch.device("cpu")), reason="needs an x86 processor with AVX2")
 

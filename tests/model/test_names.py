@@ -7,9 +7,7 @@ import pytest
 
 import train_head
 from schema_head import load
-from schema_head.model.loading import find_sources
-from schema_head.model.releases import RELEASES
-from schema_head.model.settings import Stored
+from schema_head.model.spec import choose
 from schema_head.protocol import SetupError
 from schema_head.scoring import loading
 from schema_head.scoring.settings import Settings
@@ -29,8 +27,13 @@ def folders(tiny_folder, tmp_path, monkeypatch):
     write_table(Path("rows.csv"), [*map(row, range(8)), ["No label yet", "", ""]])
 
 
-def is_own(model):
-    return model.root.resolve().parent == Path.cwd()
+def chosen(name):
+    (spec,) = choose(Settings(model=[name])).models
+    return spec
+
+
+def is_own(spec):
+    return spec.root.resolve().parent == Path.cwd()
 
 
 @pytest.mark.parametrize("name", ["base", "large", "base@1"])
@@ -38,14 +41,14 @@ def test_the_name_is_refused_and_each_way_that_the_message_gives_works(name):
     with pytest.raises(SetupError, match=BOTH.format(name)):
         load(name)
     for given, own in ((f"./{name}", True), (Path(f"./{name}"), True), (f"bundled:{name}", False)):
-        (source,) = find_sources(Settings(model=[given]))
+        source = chosen(given)
         assert (source.name, is_own(source)) == (name, own)
 
 
 def test_the_prefix_changes_nothing_else(monkeypatch):
-    prefixed = find_sources(Settings(model=["bundled:large"]))
+    prefixed = chosen("bundled:large")
     monkeypatch.chdir("base")
-    assert prefixed == find_sources(Settings(model=["large"]))
+    assert prefixed == chosen("large")
     with pytest.raises(SetupError, match="bundled:head is not a bundled model"):
         load("bundled:head")
 
@@ -54,19 +57,20 @@ def test_a_folder_that_holds_no_model_is_no_rival():
     shutil.rmtree("large")
     Path("large").mkdir()
     Path("large", "report.html").touch()
-    assert not is_own(*find_sources(Settings(model=["large"])))
+    assert not is_own(chosen("large"))
 
 
-def test_the_defaults_are_the_bundled_models():
-    stored = {RELEASES["base@1"].fingerprint: Stored()}
-    for settings, name in ((Settings(device="cpu"), "large"), (Settings(device="cpu", stored=stored), "base")):
-        (model,) = loading.load(settings).models
-        assert (model.name, is_own(model)) == (name, False)
+def test_the_default_is_the_bundled_model():
+    (spec,) = choose(Settings()).models
+    assert (spec.name, is_own(spec)) == ("large", False)
 
 
 def test_escalation_to_a_served_model_shares_it():
     both = Settings(model=["./base", "bundled:large"], device="cpu", escalate_to="bundled:large", escalate_below=0.5)
-    assert [(model.name, is_own(model)) for model in loading.load(both).loaded] == [("base", True), ("large", False)]
+    assert [(model.name, is_own(model.spec)) for model in loading.load(both).loaded] == [
+        ("base", True),
+        ("large", False),
+    ]
 
 
 def test_escalation_refuses_the_name():
@@ -90,4 +94,4 @@ def test_training_refuses_the_name(flags):
 
 def test_training_starts_from_the_bundled_model_by_default():
     recipe, _ = choose_recipe(fixed=False, config=None, backbone=None)
-    assert not is_own(*find_sources(Settings(model=[recipe.start])))
+    assert not is_own(chosen(recipe.start))

@@ -12,6 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 import eval_head
 import train_head
+from benchmarks.plain import score_plain
 from schema_head import RequestError, load_scorer
 from schema_head.model import hub, memory
 from schema_head.model.backbones.causal import CausalBackbone
@@ -19,7 +20,7 @@ from schema_head.model.backbones.copying import CopyingBackbone
 from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.encoders import chat_wrapper
 from schema_head.model.folder import BackboneSource, read_manifest, write_manifest
-from schema_head.model.pretrained import UNCALIBRATED
+from schema_head.model.published import UNCALIBRATED
 from schema_head.model.releases import BUNDLED
 from schema_head.protocol import SetupError, parse_request
 from schema_head.render.chat import laid_out
@@ -34,7 +35,6 @@ from tests.support import (
     choice,
     probabilities,
     request,
-    score_plain,
 )
 
 CHAT = (
@@ -203,14 +203,15 @@ def test_a_pass_can_be_paused_for_another(lm):
     assert_same(lm.respond(inner, nested[-1]), lm.score(request("Another.")))
 
 
-def test_the_mass_on_the_labels_is_checked(lm, tmp_path):
+def test_the_mass_on_the_labels_is_checked(lm, tmp_path, monkeypatch):
     assert "gave the options' labels only 0%" in lm.score(request())["metadata"]["x_warnings"][0]
     model, tokenizer = write_lm(tmp_path, "phi")
     model.lm_head.bias.data[tokenizer.convert_tokens_to_ids(["A", "B", "Yes", "No"])] += 30
     model.save_pretrained(tmp_path)
     # Half of the mass is on labels of the other trial question.
-    readout = load_scorer(model=tmp_path, device="cpu")[0].models[0].predictor._readout
-    assert 0.2 < readout.mass < 0.8
+    monkeypatch.setattr("schema_head.model.kinds.language.LOW_MASS", 1)
+    warning, _ = load_scorer(model=tmp_path, device="cpu")[0].models[0].info.warnings
+    assert 20 < int(warning.partition("%")[0].split()[-1]) < 80
 
 
 def test_an_unknown_step_after_the_output_layer_is_refused(lm_folder, monkeypatch):
@@ -254,7 +255,7 @@ def test_an_nli_model_answers_by_its_own_entailment_label(name, tmp_path):
 
 
 def premises(nli, body):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(nli.models[0].root)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(nli.models[0].spec.root)
     prompts = nli.plan(body).encoded.prompts
     assert max(len(block.ids) for prompt in prompts for block in prompt.blocks) <= 512
     return [tokenizer.decode(prompt.ids[: prompt.state[0].stop]) for prompt in prompts if not prompt.sample]

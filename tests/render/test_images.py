@@ -7,10 +7,11 @@ import zlib
 import pytest
 from PIL import Image
 
+from benchmarks.plain import score_plain
 from schema_head import RequestError
 from schema_head.render import images
 from schema_head.serving.body import zstd
-from tests.support import assert_differ, assert_same, request, score_plain
+from tests.support import assert_differ, assert_same, request
 
 
 def image_bytes(size=(60, 40), mode="RGB", colour="red", format="PNG", **options):

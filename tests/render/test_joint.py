@@ -4,6 +4,7 @@ import shutil
 import pytest
 import tokenizers
 
+from benchmarks.plain import score_plain
 from schema_head import RequestError, load_scorer
 from schema_head.render.blocks import computed_tokens
 from schema_head.render.tokens import Tokenizer
@@ -17,7 +18,6 @@ from tests.support import (
     choice,
     probabilities,
     request,
-    score_plain,
     t5_tokenizer,
 )
 

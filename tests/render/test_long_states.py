@@ -7,11 +7,9 @@ import pytest
 
 from schema_head.protocol import RequestError, parse_request
 from schema_head.render.passages import MOST_TOKENS, split
-from schema_head.render.placing import LEFT_OUT, UNPAIRED
-from schema_head.render.separate import SeparateEncoder
-from schema_head.render.tokens import Tokenizer
-from tests.render.test_separate import BACKEND, encode, text, vectors
-from tests.support import SELECTIVE, SMALL_TEMPLATE, request
+from schema_head.render.placing import LEFT_OUT
+from tests.render.test_paired import encode, encoder, text
+from tests.support import SMALL_TEMPLATE, request
 
 # The tiny vocabulary has a token for each letter, so these share nothing with the questions but what is meant.
 FILLER = [f"Moon {n:03} on moon on moon on moon." for n in range(60)]
@@ -20,7 +18,7 @@ ASK = {key: {"type": "noul", "instructions": key} for key in NEEDLES}
 
 
 def read(state, questions=ASK, **options):
-    encoded = encode(request(state, questions, **options), **SELECTIVE)
+    encoded = encode(request(state, questions, **options), SMALL_TEMPLATE)
     return [text(prompt, prompt.state[0]).removesuffix("</s>") for prompt in encoded.prompts], encoded
 
 
@@ -39,7 +37,7 @@ def test_each_question_gets_its_own_passages_in_order_with_both_ends(place):
     assert second.startswith(FILLER[0] if place else NEEDLES["k"])
     numbers = [word for word in first.split() if word.isdigit()]
     assert numbers == sorted(numbers)
-    assert encoded.warnings == (LEFT_OUT.format(SELECTIVE["max_paired_tokens"]),)
+    assert encoded.warnings == (LEFT_OUT.format(SMALL_TEMPLATE.max_paired_tokens),)
 
 
 def test_options_find_passages_too():
@@ -135,17 +133,11 @@ def test_odd_states_stay_near_the_room(state):
 
 
 def test_the_work_limit_counts_every_reading():
-    template = SMALL_TEMPLATE.model_copy(update=SELECTIVE)
-    tokenizer = Tokenizer(BACKEND.to_str())
-    encoder = SeparateEncoder(template, template.read_layout(), tokenizer, vectors, causal=False, max_positions=10**6)
-    assert encoder.encode(parse_request(request(buried(), ASK, read_all=False)), 1000).input_tokens < 1000
+    assert (
+        encoder(SMALL_TEMPLATE).encode(parse_request(request(buried(), ASK, read_all=False)), 1000).input_tokens < 1000
+    )
     with pytest.raises(RequestError, match=r"limit is 1000.*options\.read_all to false"):
-        encoder.encode(parse_request(request(buried(), ASK)), 1000)
-
-
-@pytest.mark.parametrize(("words", "warnings"), [(60, ()), (61, (UNPAIRED.format(60),))])
-def test_the_first_template_warns_past_its_paired_length(words, warnings):
-    assert encode(request("the " * words), layout="paired", max_paired_tokens=60, version=1).warnings == warnings
+        encoder(SMALL_TEMPLATE).encode(parse_request(request(buried(), ASK)), 1000)
 
 
 def test_a_padded_value_is_not_read_again_at_each_level_of_its_nesting():

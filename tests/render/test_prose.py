@@ -32,14 +32,9 @@ MORE_KEYS = {"role": "user", "content": "Hi", "id": 7, "name": "Ann", "refusal":
     ],
     ids=range(11),
 )
-def test_the_second_version(value, written):
-    assert prose(value, 2) == written
-    assert prose(dict(reversed(value.items())) if isinstance(value, dict) else value, 2) == written
-
-
-def test_the_first_version_never_changes():
-    assert prose({"step_2": "b", "step_10": "c"}, 1) == "step 10: c. step 2: b."
-    assert prose(MORE_KEYS, 1) == "content: Hi. id: 7. name: Ann. refusal: null. role: user."
+def test_keys_are_in_natural_order_and_turns_are_speech(value, written):
+    assert prose(value) == written
+    assert prose(dict(reversed(value.items())) if isinstance(value, dict) else value) == written
 
 
 def warnings(value, pieces="аеилмнорст"):

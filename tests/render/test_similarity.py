@@ -4,9 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
+from benchmarks.plain import score_plain
 from schema_head import load_scorer
 from schema_head.render.similarity import SHORT_STATE_TOKENS, leanings
-from tests.support import QUESTIONS, assert_same, request, score_plain
+from tests.support import QUESTIONS, assert_same, request
 
 
 def axes(tokens):

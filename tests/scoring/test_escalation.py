@@ -9,7 +9,7 @@ import pytest
 import eval_head
 from schema_head.evaluation.comparison import compare
 from schema_head.evaluation.results import Graded
-from schema_head.model.head_predictor import HeadPredictor
+from schema_head.model.kinds.head import HeadPredictor
 from schema_head.protocol import SetupError
 from schema_head.scoring.loading import load
 from schema_head.scoring.settings import ESCALATION_KEY_VARIABLE, KEY_VARIABLE, Settings

@@ -15,7 +15,7 @@ from schema_head.render.excerpts import Cutter, excerpts
 from schema_head.render.prose import prose
 from schema_head.scoring.evidence import plan_search, strongest
 from tests.serving.support import ROUTE, altered, assert_error
-from tests.support import FIXTURES, NOUL, QUESTIONS, SELECTIVE, SMALL_TEMPLATE, assert_same, request, write_model
+from tests.support import FIXTURES, NOUL, QUESTIONS, assert_same, request
 from tests.training.tables import read_table, write_table
 
 FILLER = [f"The river number {n} runs through the town." for n in range(60)]
@@ -131,9 +131,7 @@ def test_every_kind_of_model_gives_it(backbone, model):
         assert_located(STATES[0], answer["x_evidence"])
 
 
-def test_what_was_left_out_of_a_long_state_is_no_evidence(tmp_path, t5_snapshot):
-    template = SMALL_TEMPLATE.model_copy(update=SELECTIVE)
-    scorer = load_scorer(model=write_model(tmp_path / "m", t5_snapshot, template=template), device="cpu")[0]
+def test_what_was_left_out_of_a_long_state_is_no_evidence(scorer):
     assert scorer.plan(request(" ".join(FILLER), NOUL, evidence=True)).encoded.sources == ()  # All of it counts.
     body = request(" ".join(FILLER), NOUL, evidence=True, read_all=False)
     (read,) = scorer.plan(body).encoded.sources

@@ -5,8 +5,9 @@ from functools import cache
 
 import pytest
 
+from benchmarks.plain import score_plain
 from schema_head import load_scorer
-from tests.support import CHECKPOINT, FIXTURES, probabilities, score_plain
+from tests.support import CHECKPOINT, FIXTURES, probabilities
 
 CASES = [json.loads(line) for line in (FIXTURES / "cases.jsonl").read_text(encoding="utf-8").split("\n") if line]
 each_case = pytest.mark.parametrize("case", CASES, ids=[case["name"] for case in CASES])

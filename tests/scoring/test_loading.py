@@ -129,7 +129,7 @@ def test_a_temperature_file_replaces_the_models_and_knows_its_model(t5_snapshot,
     path.write_text(json.dumps(stored), "utf-8-sig")
     metadata = load_scorer(model=folder, temperature_file=path)[0].score(request())["metadata"]
     assert (metadata["temperature_by_type"], metadata["x_warnings"]) == ({"score": 2}, [])
-    assert_stops("was fitted on another model", model=scorer.models[0].root, temperature_file=path)
+    assert_stops("was fitted on another model", model=scorer.models[0].spec.root, temperature_file=path)
 
 
 def test_a_local_copy_of_the_backbone_is_the_same_model(tiny_folder, t5_snapshot, scorer, tmp_path):

@@ -8,30 +8,25 @@ import pytest
 
 import eval_head
 import schema_head
+from benchmarks.plain import score_plain
 from schema_head.evaluation.predictions import read_predictions
 from schema_head.model.combining import combine
-from schema_head.model.passes import by_question
+from schema_head.model.passes import Reading, gathered
 from schema_head.protocol import Limits
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.runner import ModelRunner
 from tests.render.test_long_states import FILLER, NEEDLES, buried
-from tests.render.test_separate import encode, text
+from tests.render.test_paired import encode, text
 from tests.serving.support import ROUTE, assert_error
-from tests.support import NOUL, QUESTIONS, SELECTIVE, SMALL_TEMPLATE, assert_same, request, score_plain, write_model
+from tests.support import NOUL, QUESTIONS, SMALL_TEMPLATE, assert_same, request
 
 ROOMS = ["attic", "shed"]
 DIARY = [f"On day {n} the crew checked pump {n % 7}, logged the readings and went home." for n in range(230)]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory, t5_snapshot):
-    template = SMALL_TEMPLATE.model_copy(update=SELECTIVE | {"options_apart": True})
-    return write_model(tmp_path_factory.mktemp("long") / "m", t5_snapshot, template=template)
-
-
 @pytest.mark.parametrize("read_all", [False, True])
-def test_batch_mates_and_other_questions_change_nothing(folder, read_all):
-    scorer, _ = schema_head.load_scorer(model=folder, device="cpu")
+def test_batch_mates_and_other_questions_change_nothing(tiny_folder, read_all):
+    scorer, _ = schema_head.load_scorer(model=tiny_folder, device="cpu")
     bodies = [request(state, permutations=2, read_all=read_all) for state in (buried(), "Late.", buried()[:760])]
     for body, response in zip(bodies, scorer.score_many(bodies), strict=True):
         assert_same(response, score_plain(scorer, body))
@@ -41,8 +36,8 @@ def test_batch_mates_and_other_questions_change_nothing(folder, read_all):
             )
 
 
-def test_lists_and_files_are_read_whole_by_default(folder, tmp_path, monkeypatch):
-    model = schema_head.load(folder, device="cpu")
+def test_lists_and_files_are_read_whole_by_default(tiny_folder, tmp_path, monkeypatch):
+    model = schema_head.load(tiny_folder, device="cpu")
     some, every = (
         model.predict([buried()], {"q": QUESTIONS["urgent"]}, **given)[0] for given in ({"read_all": False}, {})
     )
@@ -50,7 +45,7 @@ def test_lists_and_files_are_read_whole_by_default(folder, tmp_path, monkeypatch
 
     monkeypatch.setattr("schema_head.model.runtime.tune_process", lambda: None)
     (tmp_path / "d.jsonl").write_text(json.dumps(request(buried(), {"q": QUESTIONS["urgent"]})))
-    flags = [*map(str, [tmp_path / "d.jsonl", "--model", folder, "--output", tmp_path / "o", "--device", "cpu"])]
+    flags = [*map(str, [tmp_path / "d.jsonl", "--model", tiny_folder, "--output", tmp_path / "o", "--device", "cpu"])]
     assert (eval_head.main(flags), eval_head.main([*flags, "--no-read-all"])) == (0, 2)  # The second is another run.
     (line,) = read_predictions(tmp_path / "o" / "predictions.jsonl")
     assert line["response"]["answers"]["q"]["noul"] == pytest.approx(every.answers["q"].noul, abs=1e-4)
@@ -71,10 +66,11 @@ def test_a_deciding_sentence_wins_however_few_windows_there_are(usual, sentences
     """The logits are scripted: a reading departs from the usual answer if it holds such a sentence."""
     context = [NEEDLES["w"] if n in places else one for n, one in enumerate(FILLER[:sentences])]
     body = request({"context": " ".join(context), "answer": "kk"}, NOUL)
-    encoded = encode(body, **SELECTIVE | {"max_paired_tokens": 400})
+    encoded = encode(body, SMALL_TEMPLATE, max_paired_tokens=400)
     assert 2 <= sum(not prompt.sample for prompt in encoded.prompts) <= 6
     found = {prompt: "www" in text(prompt, prompt.state[0]) for prompt in encoded.prompts}
-    (logits,) = by_question(encoded, {one: [np.array(usual[::-1] if has else usual)] for one, has in found.items()})
+    readings = {one: Reading([np.array(usual[::-1] if has else usual)]) for one, has in found.items()}
+    (logits,) = gathered([encoded], readings, 0, 0).by_request[encoded]
     assert logits[0] == pytest.approx(usual[::-1], abs=0.01)
 
 
@@ -91,9 +87,9 @@ def test_a_sample_never_gives_the_answer():
         ({"limits": Limits(work=4000)}, {"evidence": True}, "With its evidence"),
     ],
 )
-def test_what_is_too_much_to_read_whole_is_refused(folder, make_client, monkeypatch, policy, options, cause):
+def test_what_is_too_much_to_read_whole_is_refused(tiny_folder, make_client, monkeypatch, policy, options, cause):
     monkeypatch.setattr(ModelRunner, "seconds", lambda _, plan: plan.tokens / 50)
-    client = make_client(schema_head.load_scorer(model=folder, device="cpu")[0], **policy)
+    client = make_client(schema_head.load_scorer(model=tiny_folder, device="cpu")[0], **policy)
     refused = client.post(ROUTE, json=request(buried(), NOUL, **options))
     message = assert_error(refused, 422, "too_long", "state")["error"]["message"]
     assert (cause in message, "options.read_all to false" in message) == (True, True)
@@ -103,10 +99,10 @@ def test_what_is_too_much_to_read_whole_is_refused(folder, make_client, monkeypa
         assert "send that request to POST /v1/systemone" in client.post("/v1/decisions", json=body).text
 
 
-def test_a_late_answer_names_the_quick_way_only_where_it_helps(folder, make_client, monkeypatch):
+def test_a_late_answer_names_the_quick_way_only_where_it_helps(tiny_folder, make_client, monkeypatch):
     monkeypatch.setattr(ModelRunner, "seconds", lambda *_: 0)
     monkeypatch.setattr(Batcher, "submit", lambda *_, **__: Future())
-    client = make_client(schema_head.load_scorer(model=folder, device="cpu")[0], request_timeout=1)
+    client = make_client(schema_head.load_scorer(model=tiny_folder, device="cpu")[0], request_timeout=1)
     for state, named in ((" ".join(FILLER[:30]), True), ("Late.", False)):
         late = assert_error(client.post(ROUTE, json=request(state, NOUL)), 504, "engine_timeout")
         assert ("options.read_all" in late["error"]["message"]) == named

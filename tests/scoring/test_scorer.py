@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-import scoring
+import schema_head
+from benchmarks.plain import score_plain
 from schema_head import RequestError, load_scorer
 from schema_head.model import passes
 from schema_head.model.backbones import t5, tiles
@@ -14,14 +15,13 @@ from schema_head.protocol.request import Options, parse_request
 from schema_head.scoring.answers import answer
 from schema_head.scoring.scorer import HeadScorer
 from tests.support import (
+    LISTED_TEMPLATE,
     QUESTIONS,
-    SMALL_TEMPLATE,
     assert_differ,
     assert_same,
     choice,
     probabilities,
     request,
-    score_plain,
     write_model,
 )
 
@@ -34,35 +34,33 @@ BODIES = {
     "groups": request(LONG, {"q": choice(30), **QUESTIONS}, permutations=3),
     "single options": request(questions={"a": choice(1), "b": {"type": "score", "criteria": [None]}}),
     "long question": request(questions={"q": {"type": "noul", "instructions": LONG}}),
+    "twins": request(questions={"q": {"type": "choice", "criteria": {"a_b": None, "a b": None, "c": None}}}),
     "equal groups": request(questions={"q": {"type": "score", "criteria": ["same"] * 8}}),
 }
 
 
 @pytest.mark.parametrize("name", BODIES)
-def test_the_branched_path_agrees_with_the_plain_path(scorer, name):
+def test_the_fast_path_agrees_with_the_plain_path(scorer, name):
     assert_same(scorer.score(BODIES[name]), score_plain(scorer, BODIES[name]))
 
 
-@pytest.fixture(scope="module", params=[{}, {"layout": "paired", "max_paired_tokens": 48}], ids=["branched", "paired"])
-def apart(request, tmp_path_factory, t5_snapshot):
-    template = SMALL_TEMPLATE.model_copy(update={"options_apart": True, **request.param})
-    return load_scorer(model=write_model(tmp_path_factory.mktemp("m") / "m", t5_snapshot, template=template))[0]
+@pytest.fixture(scope="module")
+def listed(tmp_path_factory, t5_snapshot):
+    return load_scorer(model=write_model(tmp_path_factory.mktemp("m") / "m", t5_snapshot, template=LISTED_TEMPLATE))[0]
 
 
-def test_options_apart_agree_with_the_plain_path(apart):
-    twins = request(questions={"q": {"type": "choice", "criteria": {"a_b": None, "a b": None, "c": None}}})
-    bodies = [*BODIES.values(), twins]
-    for response, body in zip(apart.score_many(bodies), bodies, strict=True):
-        assert_same(response, score_plain(apart, body))
+def test_listed_options_agree_with_the_plain_path(listed):
+    for response, body in zip(listed.score_many(BODIES.values()), BODIES.values(), strict=True):
+        assert_same(response, score_plain(listed, body))
 
 
-def test_the_order_of_options_apart_moves_nothing(apart, scorer):
+def test_the_order_of_options_apart_moves_nothing(scorer, listed):
     forward = choice(30)
     backward = {**forward, "criteria": dict(reversed(forward["criteria"].items()))}
     for state in ("The box is of size 7.", LONG):
         bodies = [request(state, {"q": question}) for question in (forward, backward)]
-        assert_same(*apart.score_many(bodies))
-        assert_differ(*scorer.score_many(bodies))
+        assert_same(*scorer.score_many(bodies))
+        assert_differ(*listed.score_many(bodies))
 
 
 def test_memory_bounds_change_no_answer(scorer, monkeypatch):
@@ -166,10 +164,10 @@ def test_a_logit_that_is_not_finite_is_an_error(tiny_folder):
 
 
 def test_the_public_names(tiny_folder):
-    loaded, info = scoring.load_scorer(model=str(tiny_folder), served_model="mine", max_concurrency=3)
-    assert isinstance(loaded, scoring.HeadScorer)
+    loaded, info = schema_head.load_scorer(model=str(tiny_folder), served_model="mine", max_concurrency=3)
+    assert isinstance(loaded, schema_head.HeadScorer)
     assert (info["taps"], info["layers"], info["hidden_size"]) == (["final", 1], 3, 32)
     response = loaded.score(request())
     assert (response["model"], response["metadata"]["service_max_concurrency"]) == ("mine", 3)
     assert loaded.score_many([]) == []
-    assert not hasattr(scoring, "Plan")
+    assert not hasattr(schema_head, "Plan")

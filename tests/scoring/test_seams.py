@@ -1,54 +1,36 @@
 """A new kind of model and a strategy of two passes, each written once, reach every way of asking."""
 
 import json
-from dataclasses import dataclass
-from datetime import date
+import subprocess
+import sys
 
-import numpy as np
 import pytest
 
 import eval_head
 import schema_head
 from schema_head.evaluation.predictions import read_predictions
-from schema_head.model import loading
-from schema_head.model.predictor import Info, Logits
-from schema_head.render.blocks import Block, Encoded, Prompt
-from tests.support import assert_same, request
+from schema_head.model import kinds
+from tests.support import ROOT, assert_same, request
 
 FRUIT = {"fruit": {"type": "choice", "criteria": {"apple": None, "pear": None}}}
 
 
-@dataclass(frozen=True, eq=False)
-class Counted(Encoded):
-    counts: tuple = ()
+WITHOUT_TORCH = f"""
+import sys
+import schema_head
+from schema_head.model.kinds import KINDS
 
-
-class Counter:
-    """An option's logit is how often the state names it. It has no network, and is its own `Files`."""
-
-    info = Info("Counts words.", date(2026, 1, 1), "0" * 16, "counts", 1000, "cpu", "float64", ["Counter"], "none")
-
-    def load(self, backbones):
-        return self
-
-    def encode(self, request, max_work=None):
-        words = request.state.split()
-        counts = tuple([words.count(name) for name in question.options] for question in request.questions.values())
-        prompt = Prompt((Block((0,) * len(words)),), (), ())
-        return Counted(((prompt,),) * request.options.permutations, len(words), counts=counts)
-
-    def cost(self, batch):
-        return sum(encoded.input_tokens for encoded in batch)
-
-    def logits(self, batch, *, plain=False, pause=None):
-        found = {one: [np.array([row] * len(one.rotations), float) for row in one.counts] for one in batch}
-        return Logits(found, 0.1, 0.0)
+KINDS.insert(0, "tests.scoring.counting")
+assert schema_head.load(sys.argv[1]).predict(["a pear"], {FRUIT})[0].answers["fruit"].choice == "pear"
+assert "torch" not in sys.modules
+"""
 
 
 @pytest.fixture
 def counter(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "KINDS", [*loading.KINDS, lambda root, _: Counter() if root == folder else None])
+    monkeypatch.setattr(kinds, "KINDS", ["tests.scoring.counting", *kinds.KINDS])
     (folder := tmp_path / "counter").mkdir()
+    (folder / "counter.json").write_text("{}")
     return folder
 
 
@@ -80,6 +62,10 @@ def every_way(make_client, tmp_path, monkeypatch):
 
 def test_a_new_kind_of_model(counter, every_way):
     assert every_way(counter, ["a pear", "an apple"]) == [["pear", "apple"]] * 5
+
+
+def test_a_kind_needs_no_torch(counter):
+    subprocess.run([sys.executable, "-c", WITHOUT_TORCH, counter], cwd=ROOT, check=True)
 
 
 def again_if_unsure(changes):

@@ -9,7 +9,7 @@ import pytest
 import train_head
 from schema_head import load_scorer
 from schema_head.model.trained_states import read_trained_states
-from tests.support import CHECKPOINT, ROOT, SELECTIVE, SMALL_TEMPLATE, assert_same, request, write_model
+from tests.support import CHECKPOINT, ROOT, SMALL_TEMPLATE, assert_same, request, write_model
 from tests.training.test_run import record
 
 
@@ -63,7 +63,7 @@ def test_a_recipe_needs_some_stage(tiny_folder, tmp_path):
 
 
 def test_a_continued_model_goes_on_choosing_passages(t5_snapshot, tmp_path):
-    short = SELECTIVE | {"max_paired_tokens": 4, "passage_tokens": 4}  # So that every state counts as long.
+    short = {"max_paired_tokens": 4, "passage_tokens": 4}  # So that every state counts as long.
     start = write_model(tmp_path / "start", t5_snapshot, template=SMALL_TEMPLATE.model_copy(update=short))
     scorer, _ = load_scorer(model=train(tmp_path, start, numbers=range(20)))
     assert "left out" in scorer.score(record(100) | {"options": {"read_all": False}})["metadata"]["x_warnings"][0]

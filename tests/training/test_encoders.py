@@ -53,7 +53,7 @@ def assert_reads(scorer, state, encoder, ids, mode, dense):
     """The answer is the one that transformers' own pass over these tokens gives."""
     tokens = transformers.AutoModel.from_pretrained(encoder)(torch.tensor([ids])).last_hidden_state[0]
     vector = torch.nn.functional.normalize(dense(POOLED[mode](tokens)).tanh(), dim=0)
-    weights = load_file(scorer.models[0].root / "head" / "label_term.safetensors")
+    weights = load_file(scorer.models[0].spec.root / "head" / "label_term.safetensors")
     expected = (weights["linear.weight"] @ vector + weights["linear.bias"]).log_softmax(0)
     response = scorer.score({"state": state, "options": {"return_logprobs": True}})
     assert response["answers"]["team"]["logprobs"] == [

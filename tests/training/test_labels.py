@@ -8,12 +8,13 @@ from safetensors.torch import load_file
 
 import eval_head
 import train_head
+from benchmarks.plain import score_plain
 from schema_head import RequestError, load_scorer
 from schema_head.model.folder import read_manifest
 from schema_head.protocol import parse_request
 from schema_head.training import fitting, label_learner, tuning
 from schema_head.training.recipe import read_recipe
-from tests.support import assert_same, probabilities, request, score_plain
+from tests.support import assert_same, probabilities, request
 from tests.training.tables import WORDS, row, train, write_table
 
 

@@ -10,9 +10,8 @@ from itertools import pairwise
 import pytest
 from huggingface_hub.utils import filter_repo_objects
 
-from schema_head.model.folder import trained_text_column
+from schema_head.model.folder import read_manifest
 from schema_head.model.trained_states import FILE, state_hash, trained_hashes, was_trained_on
-from schema_head.protocol import SetupError
 from tests.support import FIXTURES, ROOT
 from tests.training.tables import row, train, write_table
 
@@ -32,15 +31,16 @@ def model(place, mail):
 
 @pytest.mark.parametrize("flags", [[], ["--text-column", "text"]])
 def test_the_rows_that_were_trained_on_are_seen_again(model, mail, evaluate, out, flags):
-    assert trained_text_column([str(model), "large"]) == ("text", "subject")
+    assert read_manifest(model).text_column == ("text", "subject")
     assert evaluate(mail, *flags, models=[model]) == 0
     seen = ["trained on" in line for line in (out / "predictions.jsonl").read_text().splitlines()]
     assert seen == [True] * 60 + [False] * 10
 
 
-def test_models_of_different_columns_need_the_flag(model):
-    with pytest.raises(SetupError, match=r"different columns.*--text-column"):
-        trained_text_column([str(model), str(FIXTURES / "format-5" / "model")])
+def test_models_of_different_columns_need_the_flag(model, mail, evaluate, capsys):
+    (questions := mail.with_name("asked.json")).write_text('{"q": {"type": "noul"}}')
+    assert evaluate(mail, "--questions", questions, models=[model, FIXTURES / "format-5" / "model"]) == 2
+    assert re.search(r"different columns.*--text-column", capsys.readouterr().err)
 
 
 def test_a_row_is_known_by_its_longest_field_unless_that_is_shared_or_short():

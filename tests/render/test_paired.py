@@ -4,10 +4,12 @@ import pytest
 from schema_head.protocol.errors import RequestError
 from schema_head.protocol.request import parse_request
 from schema_head.render.blocks import distinct_blocks
+from schema_head.render.paired import PairedEncoder
+from schema_head.render.placing import Placer
 from schema_head.render.prose import prose
-from schema_head.render.separate import SeparateEncoder
+from schema_head.render.texts import Texts
 from schema_head.render.tokens import Tokenizer
-from tests.support import QUESTIONS, SMALL_TEMPLATE, choice, request, t5_tokenizer
+from tests.support import LISTED_TEMPLATE, QUESTIONS, choice, request, t5_tokenizer
 
 BACKEND = t5_tokenizer()
 END, UNKNOWN = 1, 2
@@ -18,17 +20,13 @@ def vectors(tokens):
     return np.eye(128, dtype=np.float32)[tokens]
 
 
-def encode(body, max_positions=10**6, **changes):
-    template = SMALL_TEMPLATE.model_copy(update=changes)
-    encoder = SeparateEncoder(
-        template,
-        template.read_layout(),
-        Tokenizer(BACKEND.to_str()),
-        vectors,
-        causal=False,
-        max_positions=max_positions,
-    )
-    return encoder.encode(parse_request(body))
+def encoder(template, kind=PairedEncoder, max_positions=10**6):
+    placer = Placer(template, Texts(template, Tokenizer(BACKEND.to_str())), vectors)
+    return kind(placer, causal=False, max_positions=max_positions)
+
+
+def encode(body, template=LISTED_TEMPLATE, max_positions=10**6, **changes):
+    return encoder(template.model_copy(update=changes), max_positions=max_positions).encode(parse_request(body))
 
 
 def text(prompt, span):
@@ -36,13 +34,12 @@ def text(prompt, span):
 
 
 def state_text(state):
-    prompt = encode(request(state), window_tokens=512).prompts[0]
+    prompt = encode(request(state)).prompts[0]
     return text(prompt, prompt.state[0]).removesuffix("</s>")
 
 
-@pytest.mark.parametrize("layout", ["branched", "paired"])
-def test_spans_hold_the_wording_in_canonical_order(layout):
-    team, urgent, mood = encode(request("Late.", permutations=2), layout=layout).rotations[1]
+def test_spans_hold_the_wording_in_canonical_order():
+    team, urgent, mood = encode(request("Late.", permutations=2)).rotations[1]
     assert text(team, range(len(team.ids))) == (
         "Late.</s> Which team should take this? OPTIONS: - billing: Charges and refunds - sales "
         "- shipping: Late or lost parcels</s>"
@@ -55,34 +52,23 @@ def test_spans_hold_the_wording_in_canonical_order(layout):
     ]
 
 
-def test_the_state_and_equal_rotations_are_computed_once():
+def test_equal_rotations_are_computed_once():
     encoded = encode(request("Late.", permutations=16))
     blocks = distinct_blocks(encoded.prompts)
-    assert len(blocks) == 1 + 3 + 2 + 1
+    assert len(blocks) == 3 + 2 + 1
     assert encoded.input_tokens == sum(len(block.ids) for block in blocks)
 
 
-def test_windows_keep_every_token_and_end_with_sentences():
-    state = "The box is red. " * 30
-    *windows, child = encode(request(state)).prompts[0].blocks
-    assert [token for window in windows for token in window.ids[:-1]] == BACKEND.encode(state.strip()).ids[:-1]
-    assert {window.ids[-2:] for window in windows} == {(BACKEND.token_to_id("."), END)}
-    assert max(len(window.ids) for window in windows) <= 48 + 1
-    assert (child.parents, child.start) == (tuple(windows), windows[-1].stop)
-
-
-@pytest.mark.parametrize("layout", ["branched", "paired"])
-def test_many_options_go_in_even_groups(layout):
-    prompt = encode(request("a", {"q": choice(9)}, permutations=3), layout=layout).rotations[2][0]
+def test_many_options_go_in_even_groups():
+    prompt = encode(request("a", {"q": choice(9)}, permutations=3)).rotations[2][0]
     assert [block.ids.count(BACKEND.token_to_id("▁-")) for block in prompt.blocks[-3:]] == [3, 3, 3]
     assert [text(prompt, span) for span in prompt.questions[0].options] == [
         f"- item {n}: The box of size {n}" for n in range(9)
     ]
 
 
-@pytest.mark.parametrize("layout", ["branched", "paired"])
-def test_options_apart_start_together_and_are_never_rotated(layout):
-    encoded = encode(request("Late.", permutations=3), layout=layout, options_apart=True)
+def test_options_apart_start_together_and_are_never_rotated():
+    encoded = encode(request("Late.", permutations=3), options_apart=True)
     team, urgent, _ = zip(*encoded.rotations, strict=True)
     assert (len(set(team)), len(set(urgent))) == (1, 2)
     *parents, first, second, third = team[0].blocks
@@ -94,14 +80,6 @@ def test_options_apart_start_together_and_are_never_rotated(layout):
         "- billing: Charges and refunds",
         "- sales",
     ]
-
-
-@pytest.mark.parametrize(("words", "layout"), [(60, "paired"), (61, "branched")])
-def test_a_state_too_long_to_pair_is_read_once(words, layout):
-    def blocks(**changes):
-        return [(b.ids, b.start) for b in distinct_blocks(encode(request("the " * words), **changes).prompts)]
-
-    assert blocks(layout="paired", max_paired_tokens=60) == blocks(layout=layout)
 
 
 def test_the_state_limit_is_exact():
@@ -172,4 +150,4 @@ def test_unreadable_text_warns_by_field():
     ],
 )
 def test_json_becomes_sentences(value, written):
-    assert prose(value, 1) == written
+    assert prose(value) == written

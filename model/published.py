@@ -1,0 +1,72 @@
+"""What the models that are served as they were published, with no head of ours, have in common."""
+
+import json
+from typing import Any
+
+from pydantic import BaseModel
+from transformers import CONFIG_MAPPING, PreTrainedConfig, PreTrainedModel
+
+from schema_head.model.backbones.loading import CONFIG_FILE, read_config
+from schema_head.model.backbones.shared import shards
+from schema_head.model.encoders import TOKENIZER_FILE
+from schema_head.model.files import read_settings
+from schema_head.model.fingerprint import at_commit, fingerprint
+from schema_head.model.network import Network
+from schema_head.model.predictor import Info
+from schema_head.model.spec import Spec
+from schema_head.protocol import SetupError
+from schema_head.render.tokens import Frame
+
+UNCALIBRATED = (
+    "This model is uncalibrated, so its probabilities may be far too sure. Fit temperatures with eval-head "
+    "--calibrate, and serve them with --temperature-file."
+)
+TRAIN_IT = "To train a model on it, use train-head --backbone."
+
+
+class _Typed(BaseModel):
+    model_type: str
+
+
+def unservable(spec: Spec, cause: str) -> SetupError:
+    return SetupError(f"{spec.given} cannot be served: {cause}")
+
+
+def published_config(spec: Spec) -> PreTrainedConfig | None:
+    """The configuration of a transformers model, if the spec is one. It refuses one that no kind can serve."""
+    if not (spec.manifest or (spec.snapshot / CONFIG_FILE).is_file()):
+        return None
+    if (kind := read_settings(spec.snapshot / CONFIG_FILE, _Typed).model_type) not in CONFIG_MAPPING:
+        cause = f"transformers does not know its type, {kind}, and remote code is never run. Try upgrading it."
+        raise unservable(spec, cause)
+    if getattr(config := read_config(spec.snapshot), "quantization_config", None):
+        raise unservable(spec, "its weights are quantised. Use the model that they were made from.")
+    if not (spec.snapshot / TOKENIZER_FILE).is_file():
+        raise unservable(spec, f"it has no {TOKENIZER_FILE}. Save its tokenizer with a recent transformers.")
+    return config
+
+
+def architecture(config: PreTrainedConfig) -> str:
+    return str((config.architectures or [config.model_type])[0])
+
+
+def entailment_label(config: PreTrainedConfig) -> int | None:
+    """The index of the label "entailment", if there is one. Models order their labels differently."""
+    labels = config.id2label or {}
+    found = [int(index) for index, name in labels.items() if name.lower().startswith("entail")]
+    return found[0] if len(found) == 1 and len(labels) > 1 else None
+
+
+def published_info(network: Network, spec: Spec, whole: PreTrainedModel, frame: Frame, what: str, **facts: Any) -> Info:
+    """Describes such a model. `what` is its kind, in a word."""
+    name, root = type(whole).__name__, spec.snapshot
+    wording = json.dumps([network.encoder.name, vars(frame), entailment_label(whole.config)])
+    return network.describe(
+        spec,
+        f"The {what} model {name}, as it was published.",
+        root / CONFIG_FILE,
+        fingerprint=at_commit(fingerprint(wording, [root / TOKENIZER_FILE], shards(root)), spec.commit),
+        architectures=[name],
+        uncalibrated="" if spec.manifest and spec.manifest.temperature_by_type else UNCALIBRATED,
+        **facts,
+    )
