@@ -73,14 +73,15 @@ def learn_labels(recipe: FixedLabels, run: Run) -> Trained:
 
 
 def _sides(table: LabelTable, holdout: Holdout, run: Run, rng: random.Random) -> _Sides:
-    """The run's split, or one that keeps translations together. They can only be found once the rows are read."""
+    """The run's split, or one that keeps translations together, which are known only once the rows are read."""
     records, sides = table.records, (run.pool, run.out)
     groups = [state_hash(record.request.state) for record in records]
     if is_multilingual(table.learner.encoder.tokenizer):
         joined = join_translations(groups, table.regression.vectors, table.texts[: len(records)])
         if len(set(joined)) >= FEWEST_GROUPS:
-            # With a teacher, the split is by who labelled a row.
-            groups, sides = joined, sides if run.taught else split(records, holdout, rng, joined)
+            groups = joined
+            if not run.taught:  # With a teacher, the split is by who labelled a row.
+                sides = split(records, holdout, rng, groups)
     row_of = {id(record): row for row, record in enumerate(records)}
     kept, out = ([row_of[id(record)] for record in side] for side in sides)
     return _Sides(kept, out, out[: holdout.records], groups)
