@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
-from schema_head.data import records
 from schema_head.evaluation.predictions import escalation_of, is_trained
 from schema_head.grading.base import Result, graded
 from schema_head.grading.table import GRADERS
@@ -38,12 +37,6 @@ class Grading:
         self._columns |= named
         self._needed.update(named)
         self.identity = {"name": name, "columns": self._columns}
-
-    def check(self, rows: Iterable[records.Row]) -> None:
-        """Finds a missing column before any model loads."""
-        for row in rows:
-            if isinstance(row, records.Record):
-                self.row(row.request.state)
 
     def row(self, state: Text) -> dict[str, Any]:
         """The grader's fields, from a row's cells. A missing column raises SetupError."""

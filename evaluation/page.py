@@ -53,7 +53,6 @@ class _Question:
     labels: Summary
     names: list[str]  # Empty if they are too many for a matrix.
     pairs: Counter[tuple[str, str]]  # Gold, then answered.
-    totals: Mapping[str, int]
 
     @property
     def numbered(self) -> bool:
@@ -120,5 +119,4 @@ def _render(template: str, origin: Origin, **values: Any) -> str:
 
 def _question(task: str, items: Sequence[Graded], labels: Report) -> _Question:
     names = list(labels) if len(labels) <= MATRIX_LABELS else []
-    totals = {name: label["n"] for name, label in labels.items()}
-    return _Question(task, summaries.label_table(labels), names, confusions(items), totals)
+    return _Question(task, summaries.label_table(labels), names, confusions(items))

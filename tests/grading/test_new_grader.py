@@ -1,6 +1,7 @@
 """Adding a grader takes one class, and one line in the table."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -49,6 +50,16 @@ def test_the_command_grades_with_it_and_writes_its_table_and_report(theirs, tmp_
     said = parsed(out / "report.html")[1]
     assert "is right on 2 of 3 rows" in said
     assert "Go away, please." in said
+
+
+@pytest.mark.parametrize("gives", [False, True])
+def test_the_grader_itself_says_whether_it_takes_evidence(theirs, tmp_path, out, monkeypatch, capsys, gives):
+    monkeypatch.setattr(PolitenessGrader, "gives_evidence", gives)
+    table = write_table(tmp_path / "t.csv", [["Thank you."]], ["reply"])
+    with suppress(SystemExit):
+        eval_head.main([str(table), "--grader", "politeness", "--evidence", "--url", theirs.url, "--output", str(out)])
+    assert ("--evidence does not go with --grader politeness" in capsys.readouterr().err) != gives
+    assert (out / "t.scored.csv").exists() == gives
 
 
 def test_python_has_a_method_for_it(theirs):
