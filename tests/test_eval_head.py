@@ -146,9 +146,9 @@ def test_min_accuracy_sets_the_status(evaluate, out, tmp_path, questions, capsys
 def test_models_are_loaded_in_turn_and_compared(evaluate, out, tiny_folder, monkeypatch):
     load, alive = loading.load, []
 
-    def watched(settings):
+    def watched(settings, choice):
         assert all(reference() is None for reference in alive)
-        scorer = load(settings)
+        scorer = load(settings, choice)
         alive.append(weakref.ref(scorer.models[0].predictor.shared.backbone.module))
         return scorer
 

@@ -153,8 +153,8 @@ def test_each_grader_loads_the_model_that_is_best_at_it(tiny_folder, monkeypatch
 
 @pytest.mark.parametrize(("name", "model"), [("faithfulness", "large"), ("preference", "xl")])
 def test_the_command_does_so_too(evaluate, tmp_path, monkeypatch, capsys, name, model):
-    def refuse(settings):
-        raise SetupError(f"It would load {settings.model}.")
+    def refuse(_, choice):
+        raise SetupError(f"It would load {[spec.name for spec in choice.models]}.")
 
     monkeypatch.setattr("schema_head.scoring.loading.load", refuse)
     header = ["context", "answer", "question", "response_a", "response_b"]
