@@ -19,8 +19,7 @@ from schema_head.model.network import Network
 from schema_head.model.passes import PASS_TOKENS, Reading, all_prompts, gathered
 from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Logits, Predictor
-from schema_head.model.runtime import without_cudnn_attention
-from schema_head.model.stopwatch import Stopwatch
+from schema_head.model.runtime import now, without_cudnn_attention
 from schema_head.render.blocks import Block, Encoded, Prompt
 
 
@@ -37,14 +36,14 @@ def plain_logits(network: Predictor, batch: Sequence[Encoded]) -> Logits:
     together = max(1, PASS_TOKENS // max(len(prompt.ids) for prompt in prompts))
     with network.shared.lock:
         network.shared.adapters.select(network.adapter)
-        watch = Stopwatch(network.backbone.device, lambda: None)
+        began = now(network.backbone.device)
         for start in range(0, len(prompts), together):
             part = prompts[start : start + together]
             for prompt, features in zip(part, _features(network, part), strict=True):
                 # In a row of its own, even a block that occurs twice has tokens of its own.
                 alone = replace(prompt, blocks=tuple(Block(block.ids) for block in prompt.blocks))
                 (readings[prompt],) = network.read([alone], features)
-        return gathered(batch, readings, watch.lap(), 0.0)
+        return gathered(batch, readings, 1000 * (now(network.backbone.device) - began), 0.0)
 
 
 def _features(network: Network, prompts: Sequence[Prompt]) -> list[Tensor]:

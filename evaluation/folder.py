@@ -11,7 +11,7 @@ from typing import Any
 from schema_head.data.outputs import RUN_FILE, locked, replacing, write_json, writing
 from schema_head.evaluation.identity import FORMAT_VERSION, Identity, differences
 from schema_head.evaluation.terminal import warn
-from schema_head.model.legacy.runs import upgraded
+from schema_head.model.legacy.runs import set_aside, upgraded
 from schema_head.model.releases import RELEASES, how_to_load
 from schema_head.protocol import SetupError
 
@@ -121,19 +121,11 @@ def _take_over(folder: RunFolder, stored: dict[str, Any], current: Identity) -> 
             f"{folder.path} holds a run that differs in its {' and '.join(changed)}. Choose another --output."
         )
     for name in (PAGE_FILE, REPORT_FILE):
-        if old:
-            _set_aside(folder.path / name)
+        if old and (kept := set_aside(folder.path / name)):
+            warn(f"{folder.path / name} is of an earlier release. It is kept as {kept.name}.")
         folder.check_report(name)
     if changed:
         folder.clear()
-
-
-def _set_aside(report: Path) -> None:
-    """Keeps a report of format 1 under another name, since nothing tells whether it was edited."""
-    if report.exists():
-        names = (report.with_stem(f"{report.stem}{'.earlier' * times}") for times in count(1))
-        kept = report.rename(next(name for name in names if not name.exists()))
-        warn(f"{report} is of an earlier release. It is kept as {kept.name}.")
 
 
 def _has_answers(path: Path) -> bool:

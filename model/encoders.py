@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
 from schema_head.model.backbones.base import Backbone
-from schema_head.protocol import SetupError, Text, reading
+from schema_head.model.legacy.branched import branched_encoder
+from schema_head.model.legacy.prose import first_prose
+from schema_head.protocol import SetupError, reading
 from schema_head.render.blocks import Encoder, Sharing
 from schema_head.render.fixed import FixedEncoder
 from schema_head.render.joint import JointEncoder
@@ -37,31 +39,25 @@ _TODAY = re.compile(r"""strftime_now\(\s*(["'])(?P<form>.*?)\1\s*\)""")
 _FIXED_DAY = date(2025, 1, 1)
 
 
-def paired_encoder(
-    template: StoredTemplate,
-    backbone: Backbone,
-    files: Path,
-    prose: Callable[[Text], str] = prose,
-    encoder: type[PairedEncoder] = PairedEncoder,
-) -> PairedEncoder:
+def read_texts(template: StoredTemplate, backbone: Backbone, files: Path) -> Texts:
+    tokenizer = load_tokenizer(files, backbone, chat=template.chat)
+    return Texts(template, tokenizer, first_prose if template.version == 1 else prose)
+
+
+def paired_encoder(template: StoredTemplate, backbone: Backbone, files: Path) -> PairedEncoder:
     splits = (template.max_paired_tokens or math.inf) < template.max_state_tokens
     if (template.options_apart or splits) and backbone.sharing is not Sharing.WINDOWS:
         kind = backbone.config.model_type
         raise SetupError(f"options_apart and max_paired_tokens need a T5 encoder, and this backbone is a {kind}.")
-    texts = Texts(template, load_tokenizer(files, backbone, chat=template.chat), prose)
-    placer = Placer(template, texts, partial(unit_vectors, backbone))
+    placer = Placer(template, read_texts(template, backbone, files), partial(unit_vectors, backbone))
+    encoder = branched_encoder(template, backbone.sharing) or PairedEncoder
     return encoder(placer, causal=backbone.chat, max_positions=backbone.max_positions)
 
 
 def fixed_encoder(
-    template: StoredTemplate,
-    backbone: Backbone,
-    files: Path,
-    known: Mapping[str, Known],
-    prose: Callable[[Text], str] = prose,
+    template: StoredTemplate, backbone: Backbone, files: Path, known: Mapping[str, Known]
 ) -> FixedEncoder:
-    texts = Texts(template, load_tokenizer(files, backbone, chat=template.chat), prose)
-    return FixedEncoder(template, texts, known, backbone.max_positions)
+    return FixedEncoder(template, read_texts(template, backbone, files), known, backbone.max_positions)
 
 
 def unit_vectors(backbone: Backbone, tokens: list[int]) -> NDArray[np.float32]:

@@ -1,5 +1,6 @@
 """What the predictors that torch runs have in common: a backbone, its passes, and their times."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import date
@@ -13,9 +14,8 @@ from schema_head.model.backbones.shared import Shared
 from schema_head.model.passes import Reading, all_prompts, gathered, passes
 from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Info, Logits, Pause, no_pause
-from schema_head.model.runtime import without_cudnn_attention
+from schema_head.model.runtime import now, without_cudnn_attention
 from schema_head.model.spec import Spec
-from schema_head.model.stopwatch import Stopwatch
 from schema_head.protocol import Request
 from schema_head.render.blocks import Encoded, Encoder, Prompt, distinct_blocks
 
@@ -48,16 +48,27 @@ class Network(ABC):
     @without_cudnn_attention()
     def logits(self, batch: Sequence[Encoded], *, pause: Pause = no_pause) -> Logits:
         readings: dict[Prompt, Reading] = {}
-        prefill_ms = head_ms = 0.0
+        prefill = head = paused = 0.0
+
+        def clock() -> float:
+            """Seconds of this call's own work. It stands still while other requests run."""
+            return now(self.backbone.device) - paused
+
+        def step_aside() -> None:
+            nonlocal paused
+            began = time.perf_counter()
+            pause()
+            paused += time.perf_counter() - began
+            self.shared.adapters.select(self.adapter)  # Another model may have run.
+
         with self.shared.lock:
-            watch = Stopwatch(self.backbone.device, pause, lambda: self.shared.adapters.select(self.adapter))
             for prompts in passes(batch, mixed=self.backbone.mixes_requests):
-                watch.step_aside()
-                features = self.prefill(prompts, watch.step_aside)
-                prefill_ms += watch.lap()
+                began = clock()
+                step_aside()
+                features, read = self.prefill(prompts, step_aside), clock()
                 readings.update(zip(prompts, self.read(prompts, features), strict=True))
-                head_ms += watch.lap()
-        return gathered(batch, readings, prefill_ms, head_ms)
+                prefill, head = prefill + read - began, head + clock() - read
+        return gathered(batch, readings, 1000 * prefill, 1000 * head)
 
     def describe(self, spec: Spec, description: str, dated: Path, **facts: Any) -> Info:
         """Completes a kind's own `facts`. Without a model folder, `description` and the date of `dated` stand in."""

@@ -1,6 +1,5 @@
 """A state's sentences where they stand in the user's own text, and the state with only some of them."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -8,12 +7,11 @@ from dataclasses import dataclass
 from schema_head.protocol import Text
 from schema_head.render.passages import Path
 from schema_head.render.prose import is_turn
-from schema_head.render.sentences import sentences
+from schema_head.render.sentences import halved, sentences
 
 MOST_CHARACTERS = 400  # A longer sentence is halved.
 HEADING_CHARACTERS = 30  # A shorter line that is no sentence joins the next.
 
-_SPACE = re.compile(r"\s+")
 _ENDS = (".", "!", "?", "\u3002")
 _TURN_LABELS = ("role", "name")
 
@@ -30,7 +28,7 @@ class Excerpt:
 def excerpts(state: Text) -> list[Excerpt]:
     found = []
     for path, text in _strings(state, ()):
-        spans = [part for span in _with_headings(text) for part in _halved(text, span)]
+        spans = list(_parts(text))
         for span, after in zip(spans, [*(one.start for one in spans[1:]), len(text)], strict=False):
             found.append(Excerpt(path, span.start, span.stop, text[span.start : span.stop], text[span.stop : after]))
     return found
@@ -57,14 +55,12 @@ def _with_headings(text: str) -> Iterator[range]:
     yield from [heading] if heading else []
 
 
-def _halved(text: str, span: range) -> Iterator[range]:
-    if len(span) <= MOST_CHARACTERS:
-        yield span
-        return
-    middle = span[len(span) // 2]
-    stop, start = space.span() if (space := _SPACE.search(text, middle, span.stop - 1)) else (middle, middle)
-    yield from _halved(text, range(span.start, stop))
-    yield from _halved(text, range(start, span.stop))
+def _parts(text: str) -> Iterator[range]:
+    """The text's sentences, or the halves of long ones, without the space around them."""
+    for sentence in _with_headings(text):
+        for span in halved(text, sentence, lambda part: len(part) <= MOST_CHARACTERS):
+            if own := text[span.start : span.stop].strip():
+                yield range(at := text.index(own, span.start), at + len(own))
 
 
 class Cutter:

@@ -7,23 +7,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from schema_head.protocol import Text
 from schema_head.protocol.limits import Tally
 from schema_head.render.blocks import Ids
 from schema_head.render.prose import EMPTY, SAID, closed, is_turn, ordered_keys, prose, speaker, words
+from schema_head.render.sentences import halved, trained_sentences
 
 Path = tuple[str | int, ...]
 Reader = Callable[[str], Ids]  # Spells a text and gives its tokens.
 
 MOST_TOKENS = 96  # A longer sentence is halved. A JSON value of up to this size stays whole.
-FEWEST_CHARACTERS = 30  # A shorter sentence or line, such as a heading, joins the next.
 NAME_CHARACTERS = 80
 MOST_CHARACTERS = 10_000  # Of a value that stays whole. Only padding brings so few tokens near it.
 
-_SENTENCE_END = re.compile(r"""(?<![A-Z]\.)(?<=[.!?])["')\]\u201d]*\s+(?![\sa-z])|\n\s*""")
-_SPACE = re.compile(r"\s+")
 _LINE_LABEL = re.compile(r"\s*(\w[\w ]{0,24}:) ")
 
 
@@ -77,21 +75,9 @@ def _is_small(value: Text, read: Reader) -> bool:
 
 
 def _sentences(text: str, read: Reader) -> Iterator[tuple[range, Ids]]:
-    stops = [0]
-    for end in _SENTENCE_END.finditer(text):
-        if end.end() - stops[-1] >= FEWEST_CHARACTERS and end.end() < len(text):
-            stops.append(end.end())
-    for start, stop in pairwise([*stops, len(text)]):
-        yield from _halved(text, start, stop, read)
-
-
-def _halved(text: str, start: int, stop: int, read: Reader) -> Iterator[tuple[range, Ids]]:
-    if len(ids := read(text[start:stop])) <= MOST_TOKENS or stop - start == 1:
-        yield range(start, stop), ids
-        return
-    space = _SPACE.search(text, middle := (start + stop) // 2, (middle + stop) // 2)
-    yield from _halved(text, start, middle := space.end() if space else middle, read)
-    yield from _halved(text, middle, stop, read)
+    for sentence in trained_sentences(text):
+        for span in halved(text, sentence, lambda part: len(read(part)) <= MOST_TOKENS):
+            yield span, read(text[span.start : span.stop])
 
 
 def short_fields(passages: Sequence[Passage], most_tokens: int) -> list[Passage]:

@@ -1,7 +1,8 @@
-"""Finds where the sentences of a text stand, for evidence and for the graders."""
+"""Finds where a text's sentences stand, and halves those that are too long."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from sentencex import segment
 
@@ -21,6 +22,9 @@ _SHORTENED = re.compile(
 _GERMAN_SHORTENED = re.compile(r"\b(bzw|inkl|zzgl|ggf|evtl|vgl|z\.(\s?B\.)?|d\.\s?h|u\.\s?a)\.?(?<=\.)$")
 _ORDINAL = re.compile(r"(?:\b(am|im|vom|zum|zur|beim|bis|ab|seit|de[mnrs]|die|das|jede[nr]?)\s|\s|^)\d\d?\.$", re.I)
 _MONTH = re.compile(r"(Januar|Jänner|Februar|März|Mai|Juni|Juli|Oktober|Dezember)\b")
+_SPACE = re.compile(r"\s+")
+_TRAINED_END = re.compile(r"""(?<![A-Z]\.)(?<=[.!?])["')\]\u201d]*\s+(?![\sa-z])|\n\s*""")
+_TRAINED_CHARACTERS = 30  # A shorter sentence or line, such as a heading, joins the next.
 
 
 def sentences(text: str) -> Iterator[range]:
@@ -32,6 +36,25 @@ def sentences(text: str) -> Iterator[range]:
                 at = stretch.start() + line.index(own, start)
                 yield range(at, at + len(own))
             start = stop
+
+
+def trained_sentences(text: str) -> Iterator[range]:
+    """Rougher sentences that leave no character out. Stored models' answers depend on these cuts, so they stay."""
+    stops = [0]
+    for end in _TRAINED_END.finditer(text):
+        if end.end() - stops[-1] >= _TRAINED_CHARACTERS and end.end() < len(text):
+            stops.append(end.end())
+    return (range(*ends) for ends in pairwise([*stops, len(text)]))
+
+
+def halved(text: str, span: range, fits: Callable[[str], bool]) -> Iterator[range]:
+    """Cuts a span in two, after a space if one is near the middle, until each part's text `fits`."""
+    if len(span) == 1 or fits(text[span.start : span.stop]):
+        yield span
+        return
+    space = _SPACE.search(text, middle := (span.start + span.stop) // 2, (middle + span.stop) // 2)
+    yield from halved(text, range(span.start, middle := space.end() if space else middle), fits)
+    yield from halved(text, range(middle, span.stop), fits)
 
 
 def _stops(line: str) -> Iterator[int]:

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
-from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,18 +15,16 @@ def in_threads(function: Callable[[Item], Value], items: Iterable[Item], count: 
     Calls that have begun are not waited for. A ThreadPoolExecutor does wait, at exit too, which would hold up Ctrl-C.
     """
     jobs = [(item, Future[Value]()) for item in items]
-    waiting: SimpleQueue[tuple[Item, Future[Value]] | None] = SimpleQueue()
+    waiting = iter(jobs)  # A list's iterator gives each item to one thread.
 
     def work() -> None:
-        for item, future in iter(waiting.get, None):
+        for item, future in waiting:
             if future.set_running_or_notify_cancel():
                 try:
                     future.set_result(function(item))
                 except BaseException as error:
                     future.set_exception(error)
 
-    for job in (*jobs, *[None] * count):
-        waiting.put(job)
     try:
         for _ in jobs[:count]:
             threading.Thread(target=work, name="call", daemon=True).start()

@@ -13,7 +13,7 @@ from torch import nn
 from schema_head.model import folder, head_files
 from schema_head.model.adapters import Adapters, save_adapter
 from schema_head.model.backbones.base import Backbone
-from schema_head.model.backbones.loading import count_weights, load_backbone, read_config
+from schema_head.model.backbones.loading import load_backbone, outline, read_config
 from schema_head.model.encoders import joint_encoder, paired_encoder
 from schema_head.model.head import SchemaHead
 from schema_head.model.hub import fetch_weights, locate, pin
@@ -75,7 +75,7 @@ def _in_bfloat16(recipe: Recipe, device: torch.device) -> bool:
 def load_for_training(snapshot: Path, recipe: Recipe, device: torch.device) -> Backbone:
     # An accelerator may have no room for a float32 copy.
     dtype = torch.bfloat16 if _in_bfloat16(recipe, device) and device.type != "cpu" else torch.float32
-    if figures := shortfall(count_weights(snapshot, read_config(snapshot)), dtype, device):
+    if figures := shortfall(outline(snapshot, read_config(snapshot)).num_parameters(), dtype, device):
         raise SetupError(f"{figures} Train a smaller model.")
     return load_backbone(snapshot, device, dtype)
 

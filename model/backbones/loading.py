@@ -47,10 +47,6 @@ def outline(snapshot: Path, config: PreTrainedConfig, auto_class: Any = None) ->
     return whole
 
 
-def count_weights(snapshot: Path, config: PreTrainedConfig) -> int:
-    return outline(snapshot, config).num_parameters()
-
-
 def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
     whole, report = _read(snapshot, None, device, dtype)
     with reading(snapshot):

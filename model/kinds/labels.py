@@ -1,7 +1,7 @@
 """A fixed-label model: a sentence encoder, and a linear term on its vector."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from torch import Tensor
@@ -14,10 +14,9 @@ from schema_head.model.passes import Reading
 from schema_head.model.predictor import Remarks
 from schema_head.model.spec import Spec
 from schema_head.model.trained import Trained
-from schema_head.protocol import Array, Text
+from schema_head.protocol import Array
 from schema_head.render.blocks import Prompt, distinct_blocks
 from schema_head.render.known import CATCH_ALL_ROW, label_rows
-from schema_head.render.prose import prose
 
 # A catch-all's odds against the best label are the out-of-scope score to this power. So it wins just above 1.
 CATCH_ALL_POWER = 8
@@ -65,7 +64,7 @@ def recognises(spec: Spec) -> bool:
     return bool(spec.head and spec.manifest and spec.manifest.pooling)
 
 
-def load(spec: Spec, engines: Engines, prose: Callable[[Text], str] = prose) -> LabelPredictor:
+def load(spec: Spec, engines: Engines) -> LabelPredictor:
     manifest = spec.manifest
     assert spec.head and manifest and manifest.template and manifest.pooling
     backbone = (shared := engines.torch(spec).get(spec)).backbone
@@ -73,5 +72,5 @@ def load(spec: Spec, engines: Engines, prose: Callable[[Text], str] = prose) -> 
     labels = sum(len(known.question.options) for known in manifest.questions.values())
     term = LabelTerm(manifest.pooling, backbone.hidden_size, labels)
     term = head_files.with_weights(term, spec.head / label_term.WEIGHTS_FILE, backbone)
-    encoder = fixed_encoder(manifest.template, backbone, spec.tokenizer_folder, manifest.questions, prose)
+    encoder = fixed_encoder(manifest.template, backbone, spec.tokenizer_folder, manifest.questions)
     return LabelPredictor(spec, shared, encoder, term, manifest.wording())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from schema_head.protocol import Request, SetupError
-from schema_head.render.blocks import Block, Prompt
+from schema_head.render.blocks import Block, Prompt, Sharing
 from schema_head.render.paired import KnownBlocks, PairedEncoder, QuestionIds
 from schema_head.render.placing import Placed, Sought
 from schema_head.render.selection import Window
@@ -55,3 +55,11 @@ class BranchedEncoder(PairedEncoder):
         heading, *options = (range(start + one.start, start + one.stop) for one in (spans.question, *spans.options))
         spans = replace(spans, question=heading, options=tuple(options))
         return Prompt((*window.blocks, *(moved[block] for block in blocks)), (range(start),), (spans,))
+
+
+def branched_encoder(template: StoredTemplate, sharing: Sharing) -> type[BranchedEncoder] | None:
+    """The encoder of a template that has this layout. It refuses a backbone that cannot share the state's windows."""
+    one_window = sharing is Sharing.PREFIX and template.window_tokens >= template.max_state_tokens
+    if template.layout == "branched" and not (sharing is Sharing.WINDOWS or one_window):
+        raise SetupError("This backbone cannot do the model's branched layout. Use the one that it was trained on.")
+    return BranchedEncoder if branches(template) else None

@@ -1,6 +1,7 @@
 """A fixed-label model of formats 1 to 3: a schema head that reads the labels' texts, plus a linear term."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 
 import torch
@@ -8,10 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from schema_head.model.backbones.base import by_block
+from schema_head.model.encoders import read_texts
 from schema_head.model.head import HeadSizes, SchemaHead
+from schema_head.model.head_files import load_head
+from schema_head.model.kinds import Engines
 from schema_head.model.kinds.head import HeadPredictor
 from schema_head.model.passes import Reading
 from schema_head.model.pooling import Tap
+from schema_head.model.spec import Spec
 from schema_head.protocol import Question
 from schema_head.render.blocks import Block, Prompt, QuestionSpans, distinct_blocks
 from schema_head.render.fixed import FixedEncoder
@@ -49,3 +54,17 @@ class LabelHeadPredictor(HeadPredictor):
             term = self.head.label_term(functional.normalize(state.sum(0), dim=0))
             reading.logits[0] += term[list(prompt.questions[0].labels)].cpu().numpy()
         return readings
+
+
+def recognises(spec: Spec) -> bool:
+    return bool(spec.head and spec.manifest and spec.manifest.questions and not spec.manifest.pooling)
+
+
+def load(spec: Spec, engines: Engines) -> LabelHeadPredictor:
+    assert spec.head and spec.manifest and spec.manifest.template
+    template, known, shared = spec.manifest.template, spec.manifest.questions, engines.torch(spec).get(spec)
+    labels = sum(len(one.question.options) for one in known.values())
+    head = load_head(spec.head, shared.backbone, partial(LabelHead, labels=labels))
+    texts = read_texts(template, shared.backbone, spec.tokenizer_folder)
+    encoder = LabelHeadEncoder(template, texts, known, shared.backbone.max_positions)
+    return LabelHeadPredictor(spec, shared, encoder, head, spec.manifest.wording())

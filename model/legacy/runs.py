@@ -1,6 +1,8 @@
-"""Upgrades the run.json of an evaluation run of format 1."""
+"""Upgrades the folder of an evaluation run of format 1."""
 
 from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 Identity = Mapping[str, Any]
@@ -26,3 +28,9 @@ def upgraded_model(stored: Identity, current: Identity) -> dict[str, Any]:
         dtype = "float32" if now["dtype"] == "int8" else now["dtype"]
         model["escalation"] = {"temperatures": now["temperatures"], "dtype": dtype} | second
     return model
+
+
+def set_aside(report: Path) -> Path | None:
+    """Renames a report of format 1, if there is one, since nothing tells whether it was edited."""
+    names = (report.with_stem(f"{report.stem}{'.earlier' * times}") for times in count(1))
+    return report.rename(next(name for name in names if not name.exists())) if report.exists() else None
