@@ -49,12 +49,12 @@ def questions(base: HeadScorer) -> Iterator[Row]:
 
 
 def length(base: HeadScorer) -> Iterator[Row]:
-    """`large` on long states: the quick way, against reading all of them."""
+    """`large`, in its default type, on long states: the quick way, against reading all of them."""
     short = {"state": workloads.state(base, 800), "questions": workloads.COLOUR}
     check_equal(base.score(short), score_plain(base, short))
-    large, _info = load_scorer(model="large", device="cpu", dtype="float32")
-    for count, tokens in ((1, 1500), (1, 8000), (8, 4000)):
-        body = {"state": workloads.state(large, tokens), "questions": workloads.opinions(count)}
+    large, _info = load_scorer(model="large", device="cpu")
+    for count, tokens in ((1, 8000), (8, 4000)):
+        body = {"state": workloads.varied(workloads.state(large, tokens)), "questions": workloads.opinions(count)}
         calls = [partial(large.score, body | {"options": {"read_all": whole}}) for whole in (False, True)]
         work = f"`large`, the quick way: {count} question{'s' * (count > 1)} on {tokens:,} tokens"
         yield faster(work, "Read whole", *medians(calls, 1))

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -10,12 +11,15 @@ import torch
 
 from benchmarks.timing import Json
 from schema_head import HeadScorer
+from schema_head.data.inputs import all_rows, find_files
+from schema_head.data.records import BadRow, Record
+from schema_head.data.tables import Reading
 from schema_head.data.text_files import read_lines
 from schema_head.model.head import HeadSizes, SchemaHead
 from schema_head.model.head_files import save_head
 from schema_head.model.kinds.head import HeadPredictor
 from schema_head.model.pooling import Tap
-from schema_head.protocol import parse_questions
+from schema_head.protocol import SetupError, parse_questions
 from schema_head.render import schema_v1
 
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
@@ -47,6 +51,12 @@ def state(scorer: HeadScorer, tokens: int) -> str:
 
     sentences, rest = divmod(tokens, size(f"the {_SENTENCE}") - size("the"))
     return " ".join([_SENTENCE] * sentences + ["the"] * rest)
+
+
+def varied(text: str) -> str:
+    """Shuffles the words inside each sentence. Equal windows of a long state would be computed only once."""
+    rng, sentences = random.Random(0), [sentence.split() for sentence in text.split(". ")]
+    return ". ".join(" ".join([first, *rng.sample(rest, len(rest))]) for first, *rest in sentences)
 
 
 def sized(scorer: HeadScorer, tokens: int, questions: Json) -> Json:
@@ -81,6 +91,14 @@ def write_random_head(sizes: HeadSizes, hidden_size: int, taps: list[Tap], folde
 @cache
 def read_rows(path: Path) -> list[Json]:
     return [json.loads(line) for line in read_lines(path, "utf-8")]
+
+
+def read_records(paths: Iterable[Path]) -> Iterator[Record]:
+    """The records in files of requests. A bad row raises SetupError."""
+    for row in all_rows(find_files(paths, Reading())):
+        if isinstance(row, BadRow):
+            raise SetupError(str(row))
+        yield row
 
 
 def is_right(labelled: Json, answer: Json) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from transformers import pipeline
 
-from schema_head.data.inputs import read_records
+from benchmarks.workloads import read_records
 from schema_head.evaluation.metrics import group, metrics
 from schema_head.evaluation.results import Graded
 from schema_head.evaluation.terminal import progress_bars

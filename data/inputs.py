@@ -17,7 +17,7 @@ from schema_head.data.header import Table
 from schema_head.data.json_lines import is_flat, json_rows
 from schema_head.data.labels import without_labels
 from schema_head.data.objects import STATE
-from schema_head.data.records import BadRow, Record, Row
+from schema_head.data.records import Row
 from schema_head.data.tables import Reading, TableRows, open_table, unread_parts
 from schema_head.data.text_files import kind_of, stem_of
 from schema_head.protocol import RequestError, SetupError, fold, parse_json, parse_questions
@@ -103,14 +103,6 @@ def _is_copy(file: DataFile, other: DataFile) -> bool:
 def all_rows(files: Sequence[DataFile]) -> Iterator[Row]:
     for file in files:
         yield from file.rows()
-
-
-def read_records(paths: Iterable[Path]) -> Iterator[Record]:
-    """The records in files of requests. A bad row raises SetupError."""
-    for row in all_rows(find_files(paths, Reading())):
-        if isinstance(row, BadRow):
-            raise SetupError(str(row))
-        yield row
 
 
 def read_questions(path: Path) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from schema_head.protocol import SetupError
 from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
 
 if TYPE_CHECKING:
-    from schema_head.evaluation.candidates import Local, Remote
+    from schema_head.evaluation.engines import LocalEngine, RemoteEngine
     from schema_head.evaluation.grading import Grading
 
 
@@ -43,11 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--read-all", action=argparse.BooleanOptionalAction, help=reading)
     add("--evidence", action="store_true", help="add the passages that decided each answer, which is slower")
     add = parser.add_argument_group("grading a model's outputs").add_argument
-    add(
-        "--grader",
-        choices=list(GRADERS),
-        help="in place of questions; each has its own default model",
-    )
+    add("--grader", choices=list(GRADERS), help="in place of questions; each has its own default model")
     add("--column", action="append", default=[], metavar="FIELD=NAME", help="a column of the grader's; repeats")
     add = parser.add_argument_group("decisions").add_argument
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
@@ -102,7 +98,7 @@ def _evaluate(args: argparse.Namespace) -> int:
 
     questions = read_questions(args.questions) if args.questions else {}
     grading = Grading(args.grader, questions, args.column) if args.grader else None
-    models = _candidates(args, grading)
+    models = _engines(args, grading)
     own = {} if questions or grading else {one.name: found for one in models if (found := one.questions())}
     questions = grading.grader.questions if grading else questions or joined(own.values())
     own_tags = joined_tags([one.tags for one in models if one.tags], questions)
@@ -116,21 +112,33 @@ def _evaluate(args: argparse.Namespace) -> int:
     options |= {} if args.read_all is None else {"read_all": args.read_all}
     read = [Path(name) for name in (args.questions, args.temperature_file) if name]
     job = Job(files, args.output, options, args.calibrate, args.max_error, args.min_accuracy, own, read)
-    openers: dict[str, Opener] = {one.name: partial(one.open, own.get(one.name, questions)) for one in models}
+    openers: dict[str, Opener] = {one.name: partial(one.opened, own.get(one.name, questions)) for one in models}
     if grading:
         job = dataclasses.replace(job, check=grading.row)
         openers = {name: partial(grading.around, opener) for name, opener in openers.items()}
+    if not args.url:
+        from schema_head.model.runtime import tune_process
+
+        tune_process()
     return evaluate(job, openers)
 
 
-def _candidates(args: argparse.Namespace, grading: "Grading | None") -> "Sequence[Local | Remote]":
-    from schema_head.evaluation.candidates import Remote, local_candidates
+def _engines(args: argparse.Namespace, grading: "Grading | None") -> "Sequence[LocalEngine | RemoteEngine]":
+    """One for each model. Local ones are loaded in turn, so all are checked now."""
+    from schema_head.evaluation.engines import LocalEngine, RemoteEngine
+    from schema_head.evaluation.folder import refuse_other_version, stored_models
+    from schema_head.model.kinds import kind_of
+    from schema_head.model.spec import choose
     from schema_head.scoring.remote import RemoteScorer
 
     if args.url:
         how = args.api_key, args.concurrency, args.retries, args.timeout
-        return [Remote(RemoteScorer(args.url, name, *how)) for name in args.model or ["jev-latest"]]
+        return [RemoteEngine(RemoteScorer(args.url, name, *how)) for name in args.model or ["jev-latest"]]
     settings = settings_from(args)
     if grading and not settings.names_model:
         settings = dataclasses.replace(settings, model=[grading.grader.default_model()])
-    return local_candidates(settings, args.output)
+    choice = choose(settings, stored_models(args.output))
+    refuse_other_version(args.output, choice.models[0].fingerprint)  # Before gigabytes are downloaded in vain.
+    for spec in choice.models[1:]:
+        kind_of(spec)
+    return [LocalEngine(settings, dataclasses.replace(choice, models=(spec,))) for spec in choice.models]

@@ -1,25 +1,48 @@
 """Engines, which answer an evaluation's requests with a model in this process or on a server."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
+from schema_head.data.flags import column_names
+from schema_head.data.inputs import read_questions
+from schema_head.model.folder import QUESTIONS_FILE
 from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
+from schema_head.scoring import loading
 from schema_head.scoring.escalation import local_identity, remote_identity
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.remote import RemoteScorer
-from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import Settings
 
 
 class LocalEngine:
-    """Answers with a model in this process."""
+    """Answers with one model in this process. Its own questions, columns and tags are known before it is opened."""
 
-    def __init__(self, scorer: HeadScorer) -> None:
-        self.scorer, self.identity = scorer, local_identity(scorer.models[0])
-        if scorer.escalation:
-            self.identity["escalation"] = scorer.escalation.identity
+    def __init__(self, settings: Settings, choice: Choice) -> None:
+        self._settings, self._choice, (self._spec,) = settings, choice, choice.models
+        self.name, self.tags = self._spec.name, self._spec.manifest.tags if self._spec.manifest else None
+
+    def questions(self) -> dict[str, Any]:
+        return read_questions(path) if (path := self._spec.root / QUESTIONS_FILE).is_file() else {}
+
+    def text_columns(self) -> Sequence[str]:
+        return column_names(self._spec.manifest.text_column) if self._spec.manifest else ()
+
+    @contextmanager
+    def opened(self, questions: Mapping[str, Any]) -> Iterator[Self]:
+        """Loads the model on entry, and frees its memory on exit."""
+        from schema_head.model.runtime import free_memory  # A run on a server needs no torch.
+
+        self.scorer = loading.load(self._settings, self._choice)
+        self.identity = local_identity(self.scorer.models[0])
+        if self.scorer.escalation:
+            self.identity["escalation"] = self.scorer.escalation.identity
+        try:
+            yield self
+        finally:
+            del self.scorer
+            free_memory()
 
     def was_trained_on(self, state: Text) -> bool:
         return any(model.was_trained_on(state) for model in self.scorer.loaded)
@@ -28,26 +51,23 @@ class LocalEngine:
         return self.scorer.outcomes(bodies)
 
 
-@contextmanager
-def local_engine(settings: Settings, choice: Choice | None = None) -> Iterator[LocalEngine]:
-    """Loads the model on entry, and frees its memory on exit."""
-    from schema_head.model.runtime import free_memory
-    from schema_head.scoring.loading import load
-
-    engine = LocalEngine(load(settings, choice))
-    try:
-        yield engine
-    finally:
-        del engine.scorer
-        free_memory()
-
-
 class RemoteEngine:
-    def __init__(self, server: RemoteScorer, questions: Mapping[str, Any]) -> None:
-        self._server = server
-        if not (trial := server.trial() or server.trial(questions)):
-            raise SetupError(f"The model at {server.url} answers only its own questions. Give them as --questions.")
+    """Answers with a server's model."""
+
+    tags = None
+
+    def __init__(self, server: RemoteScorer) -> None:
+        self._server, self.name = server, server.model
+        self.questions, self.text_columns = server.questions, server.text_columns
+
+    @contextmanager
+    def opened(self, questions: Mapping[str, Any]) -> Iterator[Self]:
+        """Tries the server, with these questions if it answers only its own."""
+        if not (trial := self._server.trial() or self._server.trial(questions)):
+            url = self._server.url
+            raise SetupError(f"The model at {url} answers only its own questions. Give them as --questions.")
         self.identity = self._identity_of(trial.response)
+        yield self
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         try:

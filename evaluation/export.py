@@ -8,7 +8,7 @@ from schema_head.data.cells import Cell
 from schema_head.data.header import Table
 from schema_head.data.inputs import DataFile
 from schema_head.data.outputs import unused_name
-from schema_head.data.tables import Reading, open_table
+from schema_head.data.tables import Reading
 from schema_head.data.text_files import kind_of, stem_of
 from schema_head.data.writers import Row, write_table
 from schema_head.evaluation.folder import RunFolder
@@ -35,7 +35,7 @@ def export_tables(
     for file, size in zip(files, sizes, strict=True):
         own = islice(predictions, size)
         if file.is_table:
-            table = open_table(file.path, file.reading)
+            table = file.table
             written.append(unused_name(stem_of(file.path), written))
             kind = ".csv" if table.grid.named else kind_of(file.path)
             write = partial(write_table, like=table.grid, rows=_rows(table, file.reading, extras, own))

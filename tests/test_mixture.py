@@ -6,13 +6,13 @@ from collections import Counter
 import pytest
 
 from benchmarks.behaviour_cases import KINDS
+from benchmarks.workloads import read_records
 from mixture import grounding, limits, long_texts, verdicts
 from mixture.__main__ import HELD_ROWS, build
 from mixture.expand import expand
 from mixture.public import sample
 from mixture.records import noul, record
 from mixture.tasks import TaskFile
-from schema_head.data.inputs import read_records
 from schema_head.render.prose import prose
 
 

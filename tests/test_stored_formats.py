@@ -8,8 +8,8 @@ import pytest
 
 import eval_head
 import train_head
+from benchmarks.workloads import read_records
 from schema_head import load_scorer
-from schema_head.data.inputs import read_records
 from schema_head.evaluation.predictions import read_predictions
 from schema_head.model.folder import read_manifest
 from schema_head.model.releases import BUNDLED

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from rich.progress import Progress
 
 from schema_head.data.records import Record
 from schema_head.evaluation.terminal import printable
-from schema_head.model.folder import Manifest, Temperatures
+from schema_head.model.folder import Manifest
 from schema_head.training.data import Data
 from schema_head.training.review import ReviewList
 from schema_head.training.validation import Results
@@ -40,8 +40,9 @@ class Run:
 
 @dataclass(frozen=True)
 class Trained:
-    save: Callable[[Path, Temperatures, Iterable[str]], Manifest]
+    save: Callable[[Path], Manifest]
     records: Sequence[Record]
     held: Sequence[Record]
     notes: Sequence[str] = ()  # For the card and the terminal.
     lists: Sequence[ReviewList] = ()
+    earlier_states: frozenset[str] = frozenset()  # The hashes of what the starting model was trained on.

@@ -34,7 +34,8 @@ def learn_head(recipe: NewHead | Continued, run: Run) -> Trained:
     if recipe.lora and plan.lora_steps:
         trained += (drawn := course.second[: plan.lora_steps * recipe.lora.batch_records])
         trainer.fit_lora(recipe.lora, second[: len(drawn)], plan.lora_steps)
-    return Trained(learner.save, list({id(one): one for one in trained}.values()), course.out[: plan.held_records])
+    records = list({id(one): one for one in trained}.values())
+    return Trained(learner.save, records, course.out[: plan.held_records], earlier_states=learner.trained_states)
 
 
 class HeadCourse:

@@ -13,19 +13,17 @@ from torch.utils.checkpoint import checkpoint
 
 from schema_head.data.records import Record
 from schema_head.model import folder, head_files, label_term
-from schema_head.model.adapters import save_adapter
 from schema_head.model.encoders import fixed_encoder
 from schema_head.model.hub import locate, pin
 from schema_head.model.label_term import LabelTerm, Windows, join
 from schema_head.model.runtime import quietly
 from schema_head.model.tensors import write_tensors
-from schema_head.model.trained_states import write_trained_states
 from schema_head.protocol import Tags, reading
 from schema_head.render.blocks import Block, token_count
 from schema_head.render.fixed import FixedEncoder
 from schema_head.render.known import Known
 from schema_head.training.features import Extractor
-from schema_head.training.learner import load_for_training, make_trainable, new_manifest
+from schema_head.training.learner import load_for_training, make_trainable, new_manifest, with_adapter
 from schema_head.training.lora import new_adapter
 from schema_head.training.recipe import FixedLabels
 from schema_head.training.sentence_files import read_sentence_encoder
@@ -70,19 +68,15 @@ class LabelLearner:
         progress.remove_task(task)
         return found
 
-    def save(self, path: Path, temperatures: folder.Temperatures, states: Iterable[str]) -> folder.Manifest:
+    def save(self, path: Path) -> folder.Manifest:
+        """Writes the weights, and returns the manifest that goes with them."""
         questions = {
             key: known.model_copy(update={"scope_line": self.scope_lines.get(key)})
             for key, known in self.manifest.questions.items()
         }
-        changes = {"temperature_by_type": temperatures, "has_adapter": self.adapter is not None, "questions": questions}
-        folder.write_manifest(manifest := self.manifest.model_copy(update=changes), path)
         (path / folder.HEAD_FOLDER).mkdir()
         write_tensors(self.term.state_dict(), path / folder.HEAD_FOLDER / label_term.WEIGHTS_FILE)
-        if self.adapter:
-            save_adapter(*self.adapter, path / folder.ADAPTER_FOLDER)
-        write_trained_states(states, path)
-        return manifest
+        return with_adapter(self.manifest.model_copy(update={"questions": questions}), self.adapter, path)
 
 
 def _passes(windows: Iterable[Block]) -> Iterator[list[Block]]:

@@ -1,6 +1,6 @@
 """The model in training: made new on a backbone or loaded from an earlier one, and saved as a model folder."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
@@ -24,7 +24,7 @@ from schema_head.model.pooling import Tap
 from schema_head.model.runtime import has_fast_bfloat16, quietly
 from schema_head.model.settings import ModelSettings
 from schema_head.model.spec import choose
-from schema_head.model.trained_states import read_trained_states, write_trained_states
+from schema_head.model.trained_states import read_trained_states
 from schema_head.protocol import SetupError
 from schema_head.render.blocks import Encoder
 from schema_head.training.features import Extractor
@@ -43,15 +43,19 @@ class Learner:
     trained_states: frozenset[str] = frozenset()
     extract: Extractor = field(init=False)
 
-    def save(self, path: Path, temperatures: folder.Temperatures, states: Iterable[str]) -> folder.Manifest:
-        changes = {"temperature_by_type": self.manifest.temperature_by_type | temperatures}
-        manifest = self.manifest.model_copy(update=changes | {"has_adapter": self.adapter is not None})
-        folder.write_manifest(manifest, path)
+    def save(self, path: Path) -> folder.Manifest:
+        """Writes the weights, and returns the manifest that goes with them."""
         head_files.save_head(self.head, self.encoder.name, path / folder.HEAD_FOLDER, preview=self.preview)
-        if self.adapter:
-            save_adapter(*self.adapter, path / folder.ADAPTER_FOLDER)
-        write_trained_states(self.trained_states.union(states), path)
-        return manifest
+        return with_adapter(self.manifest, self.adapter, path)
+
+
+def with_adapter(
+    manifest: folder.Manifest, adapter: tuple[nn.Module, LoraConfig] | None, path: Path
+) -> folder.Manifest:
+    """Writes the adapter into the model folder, if there is one, and says so in the manifest."""
+    if adapter:
+        save_adapter(*adapter, path / folder.ADAPTER_FOLDER)
+    return manifest.model_copy(update={"has_adapter": adapter is not None})
 
 
 @quietly()

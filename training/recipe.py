@@ -5,16 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from schema_head.model.folder import BackboneSource
 from schema_head.model.head import HeadSizes
@@ -86,11 +77,6 @@ class _OnBackbone(_Common):
     taps: Annotated[list[Tap], Field(min_length=1)]
     template: StoredTemplate
 
-    @field_validator("template", mode="before")
-    @classmethod
-    def _latest_version_by_default(cls, template: object) -> object:
-        return {"version": 2} | template if isinstance(template, dict) else template
-
     @model_validator(mode="after")
     def _layout_fits_stages(self) -> Self:
         if self.template.version == 1:
@@ -98,7 +84,7 @@ class _OnBackbone(_Common):
         if branches(self.template):
             raise ValueError('use layout = "paired", and passage_tokens beside any max_paired_tokens')
         if (self.template.layout == "apart") != isinstance(self, FixedLabels):
-            raise ValueError("the apart layout goes with [linear], and the other layouts with [frozen]")
+            raise ValueError("the apart layout goes with [linear], and the paired one with [frozen]")
         return self
 
 
@@ -111,11 +97,6 @@ class FixedLabels(_OnBackbone):
     head: None = None  # It is part of the hash that a stopped run is found by.
     linear: Linear
     contrast: Contrast | None = None
-
-    @field_validator("head", mode="before")
-    @classmethod
-    def _has_no_head(cls, _: object) -> None:
-        raise ValueError("a fixed-label model has no schema head. Delete [head]")
 
 
 class Continued(_Common):
@@ -138,4 +119,8 @@ def read_recipe(path: Path) -> Recipe:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if "start" in content:
             return Continued.model_validate(content)
+        if "linear" in content and "head" in content:
+            raise ValueError("a fixed-label model has no schema head. Delete [head].")
+        if isinstance(template := content.get("template"), dict):
+            template.setdefault("version", 2)
         return FixedLabels.model_validate(content) if "linear" in content else NewHead.model_validate(content)

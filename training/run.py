@@ -56,10 +56,11 @@ def train(
         staged.mkdir()
         keep_from_git(staged, REVEALING)
         states = trained_states.trained_hashes(record.request.state for record in trained.records)
-        manifest = trained.save(staged, results.temperatures, states)
-        if data.rows:
-            manifest = manifest.model_copy(update={"text_column": data.reading.text_column})
-            folder.write_manifest(manifest, staged)
+        trained_states.write_trained_states(states | trained.earlier_states, staged)
+        manifest, column = trained.save(staged), data.reading.text_column if data.rows else None
+        temperatures = manifest.temperature_by_type | results.temperatures
+        manifest = manifest.model_copy(update={"temperature_by_type": temperatures, "text_column": column})
+        folder.write_manifest(manifest, staged)
         if questions := {key: one.question.model_dump(exclude_defaults=True) for key, one in data.questions.items()}:
             write_json(staged / folder.QUESTIONS_FILE, questions)
         for one in trained.lists:

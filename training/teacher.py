@@ -4,7 +4,7 @@ import os
 import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -14,12 +14,13 @@ from rich.progress import Progress
 
 from schema_head.data.outputs import write_text
 from schema_head.data.records import Record
-from schema_head.evaluation.engines import Engine, RemoteEngine, local_engine
+from schema_head.evaluation.engines import Engine, LocalEngine, RemoteEngine
 from schema_head.evaluation.predictions import escalation_failed
 from schema_head.evaluation.terminal import printable
 from schema_head.model.legacy.runs import upgraded_model
 from schema_head.model.legacy.teacher import take_answers_by_row
 from schema_head.model.settings import is_url
+from schema_head.model.spec import choose
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
@@ -105,8 +106,8 @@ def _request(record: Record) -> Body:
 def _open(teacher: str, device: str, first: Record) -> AbstractContextManager[Engine]:
     if is_url(teacher):
         server = RemoteScorer(teacher, "jev-latest", os.environ.get(KEY_VARIABLE) or None)
-        return nullcontext(RemoteEngine(server, _unlabelled(first)))
-    return local_engine(Settings(model=[teacher], device=device))
+        return RemoteEngine(server).opened(_unlabelled(first))
+    return LocalEngine(settings := Settings(model=[teacher], device=device), choose(settings)).opened({})
 
 
 def _ask(engine: Engine, records: Mapping[str, Record], saved: SavedAnswers, progress: Progress) -> None:

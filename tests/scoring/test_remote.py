@@ -22,10 +22,10 @@ from tests.support import NOUL, answered, request, wait_until
 
 
 def ask(theirs, states, concurrency=1, waits=None):
-    engine = RemoteEngine(remote.RemoteScorer(theirs.url, "m", None, concurrency, 4, 30), {})
+    engine = RemoteEngine(remote.RemoteScorer(theirs.url, "m", None, concurrency, 4, 30))
     stopped = threading.Event()
     stopped.wait = (waits if waits is not None else []).append
-    with mock.patch.object(remote, "threading", mock.Mock(Event=lambda: stopped)):
+    with engine.opened({}), mock.patch.object(remote, "threading", mock.Mock(Event=lambda: stopped)):
         return [outcome for _, outcome in engine.outcomes([{"state": state, "questions": NOUL} for state in states])]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from rich.progress import Progress
 
-from schema_head.data.inputs import read_records
+from benchmarks.workloads import read_records
 from schema_head.evaluation.calibration import Observation
 from schema_head.protocol.errors import SetupError
 from schema_head.training.choice import choose_recipe

@@ -11,8 +11,8 @@ from rich.progress import Progress
 from safetensors.torch import load_file
 
 import train_head
+from benchmarks.workloads import read_records
 from schema_head import load_scorer
-from schema_head.data.inputs import read_records
 from schema_head.data.tables import Reading
 from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.protocol.errors import SetupError
