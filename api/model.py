@@ -28,7 +28,7 @@ _log = logging.getLogger("schema_head")
 
 
 class Model:
-    """Get one from `load`; the constructor is internal. It may be called from several threads."""
+    """A loaded model, or a server's. Get one from `load`. It may be called from several threads."""
 
     def __init__(self, name: str, answerer: "HeadScorer | RemoteScorer", questions: Mapping[str, Any] | None) -> None:
         self._name, self._answerer, self._questions = name, answerer, questions
@@ -122,7 +122,7 @@ def load(
     served_model: str | None = None,
     api_key: str | None = None,
 ) -> Model:
-    """`model` is what --model takes, by default the server's default, or the URL of any System One server.
+    """Loads a model: what --model takes, by default `large`, or the URL of any System One server.
 
     `device`, `dtype` and `temperature_file` are for a model in this process. `served_model` picks one of a server's
     models, and `api_key` is its key. Without one, a Schema Head server is sent $SCHEMA_HEAD_API_KEY, and any other

@@ -41,12 +41,12 @@ class RunFolder:
         self._written = set(self._ledger.read_bytes().splitlines() if self._ledger.exists() else ())
 
     def write_report(self, name: str, write: Writer) -> None:
-        """Links and programs find a report by its name, so one that was edited stops the run."""
+        """Writes a report. Links and programs find it by its name, so one that was edited stops the run."""
         self.check_report(name)
         self._write(self.path / name, write)
 
     def write_table(self, name: str, write: Writer) -> Path:
-        """Returns the table's path. People edit tables, so it goes beside one that is not ours to replace."""
+        """Writes a table and returns its path. It goes beside one that is not ours, as people edit tables."""
         path = self.path / name
         numbered = (path.with_stem(f"{path.stem}.{number}") for number in count(2))
         self._write(free := next(filter(self._is_free, chain([path], numbered))), write)

@@ -14,7 +14,7 @@ Questions = Mapping[str, Any]
 
 
 def joined(own: Iterable[Questions]) -> dict[str, Any]:
-    """Every question of any model, and for a choice every option."""
+    """Joins the models' questions: every question of any, and for a choice every option."""
     questions: dict[str, Any] = {}
     for key, question in (pair for one in own for pair in one.items()):
         first = questions.setdefault(key, question)

@@ -27,14 +27,14 @@ def save_adapter(module: nn.Module, config: LoraConfig, folder: Path) -> None:
 
 
 class Adapters:
-    """Those beside one backbone's weights. At most one is active."""
+    """The LoRA adapters beside one backbone's weights. At most one is active."""
 
     def __init__(self, module: nn.Module) -> None:
         self._module = module
         self._active: str | None = None
 
     def attach(self, folder: Path, name: str) -> tuple[nn.Module, LoraConfig]:
-        """Adds the adapter, active. Returns what `save_adapter` takes."""
+        """Adds the adapter and makes it active. Returns what `save_adapter` takes."""
         config, path = _read_config(folder), folder / WEIGHTS_FILE
         tensors = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in read_tensors(path).items()}
         tensors = {key: tensor for key, tensor in tensors.items() if _UNLOADED_PARTS.isdisjoint(key.split("."))}

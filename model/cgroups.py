@@ -37,5 +37,5 @@ def _groups(controller: str) -> Iterator[Path]:
 
 
 def _words(group: Path, *names: str) -> list[str]:
-    """The words in those of the files that exist. The two versions name them differently."""
+    """Reads the words of those files that exist. The two versions of control groups name them differently."""
     return [word for name in names if (group / name).is_file() for word in (group / name).read_text().split()]

@@ -10,7 +10,7 @@ FIRST_WEIGHT = 1.0
 
 
 def combine(logits: Array, samples: int = 0) -> Array:
-    """[readings, rotations, options] to [rotations, options]. The first reading is of the best passages.
+    """Joins [readings, rotations, options] into [rotations, options]. The first reading is of the best passages.
 
     Parts that do not bear on the question all give much the same answer, whether that is yes or no. So a reading
     counts for more the further it departs from the usual one. If none departs, the result is near their mean.

@@ -95,7 +95,7 @@ def load_tokenizer(files: Path, backbone: Backbone, system: str | None = None, *
 
 
 def read_tokenizer(files: Path, rows: int, wrapper: tuple[str, str] | None) -> Tokenizer:
-    """Refuses a tokenizer that could give a token for which the backbone, with its `rows` word vectors, has none."""
+    """Reads a tokenizer, and refuses one that could give a token past the backbone's `rows` word vectors."""
     with reading(path := files / TOKENIZER_FILE):
         tokenizer = Tokenizer(definition := path.read_text(encoding="utf-8"), wrapper)
     if tokenizer.size > rows:

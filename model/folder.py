@@ -67,7 +67,7 @@ class Manifest(_Versioned):
         return self
 
     def wording(self) -> dict[str, Any]:
-        """All of it that a fingerprint hashes: what decides the prompts, and the meaning of the linear term's rows."""
+        """The parts that a fingerprint hashes: what decides the prompts, and what the linear term's rows mean."""
         wording = self.template.model_dump(exclude_defaults=True) if self.template else {}
         if self.questions:  # As a list, because their order decides the rows.
             wording["questions"] = [known.question.model_dump_json() for known in self.questions.values()]

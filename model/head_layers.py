@@ -58,7 +58,7 @@ class Attention(nn.Module):
 
 
 class RouteBlock(nn.Module):
-    """Nodes read the state."""
+    """A layer in which the nodes read the state."""
 
     def __init__(self, width: int, heads: int, inner: int) -> None:
         super().__init__()
@@ -72,7 +72,7 @@ class RouteBlock(nn.Module):
 
 
 class InteractBlock(RouteBlock):
-    """Nodes read the other nodes of their prompt, and then the state."""
+    """A layer in which the nodes read the other nodes of their prompt, and then the state."""
 
     def __init__(self, width: int, heads: int, inner: int) -> None:
         super().__init__(width, heads, inner)

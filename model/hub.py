@@ -79,7 +79,7 @@ def fetch_weights(name: str, snapshot: Path) -> None:
 
 
 def _cached_commits(repository: str) -> str:
-    """Words that name the commits in the cache. One that was fetched by its hash is not known to be the latest."""
+    """Names the cached commits, for an error. One that was fetched by its hash is not known to be the latest."""
     snapshots = Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repository, repo_type="model"), "snapshots")
     names = [f"{repository}@{path.name}" for path in sorted(snapshots.glob("*"))]
     return f" (the cache has files of {', '.join(names)})" if names else ""

@@ -31,7 +31,7 @@ def has_int8(device: torch.device) -> bool:
 
 @cache
 def _hadamard(width: int) -> Tensor:
-    """The largest that divides the width. Its entries are 1 and -1, so it stretches by the root of its size."""
+    """The largest Hadamard matrix whose size divides the width. It stretches a vector by the root of that size."""
     with torch.inference_mode(False):
         matrix = torch.ones(1, 1)
         while len(matrix) < TURNED and width % (2 * len(matrix)) == 0:
@@ -78,7 +78,7 @@ class _Inputs:
 
 
 class Int8Linear(nn.Module):
-    """Its steps beside the product round alike wherever a row stands in a batch, which fused multiply-adds may not."""
+    """A linear layer in int8. It avoids fused multiply-adds, whose rounding depends on a row's place in a batch."""
 
     def __init__(self, layer: nn.Module, inputs: _Inputs, smoothing: Tensor | None = None) -> None:
         super().__init__()
@@ -101,7 +101,7 @@ class Int8Linear(nn.Module):
         return output.view(*x.shape[:-1], -1)
 
     def gelu(self, x: Tensor) -> Tensor:
-        """The tanh form, in steps. torch's own kernel is no quicker, and rounds the last few elements differently."""
+        """The product, and then GELU's tanh form. torch's own kernel rounds the last few elements differently."""
         output = self.forward(x)
         for rows in output.split(max(1, CHUNK // output.shape[1])):
             rows *= (rows * rows).mul_(0.044715 * _GELU).add_(_GELU).mul_(rows).tanh_().add_(1).mul_(0.5)
@@ -145,7 +145,7 @@ def _linears(part: nn.Module) -> list[nn.Module]:
 def _quantise_in_passing(
     module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object], inputs: _Inputs
 ) -> None:
-    """Each part is in float32 only while the sample goes through it, so a model that is stored in 16 bits fits."""
+    """Quantises each part as the sample goes through it, so that only one at a time is in float32."""
     seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
 
     def measure(layer: nn.Module, arguments: tuple[Tensor]) -> None:

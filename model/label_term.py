@@ -35,7 +35,7 @@ class LabelTerm(nn.Module):
         return vectors
 
     def distances(self, vectors: Tensor) -> Tensor:
-        """[texts, labels]: 0 at a label's centre, and 1 at a right angle to it."""
+        """Each text's distance from each label's centre: 0 at the centre, and 1 at a right angle to it."""
         return (1 - vectors @ self.centres.T).clamp(min=0)
 
 

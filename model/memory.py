@@ -33,12 +33,12 @@ def free_bytes() -> int:
 
 
 def _free_on_card(device: torch.device) -> int:
-    """What the driver has free, and what torch holds but does not use."""
+    """A card's free bytes: those that the driver has free, and those that torch holds but does not use."""
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
 def shortfall(weights: int, dtype: torch.dtype, device: torch.device) -> str:
-    """The figures, if so many weights do not fit."""
+    """A sentence on the memory needed and free, if so many weights do not fit. Otherwise empty."""
     free, where = (_free_on_card(device), f" on {device}") if device.type == "cuda" else (free_bytes(), "")
     if (needed := HEADROOM * weights * dtype.itemsize) <= free:
         return ""

@@ -31,7 +31,7 @@ class Bucket:
 
 @dataclass(frozen=True)
 class Nodes:
-    """A node is a question or an option. Token indices count through `distinct_blocks` of the prompts."""
+    """The indices that the head reads a batch by. A node is a question or an option."""
 
     kind: Tensor
     type: Tensor

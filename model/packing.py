@@ -24,7 +24,7 @@ class PackedLinear(nn.Module):
         return output
 
     def gelu(self, x: Tensor) -> Tensor:
-        """The tanh form, applied to each tile of the product while it is in the cache."""
+        """The product, with GELU's tanh form applied to each tile while it is in the cache."""
         output: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "gelu", [], "tanh")
         return output
 
@@ -35,7 +35,7 @@ class PackedLinear(nn.Module):
 
 
 def has_operators(library: object, *names: str) -> bool:
-    """oneDNN's are private to torch, which may drop them."""
+    """Whether these oneDNN operators can be used. They are private to torch, which may drop them."""
     on_x86 = torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
     return on_x86 and all(hasattr(library, name) for name in names)
 
@@ -54,7 +54,7 @@ def pack_linears(module: nn.Module) -> None:
 
 
 def replace_layers(module: nn.Module, layers: Collection[nn.Module], make: Callable[[nn.Module], nn.Module]) -> None:
-    """For good: the new layers cannot be trained, saved or moved, and the old are spoiled. Adapters' own are left."""
+    """Replaces the layers, except adapters' own. The module can then no longer be trained, saved or moved."""
     names = [name for name, layer in module.named_modules() if layer in layers and "lora_" not in name]
     uses = Counter(weight.data_ptr() for _, weight in module.named_parameters(remove_duplicate=False))
     tied = {address for address, count in uses.items() if count > 1}

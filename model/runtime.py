@@ -67,7 +67,7 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
-    """Without AMX, Intel's bfloat16 instructions are slower than float32, and emulating them is slower still."""
+    """Whether bfloat16 is faster than float32 on the device. On Intel processors without AMX it is slower."""
     if device.type == "cpu":
         cpu = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}  # Older releases lack it.
         return bool(cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and "AMD" in cpu["cpu_name"]))
@@ -82,7 +82,7 @@ def now(device: torch.device) -> float:
 
 
 def tune_process(*, training: bool = False) -> None:
-    """Process-wide settings. The commands own their process and call this; the library never does."""
+    """Changes process-wide settings for speed. The commands own their process and call this; the library never does."""
     logging.set_verbosity_error()
     torch.backends.cuda.enable_cudnn_sdp(False)  # As `without_cudnn_attention` does, for training too.
     torch.set_flush_denormal(True)  # Attention weights underflow, and denormal arithmetic is very slow.
@@ -111,7 +111,7 @@ def quietly() -> Iterator[None]:
 
 @contextmanager
 def without_cudnn_attention() -> Iterator[None]:
-    """torch prefers it from Hopper on, but it builds a plan for each new shape, and most requests have one."""
+    """Turns cuDNN's attention off inside. It builds a plan for each new shape, and most requests have one."""
     before = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     try:
@@ -153,7 +153,7 @@ def cap_memory(device: torch.device, cap_bytes: float) -> None:
 
 
 def free_memory() -> None:
-    """Return what a dropped model held. Modules refer to themselves, so counting references is not enough."""
+    """Frees what a dropped model held. Modules refer to themselves, so counting references is not enough."""
     gc.collect()
     if torch.accelerator.is_available():
         with suppress(RuntimeError):  # A card that has failed may fail this too.

@@ -15,7 +15,7 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
-    """Not through `save_file`, whose files only their owner may read: a server often runs as someone else."""
+    """Writes a safetensors file that others may read, which `save_file` does not: a server is often another user."""
     path.write_bytes(save(dict(tensors)))
 
 

@@ -94,7 +94,7 @@ class Encoder(Protocol):
     reads_images: bool
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
-        """Refuses a request as soon as its input tokens are seen to pass `max_work`."""
+        """Encodes a request. It is refused as soon as its input tokens are seen to pass `max_work`."""
 
 
 def distinct_blocks(prompts: Iterable[Prompt]) -> tuple[Block, ...]:

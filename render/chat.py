@@ -79,7 +79,7 @@ class ChatEncoder:
         )
 
     def _labels(self, key: str, question: Question, order: Sequence[int]) -> Sequence[str]:
-        """In canonical order. A letter goes with a place in the list, and Yes and No with their meanings."""
+        """Each option's label, in canonical order. A letter goes with a place, and Yes and No with a meaning."""
         if not (question.named or question.ordered):
             return _NOUL_LABELS
         known = _LETTERS if len(order) <= len(_LETTERS) else self._codes
@@ -91,7 +91,7 @@ class ChatEncoder:
 
 
 def laid_out(state: Text) -> str:
-    """A string as it is. An object has a paragraph for each field, and a conversation a line for each turn."""
+    """Writes a state as text: a paragraph for each field of an object, and a line for each turn of a chat."""
     if isinstance(state, dict) and not is_turn(state):
         return "\n\n".join(f"{key}: {_field(state[key])}" for key in ordered_keys(state))
     if isinstance(state, list):

@@ -69,10 +69,10 @@ class EntailmentEncoder:
     def _windows(
         self, request: Request, characters: int, asked: list[list[Ids]]
     ) -> Callable[[list[Ids]], Iterator[Window]]:
-        """From one question's hypotheses to its premises, best first. The state is split only if that is called."""
+        """Makes a function from a question's hypotheses to its premises, best first. It splits the state if called."""
 
         def read(text: str) -> Ids:
-            """With a space before it, which some tokenizers would not add between two passages."""
+            """A passage's tokens, after a space, which some tokenizers would not add between two passages."""
             return self._tokenizer.encode(" " + self._texts.spell(text, "The state", characters).strip()).ids
 
         passages = cache(partial(split, request.state, read))
@@ -104,7 +104,7 @@ class EntailmentEncoder:
 
 
 def hypotheses(question: Question) -> list[str]:
-    """One for each option. A noul without descriptions has only one: its instructions."""
+    """Words a hypothesis for each option. A noul without descriptions has only one: its instructions."""
     instructions = prose(question.instructions).strip()
     texts = [prose(text).strip() for text in question.options.values()]
     if question.named or question.ordered:

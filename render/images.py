@@ -58,7 +58,7 @@ def refuse_images(request: Request) -> None:
 
 
 def attachments(request: Request, vision: Vision | None) -> list[Attachment]:
-    """`images` in order, then `assets` in order."""
+    """Checks and measures a request's images: `images` in order, and then `assets`."""
     if vision is None:
         refuse_images(request)
         return []

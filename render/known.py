@@ -19,7 +19,7 @@ class Known(BaseModel):
     scope_line: PositiveFloat | None = None  # Of a choice: a text further from every label's centre is out of scope.
 
     def new_labels(self, asked: Question) -> list[str]:
-        """Those of its options that cannot be answered. One catch-all may stand beside the trained labels."""
+        """The asked options that cannot be answered. One catch-all may stand beside the trained labels."""
         new = [label for label in asked.options if label not in self.question.options]
         if self.scope_line and len(new) < len(asked.options):
             catch_all = next((one for one in new if is_catch_all(one)), None)

@@ -47,7 +47,7 @@ def unreadable(field: str, value: Text, template: Template, tokenizer: Tokenizer
 
 
 def _strings(value: Text, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Keys in English are left out: they say little, and would outweigh a short message."""
+    """Yields each string with its keys. English keys are not yielded, as they would outweigh a short message."""
     if isinstance(value, str):
         yield keys, value
     elif isinstance(value, dict):

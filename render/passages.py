@@ -66,7 +66,7 @@ def _passages(value: Text, path: Path, name: str, field: Path | None, read: Read
 
 
 def _is_small(value: Text, read: Reader) -> bool:
-    """Each word takes a token at least, which spares tokenizing a long value at every level of its nesting."""
+    """Whether a JSON value fits in one passage. Counting its words first spares tokenizing a long one."""
     (tally := Tally()).add(value)
     if tally.characters > MOST_CHARACTERS:
         return False
@@ -95,7 +95,7 @@ def short_fields(passages: Sequence[Passage], most_tokens: int) -> list[Passage]
 
 
 def beside(long: Iterable[Passage], short: Iterable[Passage]) -> Ids:
-    """An object's short fields go last, where the question is near them. Turns keep their places."""
+    """Joins passages, with an object's short fields last, where the question is near. Turns keep their places."""
     return joined(sorted([*long, *short], key=lambda one: one.path[0] if one.path and type(one.path[0]) is int else 0))
 
 

@@ -22,7 +22,7 @@ def words(name: str) -> str:
 
 
 def prose(value: Text) -> str:
-    """An object becomes `key: value.` sentences in key order, an array a list, and a chat turn `role: content.`"""
+    """Writes JSON as sentences: an object as `key: value.`, an array as a list, a chat turn as `role: content.`"""
     if value is None:
         return ""
     if isinstance(value, dict):
@@ -62,7 +62,7 @@ def _turn(turn: dict[str, Text]) -> str:
 
 
 def _part(part: Text) -> str:
-    """A content part or a tool call, as the OpenAI, Anthropic and Gemini formats write them."""
+    """Writes a content part or a tool call of the OpenAI, Anthropic or Gemini format."""
     if not isinstance(part, dict):
         return _nested(part)
     if isinstance(text := part.get("text"), str):

@@ -66,7 +66,7 @@ def _option_lines(question: Question, text: Callable[[Text], str]) -> list[str]:
 
 
 def _text_writer(request: Request) -> Callable[[Text], str]:
-    """Images always precede the text, so an asset's placeholder becomes a reference to its image."""
+    """Makes the function that writes a text. It turns an asset's placeholder into a reference to its image."""
     first = len(request.images or ()) + 1
     references = {name: f"(image {number})" for number, name in enumerate(request.assets or (), first)}
     placeholder = re.compile("|".join(map(re.escape, sorted(references, key=len, reverse=True))))

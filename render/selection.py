@@ -46,7 +46,7 @@ class Selector:
     def __init__(
         self, passages: Sequence[Passage], short: Sequence[Passage], room: int, vectors: Vectors, asked: Iterable[int]
     ) -> None:
-        """`room` is the tokens of a window, beside the `short` fields. `asked` are those of all the questions."""
+        """Compares the passages with the `asked` tokens. A window has `room` tokens, beside the `short` fields."""
         self._room, self._short = room, short
         self._long = [passage for passage in passages if passage not in self._short]
         own = [passage.heading + passage.ids or (0,) for passage in self._long]
@@ -64,7 +64,7 @@ class Selector:
             self._excess.update(zip(tokens, excess, strict=True))
 
     def windows(self, instructions: set[int], *options: set[int]) -> Iterator[Window]:
-        """First the best passages, then all the others, then any samples. Each has the short fields too."""
+        """Yields the best passages, then the others, then any samples. Each window has the short fields too."""
         yield Window(self._text(best := self._chosen(instructions, *options)))
         if len(rest := np.setdiff1d(np.arange(len(self._long)), best)):
             ends = self._sizes[rest].cumsum()

@@ -16,7 +16,7 @@ _BARE_LINE_END = re.compile(r"(?<=[^\s.,;:!?])[^\S\n]*\n(?=\s*\S)")
 
 
 def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit: int) -> str:
-    """Each character that is rewritten takes a token at least, so too many of them are refused before any is."""
+    """Rewrites the characters that the tokenizer lacks. Over `limit` of them are refused before any is rewritten."""
     text = tidied(text, template)
     if template.line_break:
         text = _BARE_LINE_END.sub(lambda _: f"{template.line_break} ", text)
@@ -33,7 +33,7 @@ def spell(text: str, template: Template, tokenizer: Tokenizer, what: str, limit:
 
 
 def tidied(text: str, template: Template) -> str:
-    """In its composed form. A flood of characters that are spelled as blanks becomes one gap."""
+    """Composes a text's accents, and turns a flood of characters that are spelled as blanks into one gap."""
     blanks = [one for one, spelling in template.spellings.items() if not spelling.strip() and one in text]
 
     def gap(run: re.Match[str]) -> str:
@@ -51,7 +51,7 @@ def is_numbered(character: str, tokenizer: Tokenizer) -> bool:
 
 
 def _stand_in(character: str, tokenizer: Tokenizer) -> str | None:
-    """Something that an English reader understands: a symbol's name, or a Latin letter without its accent."""
+    """Spells a character for an English reader: a symbol by its name, or a Latin letter without its accent."""
     name = unicodedata.name(character, "")
     if name and unicodedata.category(character).startswith(("S", "P", "No")):
         return f" {name.lower()} "

@@ -38,7 +38,7 @@ class Frame:
 
 class Tokenizer:
     def __init__(self, definition: str, chat: tuple[str, str] | None = None) -> None:
-        """`definition` is the content of a tokenizer.json, and `chat` the text before and after a user's turn."""
+        """Reads the content of a tokenizer.json. `chat` is the text before and after a user's turn."""
         self._backend = tokenizers.Tokenizer.from_str(definition)
         self._backend.no_truncation()
         self._backend.no_padding()

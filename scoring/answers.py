@@ -18,7 +18,7 @@ def rotation_mean(scaled: Array) -> Array:
 
 
 def probabilities(logits: Array, type_temperature: float, options: Options) -> Array:
-    """`logits` is [rotations, options], in canonical order."""
+    """Turns logits of [rotations, options] into each option's probability, at the temperatures."""
     with np.errstate(over="ignore", under="ignore"):  # An extreme temperature rightly ends in weights of 0.
         p = rotation_mean((logits - logits.max(1, keepdims=True)) / type_temperature / options.effective_temperature)
     return p / float(p.sum())

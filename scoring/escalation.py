@@ -67,7 +67,7 @@ class Escalation:
         respond: Callable[[Plan, Any], Response],
         method: ConfidenceMethod,
     ) -> Generator[Step, Any, Response]:
-        """The rest of a strategy whose first pass gave `first`."""
+        """Goes on with a strategy whose first pass gave `first`: asks the second model, and joins the answers."""
         answers = {key: answer.model_copy(update={"x_model": first.model}) for key, answer in first.answers.items()}
         shares = {key: shares_of(question, answers[key]) for key, question in request.questions.items()}
         outside = {key for key, answer in answers.items() if getattr(answer, "x_out_of_scope", False)}

@@ -48,7 +48,7 @@ class Removal:
 
 
 class Isolation:
-    """Short fields, such as a claim beside its context, are read with every part."""
+    """A search that reads parts alone. Short fields, such as a claim beside its context, go with every part."""
 
     def __init__(self, passages: Sequence[Excerpt], question: Question, text: str, budget: float) -> None:
         self._short, self._noul = _short_fields(passages), question.type == "noul"
@@ -63,7 +63,7 @@ class Isolation:
         self.first = [self._context.union(group) for group in self._groups]
 
     def _departures(self, parts: Sequence[Kept], answer: Array, readings: Readings) -> list[float]:
-        """Parts that do not bear on the question all give much the same answer, and the others stand out from that."""
+        """How far each part's answer stands out. Parts that do not bear on the question all give much the same one."""
         table = np.array([readings[kept] for kept in parts])
         if not self._noul:
             # An unsure answer rests on several options, so a gain for each counts by that option's share in it.
@@ -74,7 +74,7 @@ class Isolation:
         return list(map(float, table[:, 0] - np.quantile(table[:, 0], USUAL_QUANTILE)))
 
     def _alone(self, one: Excerpt, groups: Sequence[Sequence[Excerpt]]) -> Kept:
-        """Given only a few words, a model guesses, and that guess would stand out. So they get a dull passage too."""
+        """The part that tests one passage. A fragment gets a dull passage too, as a guess on a few words stands out."""
         dull = (other for group in reversed(groups) for other in group if not _is_fragment(other))
         return self._context | {one, next(dull, one) if _is_fragment(one) else one}
 
@@ -124,7 +124,7 @@ def _is_fragment(one: Excerpt) -> bool:
 
 
 def _short_fields(passages: Sequence[Excerpt]) -> list[Excerpt]:
-    """Those of an object's fields that are together under a third of its text."""
+    """The passages of an object's short fields, which are together under a third of its text."""
     fields, wrappers = defaultdict(list), 0
     while all(len(one.path) > wrappers and one.path[wrappers] == passages[0].path[wrappers] for one in passages):
         wrappers += 1
@@ -139,7 +139,7 @@ def _short_fields(passages: Sequence[Excerpt]) -> list[Excerpt]:
 
 
 def _grouped(passages: Sequence[Excerpt], count: int) -> list[Sequence[Excerpt]]:
-    """Neighbours, in groups of like size."""
+    """Puts neighbouring passages into groups of like size."""
     if count >= len(passages):
         return [[one] for one in passages]
     groups, total = defaultdict(list), size(passages)

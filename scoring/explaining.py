@@ -26,7 +26,7 @@ Round = list[tuple[Kept, list[str], Encoded]]  # Each part of the state, the que
 
 class Explainer:
     def __init__(self, plan: Plan, max_work: int | None) -> None:
-        """It refuses a request that would pass `max_work` with its evidence, before anything is computed."""
+        """Plans the searches. A request that would pass `max_work` with them is refused before any work."""
         self._plan, self._max_work, self._tokens = plan, max_work, 0
         passages, questions = excerpts(plan.request.state), plan.request.questions
         self._cutter = Cutter(plan.request.state, passages)
@@ -39,7 +39,7 @@ class Explainer:
         self._first = self._encode({key: search.first for key, search in self._searches.items()}, 1 + SECOND_ROUND)
 
     def follow(self, response: Response) -> Generator[Step, Any, Response]:
-        """The rest of a strategy that has given `response`."""
+        """Goes on with a strategy that has given `response`, and adds the evidence to that."""
         asked, searches, readings = self._plan.request.questions, self._searches, self._readings
         p = {key: shares_of(question, response.answers[key]) for key, question in asked.items()}
         try:
@@ -94,7 +94,7 @@ class Explainer:
 
 
 def _among(passages: Sequence[Excerpt], read: Sequence[Source] | None) -> Sequence[Excerpt]:
-    """What the model left out of a long state cannot have moved its answer."""
+    """The passages that the model read. What it left out of a long state cannot have moved its answer."""
     if read is None:
         return passages
     spans = defaultdict(list)

@@ -33,7 +33,7 @@ Outcome = Reply | RequestError  # An error here is one request's own. Anything w
 
 
 def in_order(outcomes: Iterable[tuple[int, Outcome]]) -> list[Reply]:
-    """Raises the first error that becomes known."""
+    """Collects the replies in the order of their requests, or raises the first error that becomes known."""
     replies = {}
     for index, outcome in outcomes:
         if isinstance(outcome, RequestError):
@@ -47,7 +47,7 @@ def shares_of(question: Question, answer: Answer) -> Array:
 
 
 def amended(first: Response, answers: Mapping[str, Answer], tokens: int, warnings: list[str]) -> Response:
-    """With these answers, after a further step that read so many tokens."""
+    """The response with other answers, and with the tokens and warnings of a further step added."""
     usage = first.usage.model_copy(update={"input_tokens": first.usage.input_tokens + tokens})
     metadata = first.metadata.model_copy(update={"x_warnings": first.metadata.x_warnings + warnings})
     return first.model_copy(update={"answers": answers, "usage": usage, "metadata": metadata})

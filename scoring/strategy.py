@@ -62,7 +62,7 @@ Strategy = Generator[Step, Any, Response]
 
 
 def advance(strategy: Strategy, result: Result | None) -> Step | Response:
-    """Its next step, given the result of its last. It raises RequestError for a request that gets no answer."""
+    """Sends a strategy its last step's result, and returns its next step. A refused request raises RequestError."""
     try:
         return strategy.throw(result) if isinstance(result, RequestError) else strategy.send(result)
     except StopIteration as finished:

@@ -9,7 +9,7 @@ from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Recipe,
 
 
 def choose_recipe(*, fixed: bool, config: Path | None, backbone: str | None, **flags: object) -> tuple[Recipe, str]:
-    """`fixed` says that every row has the same questions. The flags that are not None change the recipe's keys."""
+    """Returns the recipe and the reason for it. `fixed`: every row has the same questions. Flags change its keys."""
     start = flags.get("start")
     reason = ""
     if not (config or start or backbone):

@@ -56,7 +56,7 @@ class Extractor:
 
 @torch.no_grad()
 def cached_features(examples: Sequence[Example], extract: Extractor, stem: Path, progress: Progress) -> list[Tensor]:
-    """One tensor for each example. Shards that an earlier run finished are read, not computed."""
+    """Computes each example's features, and saves them in shards. Those of an earlier run are read back."""
     task = progress.add_task("Frozen features", total=len(examples))
     features: list[Tensor] = []
     for start in range(0, len(examples), SHARD_EXAMPLES):

@@ -18,7 +18,7 @@ from schema_head.render.blocks import Block, Sharing, token_count
 
 
 def rounding(precision: str) -> float:
-    """How far two right ways to one vector may part, as a share of its length."""
+    """How far rounding may move a vector in this precision, as a share of its length."""
     return 1e-3 if precision == "float32" else 0.06
 
 
@@ -42,7 +42,7 @@ class CopyingBackbone(StockBackbone):
 
     @torch.no_grad()
     def is_exact(self) -> bool:
-        """Some architectures take no such cache, and some go on from it rightly only one token at a time."""
+        """Whether going on from a copied cache equals reading the text whole. In some architectures it does not."""
         parent = Block(tuple(range(20, 36)))
         child = Block(tuple(range(40, 46)), parent.stop, (parent,))
         whole = super().prefill([Block(parent.ids + child.ids)], ["final"])[parent.stop :].float()

@@ -56,7 +56,7 @@ def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> B
 
 
 def load_whole(snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
-    """With its own output layer."""
+    """Loads a model together with its own output layer."""
     whole, report = _read(snapshot, auto_class, device, dtype)
     _check(snapshot, whole, whole, report)
     whole.eval().requires_grad_(False)
@@ -96,7 +96,7 @@ def _check(snapshot: Path, whole: PreTrainedModel, part: PreTrainedModel, report
 
 
 def random_backbone(settings: Mapping[str, Any], files: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
-    """For tests: random weights, the same on every call for one device. `files` holds any image settings."""
+    """Builds a backbone for tests, with the same random weights on every call. `files` holds any image settings."""
     with reading("The tiny configuration"), torch.random.fork_rng(devices=[]):
         if "model_type" not in settings:
             raise ValueError("model_type is missing.")
@@ -108,7 +108,7 @@ def random_backbone(settings: Mapping[str, Any], files: Path, device: torch.devi
 
 
 def _auto_class(config: PreTrainedConfig) -> Any:
-    """Neither class has a language-model head, and the first has no decoder."""
+    """The class that loads a model without its language-model head, and T5 without its decoder."""
     encoder_only = config.model_type in modeling_auto.MODEL_FOR_TEXT_ENCODING_MAPPING_NAMES
     return AutoModelForTextEncoding if encoder_only and config.model_type.endswith("t5") else AutoModel
 
@@ -127,7 +127,7 @@ def _wrap(whole: PreTrainedModel, files: Path) -> Backbone:
 
 
 def is_causal(config: PreTrainedConfig) -> bool:
-    """BERT and its kin are listed as causal too, for the rare checkpoint that is configured as a decoder."""
+    """Whether it is a causal language model. transformers also lists BERT and its kin, which are left out."""
     kinds = {config.model_type, config.get_text_config().model_type}
     return (
         not config.is_encoder_decoder

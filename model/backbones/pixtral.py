@@ -26,7 +26,7 @@ class _Processor(BaseModel):
 
 
 def _image_settings(snapshot: Path) -> _Images:
-    """As in transformers, the processor's own go before those of the older, separate file."""
+    """Reads the image settings: the processor's own, or else those of the older, separate file."""
     newer, older = snapshot / "processor_config.json", snapshot / "preprocessor_config.json"
     if newer.is_file() or not older.is_file():
         return read_settings(newer, _Processor).image_processor or read_settings(older, _Images)
@@ -47,7 +47,7 @@ class PixtralReader:
         return embeddings.index_put((ids == self.vision.image_id,), features.to(embeddings.dtype))
 
     def _features(self, picture: Picture) -> Tensor:
-        """One image at a time: images never see each other, and together they would need a mask over all patches."""
+        """Encodes one image. Several at once would need a mask over all their patches."""
         mean, std = torch.tensor(self._settings.mean), torch.tensor(self._settings.std)
         pixels = ((torch.from_numpy(picture) / 255 - mean) / std).permute(2, 0, 1)[None]
         # transformers squeezes away the token dimension when it is 1, so an image of one token goes in twice.

@@ -31,7 +31,7 @@ class Shared:
 
 
 class Backbones:
-    """Those that are loaded together. The first model's spec gives what all have in common, such as the device."""
+    """The backbones that are loaded together. The first model's spec gives the settings that all share."""
 
     def __init__(self, first: Spec) -> None:
         self._first, self.device = first, pick_device(first.device)

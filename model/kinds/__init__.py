@@ -38,7 +38,7 @@ class Engines(ExitStack):
 
 
 class Kind(Protocol):
-    """A module with these two functions."""
+    """A kind of model: a module with these two functions."""
 
     def recognises(self, spec: Spec) -> bool:
         """Whether the model is of this kind. It reads no weights, and raises SetupError for one that cannot work."""

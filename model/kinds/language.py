@@ -48,7 +48,7 @@ _log = logging.getLogger("schema_head")
 
 
 class LanguagePredictor(Network):
-    """Of the output layer, it keeps only the rows of the labels' tokens."""
+    """Reads a language model's next token. Of the output layer, it keeps only the rows of the labels' tokens."""
 
     def __init__(self, spec: Spec, backbones: Backbones) -> None:
         text_only = read_config(spec.snapshot).model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
@@ -122,7 +122,7 @@ def _text_backbone(whole: PreTrainedModel) -> StockBackbone:
 
 
 def recognises(spec: Spec) -> bool:
-    """It is asked last, and so says why any other transformers model cannot be served."""
+    """Whether it is such a model. This kind is asked last, so it says why any other cannot be served."""
     if not (config := published_config(spec)):
         return False
     if is_sentence_encoder(spec.snapshot):  # Qwen3-Embedding has a language model's architecture and chat template.

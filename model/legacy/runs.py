@@ -9,7 +9,7 @@ Identity = Mapping[str, Any]
 
 
 def upgraded(stored: Identity, current: Identity) -> dict[str, Any]:
-    """A run of format 1 in today's. What that format did not record is taken to be as it is now."""
+    """Upgrades a run's identity from format 1. What that format did not record is taken to be as it is now."""
     run = dict(stored)
     if current.get("read_all") is False:
         run.setdefault("read_all", False)  # The default of its day.

@@ -10,7 +10,7 @@ RETIRED = {
 
 
 def git_command(version: str) -> str:
-    """Writes the version's model folder. Version 2 is a model.json of its own on the weights of version 1."""
+    """The shell command that writes a version's folder. Version 2 is its own model.json on version 1's weights."""
     parts = dict.fromkeys([version.replace("@2", "@1"), version])
     return " && ".join(f"git archive --prefix={version}/ {COMMIT}:model/bundled/{part} | tar xf -" for part in parts)
 
