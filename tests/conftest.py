@@ -5,6 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+import torch
 from starlette.testclient import TestClient
 
 import eval_head
@@ -12,6 +13,12 @@ from schema_head import load_scorer
 from schema_head.serving.app import create_app
 from schema_head.serving.policy import Policy
 from tests.support import CHECKPOINT, ROOT, answered, chromium, running_server, write_model, write_t5
+
+
+@pytest.fixture(autouse=True)
+def _exact_floats():
+    """A command that ran in this process flushes denormal numbers to zero, which Hypothesis refuses."""
+    torch.set_flush_denormal(False)
 
 
 @pytest.fixture(scope="session")

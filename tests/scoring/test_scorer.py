@@ -50,7 +50,8 @@ def listed(tmp_path_factory, t5_snapshot):
 
 
 def test_listed_options_agree_with_the_plain_path(listed):
-    for response, body in zip(listed.score_many(BODIES.values()), BODIES.values(), strict=True):
+    bodies = (BODIES | {"groups": request(LONG[:200], {"q": choice(30), **QUESTIONS}, permutations=3)}).values()
+    for response, body in zip(listed.score_many(bodies), bodies, strict=True):
         assert_same(response, score_plain(listed, body))
 
 

@@ -53,10 +53,10 @@ def test_a_limit_is_exact_and_comes_before_the_model(make_client, scorer, limit,
 @pytest.mark.parametrize("model", ["scorer", "published"])
 def test_work_counts_every_rotation(make_client, model, request):
     scorer = request.getfixturevalue(model)
-    body = {"state": "The box is late.", "questions": QUESTIONS, "options": {"permutations": 2}}
+    body = {"state": "The box is late.", "questions": QUESTIONS}
     client = make_client(scorer, limits=Limits(work=scorer.score(body)["usage"]["input_tokens"]))
     assert client.post(ROUTE, json=body).status_code == 200
-    refused = assert_error(client.post(ROUTE, json=body | {"options": {"permutations": 3}}), 422, "too_long", "state")
+    refused = assert_error(client.post(ROUTE, json=body | {"options": {"permutations": 2}}), 422, "too_long", "state")
     assert "fewer permutations" in refused["error"]["message"]
 
 
