@@ -57,10 +57,11 @@ def test_two_models_stand_side_by_side_and_escalation_is_named(visit, tiny_folde
     assert texts(page, ".column:first-child .percent") == alone != texts(page, ".column:last-child .percent")
 
 
-def test_each_rotation_has_a_tick(visit, several):
-    page = visit(several)
-    page.fill("#rotations", "3")
-    top = score(page).locator(".top").first
+def test_each_rotation_has_a_tick(visit):
+    with running_server("--model", CHECKPOINT) as listing:  # It reads the options in a list, so their order counts.
+        page = visit(listing)
+        page.fill("#rotations", "3")
+        top = score(page).locator(".top").first
     ticks = top.locator(".tick").evaluate_all("all => all.map((tick) => parseFloat(tick.style.left))")
     assert len(set(ticks)) == 3
     assert sum(ticks) / 3 == pytest.approx(float(top.locator(".percent").inner_text()[:-1]), abs=0.11)
