@@ -74,17 +74,22 @@ def _t5_rows(encoder: Any, prompts: Sequence[Prompt], taps: Sequence[Tap]) -> li
     rows = [torch.tensor(prompt.ids, device=encoder.device) for prompt in prompts]
     hidden = encoder.embed_tokens(pad_sequence(rows, batch_first=True))
     stock = encoder.block[0].layer[0].SelfAttention.compute_bias(hidden.shape[1], hidden.shape[1])[0]
-    bias = torch.stack([_dense_bias(stock, prompt) for prompt in prompts])
+    shared = max((block.stem.layers for prompt in prompts for block in prompt.blocks if block.stem), default=0)
+    upper = torch.stack([_dense_bias(stock, prompt, lower=False) for prompt in prompts])
+    lower = torch.stack([_dense_bias(stock, prompt, lower=True) for prompt in prompts]) if shared else upper
     states: dict[Tap, Tensor] = {}
     for index, layer in enumerate(encoder.block):
-        states[index] = hidden = layer(hidden, position_bias=bias)[0]
+        states[index] = hidden = layer(hidden, position_bias=lower if index < shared else upper)[0]
     states["final"] = encoder.final_layer_norm(hidden)
     features = torch.stack([states[tap] for tap in taps], dim=2)
     return [padded[: len(row)] for padded, row in zip(features, rows, strict=True)]
 
 
-def _dense_bias(stock: Tensor, prompt: Prompt) -> Tensor:
-    """The stock bias at the row's positions, masked to what each block sees. Padding sees only itself."""
+def _dense_bias(stock: Tensor, prompt: Prompt, *, lower: bool) -> Tensor:
+    """The stock bias at the row's positions, masked to what each block sees. Padding sees only itself.
+
+    In the `lower` layers, a stem sees nothing after it.
+    """
     width, at = stock.shape[1], 0
     positions, owner = torch.zeros(width, dtype=torch.long), -torch.arange(1, width + 1)
     for index, block in enumerate(prompt.blocks):
@@ -93,6 +98,9 @@ def _dense_bias(stock: Tensor, prompt: Prompt) -> Tensor:
         at += len(block.ids)
     visible = owner[:, None] == owner
     for index, block in enumerate(prompt.blocks):
+        if lower and block.stem:
+            in_stem = (owner == index) & (positions < len(block.stem.ids))
+            visible[in_stem] &= in_stem
         for parent in block.parents:
             visible |= (owner == index)[:, None] & (owner == prompt.blocks.index(parent))
     return stock[:, positions[:, None], positions].masked_fill(~visible.to(stock.device), -torch.inf)

@@ -46,12 +46,14 @@ def read_texts(template: StoredTemplate, backbone: Backbone, files: Path) -> Tex
 
 def paired_encoder(template: StoredTemplate, backbone: Backbone, files: Path) -> PairedEncoder:
     splits = (template.max_paired_tokens or math.inf) < template.max_state_tokens
-    if (template.options_apart or splits) and backbone.sharing is not Sharing.WINDOWS:
-        kind = backbone.config.model_type
-        raise SetupError(f"options_apart and max_paired_tokens need a T5 encoder, and this backbone is a {kind}.")
+    if (template.options_apart or template.shared_layers or splits) and backbone.sharing is not Sharing.WINDOWS:
+        keys, kind = "options_apart, shared_layers and max_paired_tokens", backbone.config.model_type
+        raise SetupError(f"{keys} need a T5 encoder, and this backbone is a {kind}.")
+    if template.shared_layers >= backbone.layers:
+        raise SetupError(f"shared_layers must be under {backbone.layers}, the count of this backbone's layers.")
     placer = Placer(template, read_texts(template, backbone, files), partial(unit_vectors, backbone))
     encoder = branched_encoder(template, backbone.sharing) or PairedEncoder
-    return encoder(placer, causal=backbone.chat, max_positions=backbone.max_positions)
+    return encoder(placer, causal=backbone.chat, max_positions=backbone.max_positions, layers=backbone.layers)
 
 
 def fixed_encoder(

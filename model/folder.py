@@ -14,7 +14,7 @@ from schema_head.render.template import StoredTemplate
 
 # 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
 # 4 adds `pooling`, `tags`, a question's `scope_line`, and the template's `prefix` and `max_row_tokens`.
-# 5 adds `text_column`, and the template's `chat`.
+# 5 adds `text_column`, and the template's `chat` and `shared_layers`.
 FORMAT_VERSION = 5
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"

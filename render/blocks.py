@@ -24,6 +24,15 @@ class Sharing(Enum):
     WINDOWS = auto()  # Any number, which do not see the child.
 
 
+@dataclass(frozen=True)
+class Stem:
+    """A state at the start of a block. In the lowest layers it sees only itself, so equal ones are computed once."""
+
+    ids: Ids
+    layers: int
+    share: float  # Of the backbone's layers.
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Tokens that see each other and their parents. Blocks compare by identity: one object, one computation."""
@@ -32,6 +41,7 @@ class Block:
     start: int = 0  # The position of the first token.
     parents: tuple["Block", ...] = ()
     pictures: tuple[Picture, ...] = ()  # They fill the block's image tokens, in order.
+    stem: Stem | None = None
 
     @property
     def stop(self) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 
 from schema_head.protocol import QuestionType, Request, check_work, too_long
 from schema_head.protocol.limits import check_question
-from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, distinct_blocks, token_count
+from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans, Stem, distinct_blocks, token_count
 from schema_head.render.images import refuse_images
 from schema_head.render.placing import Placed, Placer, Sought
 from schema_head.render.selection import Window
@@ -31,10 +31,10 @@ KnownBlocks = dict[tuple[Ids, tuple[Block, ...]], Block]  # A request's blocks, 
 class PairedEncoder:
     reads_images = False
 
-    def __init__(self, placer: Placer, *, causal: bool, max_positions: int) -> None:
+    def __init__(self, placer: Placer, *, causal: bool, max_positions: int, layers: int) -> None:
         self._placer, self._template, self._texts = placer, placer.template, placer.texts
         self.name, self.context_length = self._template.name, min(self._template.max_state_tokens, max_positions)
-        self._max_positions = max_positions
+        self._max_positions, self._layers = max_positions, layers
         # For a causal model the question goes on with the state's turn. For an encoder the state is a whole text.
         self._closing = () if causal else self._texts.closing
         # The words around the options are the same in every question, so they say nothing of what to look for.
@@ -110,8 +110,11 @@ class PairedEncoder:
     ) -> tuple[tuple[Block, ...], QuestionSpans]:
         """The blocks of the state followed by one question, and where that question's parts stand in them."""
 
+        shared = self._template.shared_layers
+        stem = Stem(state, shared, shared / self._layers) if shared and state else None
+
         def block(ids: Ids, start: int = 0, *parents: Block) -> Block:
-            return known.setdefault((ids, parents), Block(ids, start, parents))
+            return known.setdefault((ids, parents), Block(ids, start, parents, stem=None if parents else stem))
 
         opening, blocks, spans = state + question.heading, [], {}
         if question.alone:

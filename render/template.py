@@ -1,8 +1,9 @@
 """The wording and limits of a trained model's prompt, and its layout."""
 
+from operator import not_
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, model_validator
 
 
 class Template(BaseModel):
@@ -36,6 +37,8 @@ class StoredTemplate(Template):
     max_row_tokens: PositiveInt | None = None  # And the length that it was made for, with the prefix and its frame.
     # Whether a causal backbone reads each text inside its chat template. Hashes of older templates lack it.
     chat: bool = Field(default=True, exclude_if=bool)
+    # In so many of the lowest layers the state does not see the question. Hashes of older templates lack it too.
+    shared_layers: NonNegativeInt = Field(default=0, exclude_if=not_)
 
     @model_validator(mode="after")
     def _options_are_marked(self) -> Self:
@@ -43,4 +46,6 @@ class StoredTemplate(Template):
             raise ValueError(f"the {self.layout} layout needs an options_heading and a bullet")
         if self.passage_tokens and not (self.layout == "paired" and self.max_paired_tokens and self.version > 1):
             raise ValueError("passage_tokens needs the paired layout, max_paired_tokens and version 2")
+        if self.shared_layers and self.layout != "paired":
+            raise ValueError("shared_layers needs the paired layout")
         return self

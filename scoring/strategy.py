@@ -7,6 +7,7 @@ A strategy that already has an answer may yield a spare plan, or a call to anoth
 the error is raised inside the strategy.
 """
 
+from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, cast
@@ -73,5 +74,8 @@ def effort(encoded: Encoded) -> float:
     """Estimates the work of a request, in tokens of a short text."""
     blocks = distinct_blocks(encoded.prompts)
     tokens = sum(len(block.ids) * (1 + token_count([*block.parents, block]) / ATTENDED_TOKENS) for block in blocks)
+    stems = Counter(block.stem for block in blocks if block.stem)
+    for stem, uses in stems.items():  # Its lowest layers run once.
+        tokens -= (uses - 1) * stem.share * len(stem.ids) * (1 + len(stem.ids) / ATTENDED_TOKENS)
     nodes = sum(1 + len(question.options) for prompt in encoded.prompts for question in prompt.questions)
     return tokens + NODE_EFFORT * nodes + REQUEST_EFFORT

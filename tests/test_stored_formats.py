@@ -41,6 +41,7 @@ def test_a_model_folder_and_its_temperature_file():
         ("format-1/backbone", "format-3/model", "format-3/model.json"),
         ("format-1/backbone", "format-4/model", "format-4/model.json"),
         ("format-1/backbone", "format-5/model", "format-5/model.json"),
+        ("format-1/backbone", "format-5/shared-model", "format-5/shared-model.json"),
         ("format-3/language-model", "format-3/prompted-model", "format-3/prompted-model.json"),
     ],
 )

@@ -125,6 +125,10 @@ def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
     if old and old.questions:
         raise SetupError(f"{recipe.start} is a fixed-label model. Train anew on its rows and yours, without --from.")
     template = todays_template(old.template, recipe.start) if old and old.template else None
+    if recipe.shared_layers is not None:
+        if not template:
+            raise SetupError(f"shared_layers needs the paired layout, and {recipe.start} has the published one.")
+        template = template.model_copy(update={"shared_layers": recipe.shared_layers})
     spec.fetch()
     fetch_weights(spec.backbone.name, spec.snapshot)
     backbone = load(spec.snapshot)

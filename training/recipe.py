@@ -5,7 +5,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from schema_head.model.folder import BackboneSource
 from schema_head.model.head import HeadSizes
@@ -102,6 +111,8 @@ class FixedLabels(_OnBackbone):
 class Continued(_Common):
     start: str  # What --model would take.
     adapter: str | None = None  # For a published checkpoint that needs one.
+    # In place of the template's own. The hash that a stopped run is found by lacks it while it is None.
+    shared_layers: NonNegativeInt | None = Field(default=None, exclude_if=lambda count: count is None)
     frozen: Stage | None = None
 
     @model_validator(mode="after")

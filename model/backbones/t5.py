@@ -13,6 +13,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from schema_head.model.backbones.base import Backbone, by_block
+from schema_head.model.backbones.stems import apart_from_stems
 from schema_head.model.backbones.tiles import TiledAttention, join
 from schema_head.model.int8 import Int8Linear
 from schema_head.model.packing import PackedLinear
@@ -48,10 +49,25 @@ class T5Backbone(Backbone):
         return token_count(blocks)
 
     def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
-        count = self.cost(blocks)
+        shared = max((block.stem.layers for block in blocks if block.stem), default=0)
+        lower, places = apart_from_stems(blocks) if shared else (blocks, slice(None))
+        ids = torch.tensor([token for block in lower for token in block.ids], device=self.device)
+        hidden = self._encoder.embed_tokens(ids)
+        tapped: dict[Tap, Tensor] = {}
+        if shared:
+            hidden, below = self._run(range(shared), lower, hidden, taps, pause)
+            hidden, tapped = hidden[places], {tap: features[places] for tap, features in below.items()}
+        hidden, above = self._run(range(shared, self.layers), blocks, hidden, taps, pause)
+        tapped |= {**above, "final": self._encoder.final_layer_norm(hidden)}
+        return torch.stack([tapped[tap] for tap in taps], dim=1)
+
+    def _run(
+        self, layers: range, blocks: Sequence[Block], hidden: Tensor, taps: Sequence[Tap], pause: Pause
+    ) -> tuple[Tensor, dict[Tap, Tensor]]:
+        """Takes the blocks' tokens through these layers. Returns their output, and that of each tapped layer."""
+        count = len(hidden)
         if filler := -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5)):
-            blocks = [*blocks, Block((0,) * filler)]
-        ids = torch.tensor([token for block in blocks for token in block.ids], device=self.device)
+            blocks, hidden = [*blocks, Block((0,) * filler)], torch.cat([hidden, hidden[:1].expand(filler, -1)])
         dtype = torch.float32 if self.int8 else self._first.q.weight.dtype
         mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype), pause)
 
@@ -61,15 +77,13 @@ class T5Backbone(Backbone):
             del normed  # On the longest requests, each such tensor is 40 MB.
             return _add(attention.o, mix(q, by_block(blocks, k), by_block(blocks, v)), hidden)
 
-        hidden = self._encoder.embed_tokens(ids)
         tapped: dict[Tap, Tensor] = {}
-        for index in range(self.layers):
+        for index in layers:
             hidden = self.run_layer(index, hidden, attend, dtype, pause)
             pause()
             if index in taps:
-                tapped[index] = hidden
-        tapped["final"] = self._encoder.final_layer_norm(hidden)
-        return torch.stack([tapped[tap] for tap in taps], dim=1)[:count]
+                tapped[index] = hidden[:count]
+        return hidden[:count], tapped
 
     def run_layer(
         self, index: int, hidden: Tensor, attend: Callable[..., Tensor], dtype: torch.dtype, pause: Pause

@@ -114,9 +114,9 @@ def _by_products(q: Tensor, k: Tensor, v: Tensor, bias: Tensor) -> Tensor:
 
 
 def _cut(blocks: Sequence[Block], *, on_cpu: bool) -> Iterator[_Tile]:
-    """Cuts the blocks into tiles. On a CPU, only blocks with a key in common share one.
+    """Cuts the blocks into tiles. On a CPU, only the blocks of one question share one.
 
-    A request's sums then run in one order whatever its batch-mates are, and bfloat16 rounds them alike.
+    Its sums then run in one order whatever stands beside it, and bfloat16 and int8 round them alike.
     """
     call_pairs = CPU_CALL_PAIRS if on_cpu else TILE_PAIRS
     runs: list[tuple[Block, range]] = []
@@ -131,7 +131,8 @@ def _cut(blocks: Sequence[Block], *, on_cpu: bool) -> Iterator[_Tile]:
             run, added = range(start, min(start + step, length)), token_count([key for key in seen if key not in keys])
             masked = height * added + len(run) * (width + added - own)
             wasteful = masked > call_pairs + REREAD_QUERIES * (own - added)
-            if runs and (height + len(run) > most or wasteful or (on_cpu and added == own)):
+            apart = added == own or (block.stem is not None and not start)
+            if runs and (height + len(run) > most or wasteful or (on_cpu and apart)):
                 yield _Tile(tuple(runs), tuple(keys))
                 runs, keys, height, width, added = [], {}, 0, 0, own
             runs.append((block, run))

@@ -13,11 +13,11 @@ from tests.support import CHECKPOINT, ROOT, SMALL_TEMPLATE, assert_same, request
 from tests.training.test_run import record
 
 
-def train(tmp_path, start, *flags, precision="float32", numbers=range(120), name="m", without="nothing"):
+def train(tmp_path, start, *flags, precision="float32", numbers=range(120), name="m", without="nothing", keys=""):
     data, config = tmp_path / "data.jsonl", tmp_path / "recipe.toml"
     data.write_text("".join(json.dumps(record(number)) + "\n" for number in numbers))
     recipe = re.sub(rf"(?m)^\[({without})\]\n(.+\n)+", "", (ROOT / "configs" / "continue.toml").read_text())
-    config.write_text(f'precision = "{precision}"\n' + recipe.replace("rate = ", "rate = 5e-3 # "))
+    config.write_text(f'precision = "{precision}"\n' + keys + recipe.replace("rate = ", "rate = 5e-3 # "))
     train_head.main(list(map(str, [data, "--from", start, "--config", config, "--output", tmp_path / name, *flags])))
     return tmp_path / name
 
