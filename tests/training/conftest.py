@@ -13,7 +13,7 @@ from tests.training.tables import row, train, write_table
 
 @pytest.fixture(scope="session")
 def place(tmp_path_factory):
-    """A folder with a random BERT, a table, and the shipped recipe cut to one pass."""
+    """A folder with a random BERT, a table, and the shipped recipe: cut to one pass, and without its tuning."""
     path = tmp_path_factory.mktemp("labels")
     torch.manual_seed(0)
     bert = transformers.AutoModel.from_config(transformers.AutoConfig.for_model("bert", **ENCODER))
@@ -23,6 +23,7 @@ def place(tmp_path_factory):
     recipe = (ROOT / "configs" / "labels.toml").read_text().replace("[linear]", "[linear]\nc = 30")
     recipe = recipe.replace("\npasses = ", "\npasses = 1 # ").replace("batch_records = ", "batch_records = 32 # ")
     (path / "recipe.toml").write_text('precision = "float32"\n' + recipe)
+    (path / "untuned.toml").write_text('precision = "float32"\n' + recipe.partition("[contrast]")[0])
     return path
 
 

@@ -64,7 +64,7 @@ def assert_reads(scorer, state, encoder, ids, mode, dense):
 @pytest.mark.parametrize("mode", POOLED)
 def test_the_served_vector_is_the_makers(place, tmp_path, mode):
     dense = write_encoder(place, encoder := tmp_path / "encoder", mode)
-    model = train(place, tmp_path / "m", "--backbone", encoder, "--minutes", 0.01, columns=["team"])
+    model = train(place, tmp_path / "m", "--backbone", encoder, "--config", place / "untuned.toml", columns=["team"])
     scorer = load_scorer(model=model)[0]
     predictor = scorer.models[0].predictor
 
@@ -85,7 +85,8 @@ def test_a_decoder_that_embeds_reads_its_text_without_the_chat_template(like, mo
         _, tokenizer = write(encoder, transformers.AutoModelForCausalLM, "qwen3", DECODER)
     dense = write_sentence_files(encoder, mode)
     table = write_table(tmp_path / "t.csv", map(row, range(30)))
-    model = train(place, tmp_path / "m", "--backbone", encoder, "--minutes", 0.01, data=table, columns=["team"])
+    flags = "--backbone", encoder, "--config", place / "untuned.toml"
+    model = train(place, tmp_path / "m", *flags, data=table, columns=["team"])
     assert_reads(load_scorer(model=model)[0], "price", encoder, tokenizer("query:price").input_ids, mode, dense)
 
     manifest = json.loads((model / "model.json").read_text())
