@@ -62,7 +62,7 @@ def _rounded(rows: Tensor, factors: Tensor | None, *, in_pairs: bool) -> tuple[T
     return whole, scales
 
 
-class _Inputs:
+class Inputs:
     """Rounds a tensor once for the layers that read it in turn, as a query's, a key's and a value's do."""
 
     def __init__(self) -> None:
@@ -80,7 +80,7 @@ class _Inputs:
 class Int8Linear(nn.Module):
     """A linear layer in int8. It avoids fused multiply-adds, whose rounding depends on a row's place in a batch."""
 
-    def __init__(self, layer: nn.Module, inputs: _Inputs, smoothing: Tensor | None = None) -> None:
+    def __init__(self, layer: nn.Module, inputs: Inputs, smoothing: Tensor | None = None) -> None:
         super().__init__()
         weight = layer.get_parameter("weight").data
         weight = weight.T if isinstance(layer, Conv1D) else weight
@@ -119,7 +119,7 @@ def quantise(module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[],
     """
     if not any(map(_linears, stack)):
         raise SetupError(f"--dtype int8 finds no layers to work on in a {type(module).__name__}. Use another type.")
-    inputs = _Inputs()
+    inputs = Inputs()
     if sample:
         _quantise_in_passing(module, stack, sample, inputs)
     replace_layers(module, {layer for part in stack for layer in _linears(part)}, partial(Int8Linear, inputs=inputs))
@@ -143,7 +143,7 @@ def _linears(part: nn.Module) -> list[nn.Module]:
 
 @torch.no_grad()
 def _quantise_in_passing(
-    module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object], inputs: _Inputs
+    module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object], inputs: Inputs
 ) -> None:
     """Quantises each part as the sample goes through it, so that only one at a time is in float32."""
     seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}

@@ -14,9 +14,11 @@ from schema_head.model import folder, head_files
 from schema_head.model.adapters import Adapters, save_adapter
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.backbones.loading import load_backbone, outline, read_config
+from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.model.encoders import joint_encoder, paired_encoder
 from schema_head.model.head import SchemaHead
 from schema_head.model.hub import fetch_weights, locate, pin
+from schema_head.model.int8 import has_int8
 from schema_head.model.kinds import kind_of
 from schema_head.model.legacy.branched import todays_template
 from schema_head.model.memory import shortfall
@@ -28,8 +30,11 @@ from schema_head.model.trained_states import read_trained_states
 from schema_head.protocol import SetupError
 from schema_head.render.blocks import Encoder
 from schema_head.training.features import Extractor
+from schema_head.training.integers import multiply_in_int8
 from schema_head.training.lora import fuse_updates, new_adapter
 from schema_head.training.recipe import Continued, FixedLabels, NewHead, Recipe
+
+INT8_WIDTH = 768  # That of `base`. Narrower layers have not been measured.
 
 
 @dataclass
@@ -76,7 +81,17 @@ def _in_bfloat16(recipe: Recipe, device: torch.device) -> bool:
     return pays if recipe.precision == "auto" else recipe.precision == "bfloat16"
 
 
+def _in_int8(backbone: Backbone, recipe: Recipe) -> bool:
+    """`auto` takes it for a continued model on a large enough T5, where it is the quickest that the CPU has."""
+    if recipe.precision != "auto":
+        return recipe.precision == "int8"
+    large = isinstance(recipe, Continued) and isinstance(backbone, T5Backbone) and backbone.hidden_size >= INT8_WIDTH
+    return large and has_int8(backbone.device) and not has_fast_bfloat16(backbone.device)
+
+
 def load_for_training(snapshot: Path, recipe: Recipe, device: torch.device) -> Backbone:
+    if recipe.precision == "int8" and not has_int8(device):
+        raise SetupError('precision = "int8" needs an x86 processor with AVX2. Use another precision.')
     # An accelerator may have no room for a float32 copy.
     dtype = torch.bfloat16 if _in_bfloat16(recipe, device) and device.type != "cpu" else torch.float32
     if figures := shortfall(outline(snapshot, read_config(snapshot)).num_parameters(), dtype, device):
@@ -94,6 +109,8 @@ def make_trainable(backbone: Backbone, taps: Sequence[Tap], recipe: Recipe) -> E
         if "lora_" in name:
             parameter.data = parameter.data.float()  # peft gave it the frozen weights' type, too coarse for updates.
             parameter.requires_grad_(True)
+    if _in_int8(backbone, recipe):
+        multiply_in_int8(backbone.stack)
     fuse_updates(backbone.module)
     extract = Extractor(backbone, taps, bfloat16)
     return extract if backbone.device.type == "cpu" else extract.checkpointed()
@@ -125,10 +142,10 @@ def _continued(recipe: Continued, load: Callable[[Path], Backbone]) -> Learner:
     if old and old.questions:
         raise SetupError(f"{recipe.start} is a fixed-label model. Train anew on its rows and yours, without --from.")
     template = todays_template(old.template, recipe.start) if old and old.template else None
-    if recipe.shared_layers is not None:
+    if recipe.template:
         if not template:
-            raise SetupError(f"shared_layers needs the paired layout, and {recipe.start} has the published one.")
-        template = template.model_copy(update={"shared_layers": recipe.shared_layers})
+            raise SetupError(f"[template] needs the paired layout, and {recipe.start} has the published one.")
+        template = template.model_copy(update=recipe.template.model_dump(exclude_none=True))
     spec.fetch()
     fetch_weights(spec.backbone.name, spec.snapshot)
     backbone = load(spec.snapshot)

@@ -72,10 +72,18 @@ class Contrast(_Section):
     passes: PositiveInt
 
 
+class Changes(_Section):
+    """The keys of a template that a continued model can learn anew."""
+
+    name: str | None = None
+    shared_layers: NonNegativeInt | None = None
+    window_tokens: PositiveInt | None = None
+
+
 class _Common(_Section):
     description: str
     seed: int = 0
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # Of the backbone's matrix products.
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"  # Of the backbone's matrix products.
     minutes: PositiveFloat | None = None
     holdout: Holdout = Holdout()
     lora: LoraStage | None = None
@@ -111,8 +119,8 @@ class FixedLabels(_OnBackbone):
 class Continued(_Common):
     start: str  # What --model would take.
     adapter: str | None = None  # For a published checkpoint that needs one.
-    # In place of the template's own. The hash that a stopped run is found by lacks it while it is None.
-    shared_layers: NonNegativeInt | None = Field(default=None, exclude_if=lambda count: count is None)
+    # In place of the model's own values. The hash that a stopped run is found by lacks it while it is None.
+    template: Changes | None = Field(default=None, exclude_if=lambda changes: changes is None)
     frozen: Stage | None = None
 
     @model_validator(mode="after")

@@ -52,12 +52,18 @@ class T5Backbone(Backbone):
         shared = max((block.stem.layers for block in blocks if block.stem), default=0)
         lower, places = apart_from_stems(blocks) if shared else (blocks, slice(None))
         ids = torch.tensor([token for block in lower for token in block.ids], device=self.device)
-        hidden = self._encoder.embed_tokens(ids)
         tapped: dict[Tap, Tensor] = {}
-        if shared:
-            hidden, below = self._run(range(shared), lower, hidden, taps, pause)
-            hidden, tapped = hidden[places], {tap: features[places] for tap, features in below.items()}
-        hidden, above = self._run(range(shared, self.layers), blocks, hidden, taps, pause)
+
+        def below() -> Tensor:
+            """The upper layers' input. No name holds it here, so that it is freed after the first of them."""
+            if not shared:
+                embedded: Tensor = self._encoder.embed_tokens(ids)
+                return embedded
+            hidden, own = self._run(range(shared), lower, self._encoder.embed_tokens(ids), taps, pause)
+            tapped.update({tap: features[places] for tap, features in own.items()})
+            return hidden[places]
+
+        hidden, above = self._run(range(shared, self.layers), blocks, below(), taps, pause)
         tapped |= {**above, "final": self._encoder.final_layer_norm(hidden)}
         return torch.stack([tapped[tap] for tap in taps], dim=1)
 

@@ -101,9 +101,9 @@ def test_what_the_backbone_cannot_share_is_refused(name, layers, cause, snapshot
 
 
 def test_a_model_is_continued_with_shared_layers(tiny_folder, tmp_path):
-    output = train(tmp_path, tiny_folder, keys="shared_layers = 2\n")
+    output = train(tmp_path, tiny_folder, keys="template = { shared_layers = 2 }\n")
     assert read_manifest(output).template.shared_layers == 2
     scorer, _ = load_scorer(model=output)
     assert [scorer.score(record(n))["answers"]["which"]["choice"] for n in (100, 101)] == ["aaa", "ooo"]
-    with pytest.raises(SystemExit, match="shared_layers needs the paired layout"):
-        train(tmp_path, CHECKPOINT, keys="shared_layers = 2\n", name="published")
+    with pytest.raises(SystemExit, match=r"\[template\] needs the paired layout"):
+        train(tmp_path, CHECKPOINT, keys="template = { shared_layers = 2 }\n", name="published")
