@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -13,6 +14,9 @@ from schema_head import load_scorer
 from schema_head.serving.app import create_app
 from schema_head.serving.policy import Policy
 from tests.support import CHECKPOINT, ROOT, answered, chromium, running_server, write_model, write_t5
+
+# A shell makes its background jobs ignore Ctrl-C, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -155,5 +155,5 @@ def test_translations_are_joined_but_not_rewordings_or_other_texts():
 def test_translations_stay_on_one_side_of_the_split(place, tmp_path, monkeypatch):
     monkeypatch.setattr(label_course, "is_multilingual", lambda _: True)
     monkeypatch.setattr(label_course, "join_translations", lambda states, *_: [states[n % 12] for n in range(180)])
-    card = (train(place, tmp_path / "m", "--minutes", 0.01) / "README.md").read_text()
+    card = (train(place, tmp_path / "m", "--config", place / "untuned.toml") / "README.md").read_text()
     assert "Measured on 45 held-out" in card  # Three of the 12 groups, with 15 rows each.

@@ -77,7 +77,9 @@ def test_a_models_lists_are_not_data_when_its_folder_is_read(model, table):
 
 def test_a_list_is_written_as_its_table_was(place, tmp_path):
     table = write_table(tmp_path / "t.csv", export(), HEADER, "cp1252", delimiter=";")
-    model = train(place, tmp_path / "m", "--encoding", "cp1252", "--minutes", 0.01, data=table, columns=["team"])
+    model = train(
+        place, tmp_path / "m", "--encoding", "cp1252", "--config", place / "untuned.toml", data=table, columns=["team"]
+    )
     assert f"'{FORMULA}" in [one["text"] for one in read_table(model / "label-next.csv", "cp1252", delimiter=";")]
     assert gold(table, model / "label-next.csv", encoding="cp1252") == gold(table, encoding="cp1252")
 
@@ -87,7 +89,7 @@ def test_a_list_goes_back_beside_a_workbook(place, tmp_path, capsys):
     for cells in [HEADER, *export()[:-1]]:
         book.active.append(cells)
     book.save(table := tmp_path / "t.xlsx")
-    flags = "--sheet", "Sheet", "--minutes", 0.01
+    flags = "--sheet", "Sheet", "--config", place / "untuned.toml"
     rows = read_table(train(place, tmp_path / "a", *flags, data=table, columns=["team"]) / "label-next.csv")
     done = write_table(
         tmp_path / "d.csv", [(one | {"team": one["team_guess"]}).values() for one in rows], list(rows[0])

@@ -26,7 +26,16 @@ def mail(place):
 
 @pytest.fixture(scope="module")
 def model(place, mail):
-    return train(place, place / "mail", "--text-column", "subject", "--minutes", 0.01, data=mail, columns=["team"])
+    return train(
+        place,
+        place / "mail",
+        "--text-column",
+        "subject",
+        "--config",
+        place / "untuned.toml",
+        data=mail,
+        columns=["team"],
+    )
 
 
 @pytest.mark.parametrize("flags", [[], ["--text-column", "text"]])
