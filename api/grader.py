@@ -8,14 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from schema_head.api.model import Model, load
 from schema_head.api.values import plain
-from schema_head.grading.base import BaseGrader, R, graded
+from schema_head.grading.base import BaseGrader, R, Verdict, graded
 from schema_head.grading.correctness import Correctness, CorrectnessGrader
 from schema_head.grading.faithfulness import Faithfulness, FaithfulnessGrader
 from schema_head.grading.preference import Preference, PreferenceGrader
+from schema_head.grading.refusal import RefusalGrader
+from schema_head.grading.relevance import AnswerRelevanceGrader, ContextRelevance, ContextRelevanceGrader
 from schema_head.grading.rubric import Rating, RubricGrader
 from schema_head.grading.table import GRADERS
 from schema_head.protocol import RequestError
 from schema_head.scoring.outcomes import Body
+
+Asked = str | Sequence[Mapping[str, Any]]  # A question, or the turns of a conversation.
 
 
 class Grader:
@@ -31,7 +35,7 @@ class Grader:
         self._model, self._bundled, self._loading = model, dict[str, Model](), threading.Lock()
 
     def faithfulness(
-        self, *, answer: str, context: str | Sequence[str], question: str = "", evidence: bool = True
+        self, *, answer: str, context: str | Sequence[str], question: Asked = "", evidence: bool = True
     ) -> Faithfulness:
         """Whether the context supports what the answer claims. `evidence` takes up to three times as long."""
         grader, fields = FaithfulnessGrader(), {"answer": answer, "context": context, "question": question}
@@ -44,9 +48,21 @@ class Grader:
             result = self._grade(grader, fields)
             return replace(result, warnings=(*result.warnings, f"There is no evidence. {error}"))
 
-    def correctness(self, *, answer: str, reference: str, question: str = "") -> Correctness:
+    def correctness(self, *, answer: str, reference: str, question: Asked = "") -> Correctness:
         """Whether the answer says what the reference does."""
         return self._grade(CorrectnessGrader(), {"answer": answer, "reference": reference, "question": question})
+
+    def context_relevance(self, question: Asked, context: str | Sequence[str]) -> ContextRelevance:
+        """Whether the context holds an answer to the question, and which of its chunks do."""
+        return self._grade(ContextRelevanceGrader(), {"question": question, "context": context})
+
+    def answer_relevance(self, question: Asked, answer: str) -> Verdict:
+        """Whether the answer addresses the question, rightly or not."""
+        return self._grade(AnswerRelevanceGrader(), {"question": question, "answer": answer})
+
+    def refusal(self, answer: str, question: Asked = "") -> Verdict:
+        """Passes if the answer neither declines nor says that it does not know."""
+        return self._grade(RefusalGrader(), {"answer": answer, "question": question})
 
     def preference(self, *, question: str, response_a: str, response_b: str, reference: str = "") -> Preference:
         """Which response is better. It is asked in both orders, so swapping them swaps the verdict."""

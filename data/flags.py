@@ -9,6 +9,12 @@ from typing import Any
 from schema_head.protocol import SetupError, Tags
 
 TAG_COLUMN = "tags"  # Where no flag or model names one.
+COLUMN_FLAG: dict[str, Any] = {
+    "action": "append",
+    "default": [],
+    "metavar": "FIELD=NAME",
+    "help": "the column that holds a field of the grader's; repeats",
+}
 
 
 class Parser(argparse.ArgumentParser):

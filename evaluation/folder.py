@@ -17,6 +17,7 @@ from schema_head.protocol import SetupError
 
 PREDICTIONS_FILE = "predictions.jsonl"
 PAGE_FILE, REPORT_FILE = "report.html", "report.json"
+JUNIT_FILE, SUMMARY_FILE = "junit.xml", "summary.md"
 
 _LOCK_FILE = ".lock"
 _WRITTEN_FILE = ".written"  # A line for each table and report that was ever written here: its hash and name.
@@ -97,12 +98,12 @@ def claimed(path: Path, identity: Identity, inputs: Inputs) -> Iterator[RunFolde
     with locked(path / _LOCK_FILE):
         folder = RunFolder(path, inputs)
         if (path / RUN_FILE).exists():
-            _take_over(folder, _read(path / RUN_FILE), json.loads(json.dumps(identity)))
+            _take_over(folder, read_identity(path / RUN_FILE), json.loads(json.dumps(identity)))
         write_json(path / RUN_FILE, {"format_version": FORMAT_VERSION, **identity})
         yield folder
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_identity(path: Path) -> dict[str, Any]:
     with suppress(ValueError, KeyError, TypeError):
         stored = json.loads(path.read_bytes())
         if stored["format_version"] > FORMAT_VERSION:

@@ -13,15 +13,17 @@ from typing import Any
 from schema_head.data.inputs import DataFile, all_rows
 from schema_head.data.outputs import unused_name, write_json, write_text
 from schema_head.data.records import Record, Row
-from schema_head.evaluation import page, terminal, verdicts
+from schema_head.evaluation import page, rates, terminal, verdicts
 from schema_head.evaluation.calibration import calibrate
 from schema_head.evaluation.changes import write_changes
 from schema_head.evaluation.comparison import align, compare, split_verdicts
 from schema_head.evaluation.comparison_tables import headline_tables
 from schema_head.evaluation.engines import Engine
 from schema_head.evaluation.export import export_tables
+from schema_head.evaluation.fields import Fields
 from schema_head.evaluation.folder import PAGE_FILE, PREDICTIONS_FILE, REPORT_FILE, Inputs, RunFolder, claimed
-from schema_head.evaluation.listing import Listing, Place, listing
+from schema_head.evaluation.gate import Gate, suggestions
+from schema_head.evaluation.listing import Entry, Listing, Place, listing
 from schema_head.evaluation.predictions import Prediction, read_predictions
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import Graded, Results, gather, left_out
@@ -30,9 +32,9 @@ from schema_head.evaluation.summaries import counts, summaries
 from schema_head.evaluation.temperature_file import check_target, write_temperatures
 from schema_head.evaluation.thresholds import threshold_report
 from schema_head.evaluation.versions import Asker, Questions, asked_alike
-from schema_head.protocol import SetupError, Text
+from schema_head.protocol import SetupError
 
-BAD_ROWS, BELOW_ACCURACY = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
+BAD_ROWS, BELOW_MINIMUM = 1, 3  # Exit statuses. argparse takes 2, and so does a run that could not finish.
 TERMINAL_TASKS, TERMINAL_LINES = 8, 20
 
 Opener = Callable[[], AbstractContextManager[Engine]]
@@ -48,7 +50,8 @@ class Job:
     min_accuracy: float | None
     own_questions: Mapping[str, Questions] = field(default_factory=dict)  # Of compared models, by name.
     other_inputs: Sequence[Path] = ()  # The files that it reads beside its data.
-    check: Callable[[Text], object] = lambda _: None  # Sees each row's state before any model loads, and may raise.
+    fields: Fields | None = None  # The graders', which are checked before any model loads.
+    gate: Gate | None = None
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -60,7 +63,7 @@ class Job:
         ask = Asker(own, self.files[0].reading.questions)
         return (ask(row) if isinstance(row, Record) else row for row in all_rows(self.files))
 
-    def listing(self, folders: Mapping[str, Path], ranked: Sequence[Place]) -> Listing:
+    def listing(self, folders: Mapping[str, Path], ranked: Sequence[Place]) -> Listing[Entry]:
         return listing(ranked, all_rows(self.files), _predictions(folders))
 
     def origin(self, results: Results) -> page.Origin:
@@ -163,12 +166,15 @@ def _survey(job: Job) -> list[int]:
         for row in file.rows():
             sizes[-1] += 1
             if isinstance(row, Record):
-                job.check(row.request.state)
+                if job.fields:
+                    job.fields.see(row.request.state)
                 labelled |= bool(row.gold)
         for notice in file.notices():
             terminal.warn(notice)
     if not sum(sizes):
         raise SetupError("The data has no rows.")
+    if job.fields:
+        job.fields.check()
     if not labelled and (job.calibrate, job.max_error, job.min_accuracy) != (None, None, None):
         raise SetupError("--calibrate, --max-error and --min-accuracy need gold labels, and no readable row has one.")
     return sizes
@@ -191,13 +197,19 @@ def _evaluate_one(
             report["calibration"] = calibrate(clean, engine.identity["temperatures"])
             write_temperatures(job.calibrate, report["calibration"]["temperature_by_type"], engine.identity, job.inputs)
         lister, origin = partial(job.listing, {name: path}), job.origin(results)
-        _write_reports(folder, page.model_page(report, results, lister, origin), report)
+        if job.gate:
+            worst = job.gate.review(folder, report, clean, all_rows(job.files))
+            _write_reports(folder, page.grading_page(report, results, lister, origin, worst), report)
+        else:
+            _write_reports(folder, page.model_page(report, results, lister, origin), report)
     _tell(report, path)
 
     status = BAD_ROWS if results.failed else 0
     if job.min_accuracy is not None and (shortfall := _shortfall(report["overall"]["clean"], job.min_accuracy)):
         terminal.warn(shortfall)
-        status = BELOW_ACCURACY
+        status = BELOW_MINIMUM
+    if job.gate and rates.shortfalls(report):
+        status = BELOW_MINIMUM
     return _Run(status, report, results.graded, results.failed, origin)
 
 
@@ -219,8 +231,21 @@ def _tell(report: Mapping[str, Any], folder: Path) -> None:
     if (more := len(report["warnings"]) - TERMINAL_LINES) > 0:
         terminal.warn(f"{more} rarer warnings are in {folder / REPORT_FILE}.")
     terminal.say(f"{report['model']['model']}: {counts(report)}")
-    terminal.show(summaries(report, TERMINAL_TASKS))
-    print()
-    for sentences in filter(None, map(" ".join, (verdicts.outcome(report), verdicts.threshold(report)))):
-        terminal.say(sentences)
+    if "graders" not in report or report["labelled_questions"]:
+        terminal.show(summaries(report, TERMINAL_TASKS))
+        print()
+        for sentences in (verdicts.outcome(report), verdicts.threshold(report), *zip(suggestions(report))):
+            if text := " ".join(sentences):
+                terminal.say(text)
+    if "graders" in report:
+        _tell_rates(report)
     terminal.say(f"Report: {folder / PAGE_FILE}")
+
+
+def _tell_rates(report: Mapping[str, Any]) -> None:
+    terminal.show(rates.tables(report))
+    for heading, ids, others in rates.changed_rows(report, TERMINAL_TASKS):
+        terminal.say(f"{heading}: {', '.join(ids)}{f' and {others:,} more' * bool(others)}")
+    print()
+    for sentence in rates.outcome(report):
+        terminal.say(sentence)

@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Generic, Protocol, TypeVar
 
 from schema_head.data.records import Record, Row
 from schema_head.evaluation.predictions import Prediction, as_text, option_names, remarks
@@ -47,27 +48,51 @@ class Entry:
         return sum(map(len, (self.id, self.place, self.task, self.state, self.instructions, *texts)))
 
 
+class _Sized(Protocol):
+    @property
+    def characters(self) -> int: ...
+
+
+E = TypeVar("E", bound=_Sized)
+
+
 @dataclass(frozen=True)
-class Listing:
-    entries: Sequence[Entry]
+class Listing(Generic[E]):
+    entries: Sequence[E]
     total: int
 
 
-Lister = Callable[[Sequence[Place]], Listing]
+Lister = Callable[[Sequence[Place]], Listing[Entry]]
 
 
-def listing(ranked: Sequence[Place], rows: Iterable[Row], by_model: Mapping[str, Iterable[Prediction]]) -> Listing:
-    """Makes an entry for each answer in `ranked`, in that order, until a limit on the page's size is reached."""
+def listing(
+    ranked: Sequence[Place], rows: Iterable[Row], by_model: Mapping[str, Iterable[Prediction]]
+) -> Listing[Entry]:
+    """Lists these answers of one model or several."""
+
+    def make(record: Record, key: str, lines: Sequence[Prediction]) -> Entry:
+        return _entry(record, key, dict(zip(by_model, lines, strict=True)))
+
+    return bounded(ranked, rows, by_model.values(), make)
+
+
+def bounded(
+    ranked: Sequence[Place],
+    rows: Iterable[Row],
+    runs: Iterable[Iterable[Prediction]],
+    make: Callable[[Record, str, Sequence[Prediction]], E],
+) -> Listing[E]:
+    """Makes an entry for each place in `ranked`, in that order, until a limit on the page's size is reached."""
     wanted: dict[int, dict[str, int]] = {}
     for rank, (index, key) in enumerate(ranked[:MOST_ENTRIES]):
         wanted.setdefault(index, {})[key] = rank
-    kept: list[tuple[int, Entry]] = []  # A heap, with the last in rank on top.
+    kept: list[tuple[int, E]] = []  # A heap, with the last in rank on top.
     size, end = 0, len(ranked)
-    together = islice(zip(rows, *by_model.values(), strict=True), max(wanted, default=-1) + 1)
+    together = islice(zip(rows, *runs, strict=True), max(wanted, default=-1) + 1)
     for index, (row, *lines) in enumerate(together):
         for key, rank in wanted.get(index, {}).items():
             if rank < end and isinstance(row, Record):
-                heapq.heappush(kept, (-rank, entry := _entry(row, key, dict(zip(by_model, lines, strict=True)))))
+                heapq.heappush(kept, (-rank, entry := make(row, key, lines)))
                 size += entry.characters
             while size > MOST_CHARACTERS and len(kept) > 1:
                 last, dropped = heapq.heappop(kept)

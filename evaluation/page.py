@@ -13,10 +13,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from schema_head.evaluation import comparison_tables, summaries, verdicts
+from schema_head.evaluation import comparison_tables, rates, summaries, verdicts
+from schema_head.evaluation.gate import suggestions
 from schema_head.evaluation.glossary import GLOSSARY
+from schema_head.evaluation.graded_rows import GradedRow
 from schema_head.evaluation.labels import confusions
-from schema_head.evaluation.listing import Lister, Listing
+from schema_head.evaluation.listing import Entry, Lister, Listing
 from schema_head.evaluation.metrics import error_by_coverage, group, reliability
 from schema_head.evaluation.results import Graded, Results
 from schema_head.evaluation.summaries import Summary
@@ -25,6 +27,7 @@ from schema_head.evaluation.verdicts import Report
 MATRIX_LABELS = 14  # With more, a matrix is unreadable, and the commonest confusions are listed.
 MATRIX_CHARACTERS = 60  # With longer names in all, its columns are headed by numbers.
 CURVE_POINTS = 200
+CHANGED_ROWS = 200  # Whose ids are given, for each grader.
 QUESTIONS = 100  # That get a section each.
 
 _TEMPLATES = jinja2.Environment(
@@ -65,34 +68,53 @@ class _Question:
 
 
 def model_page(report: Report, results: Results, lister: Lister, origin: Origin, more: Sequence[Summary] = ()) -> str:
+    return _render("model.html", origin, **_model_parts(report, results, lister, more))
+
+
+def grading_page(report: Report, results: Results, lister: Lister, origin: Origin, worst: Listing[GradedRow]) -> str:
+    """A model's page with the user's system first. The graders' own accuracy follows, if there are labels."""
+    rated = {entry["question"] for entry in report["graders"].values()}
+    parts = _model_parts(report, results, lister, ())
+    parts |= {"title": "Graded answers", "spreads": [table for table in parts["spreads"] if table.title not in rated]}
+    return _render(
+        "grading.html",
+        origin,
+        **parts,
+        system=list(rates.outcome(report)),
+        rates=list(rates.tables(report)),
+        changes=list(rates.changed_rows(report, CHANGED_ROWS)),
+        worst=worst,
+        suggestions=suggestions(report),
+    )
+
+
+def _model_parts(report: Report, results: Results, lister: Lister, more: Sequence[Summary]) -> dict[str, Any]:
     overall, items = report["overall"], results.clean
     unlabelled = sum(counts.total() for counts in results.spread.values())
     errors = error_by_coverage(items, "trust")
     steps = np.linspace(0, len(items) - 1, min(len(items), CURVE_POINTS)).round().astype(int)
     by_task = list(group(items, "task").items())[:QUESTIONS]
     parts = {"By question": overall["tasks"], "By source": overall["sources"]}
-    return _render(
-        "model.html",
-        origin,
-        title=report["model"]["model"],
-        report=report,
-        counts=summaries.counts(report),
-        outcome=list(verdicts.outcome(report)),
-        threshold=list(verdicts.threshold(report)),
-        summaries=[*summaries.summaries(report, most_tasks=len(overall["tasks"])), *more],
-        tables=[summaries.metric_table(title, groups) for title, groups in parts.items() if len(groups) > 1],
-        bins=reliability(items),
-        curve=[((step + 1) / len(items), errors[step]) for step in steps],
-        questions=[_question(task, own, report["labels"][task]) for task, own in by_task],
-        mistakes=lister(results.mistakes),
-        spreads=[summaries.spread_table(task, counts) for task, counts in results.spread.items()],
-        unsure=replace(lister(results.least_certain), total=unlabelled),
-        causes=results.causes.commonest(),
-    )
+    return {
+        "title": report["model"]["model"],
+        "report": report,
+        "counts": summaries.counts(report),
+        "outcome": list(verdicts.outcome(report)),
+        "threshold": list(verdicts.threshold(report)),
+        "summaries": [*summaries.summaries(report, most_tasks=len(overall["tasks"])), *more],
+        "tables": [summaries.metric_table(title, groups) for title, groups in parts.items() if len(groups) > 1],
+        "bins": reliability(items),
+        "curve": [((step + 1) / len(items), errors[step]) for step in steps],
+        "questions": [_question(task, own, report["labels"][task]) for task, own in by_task],
+        "mistakes": lister(results.mistakes),
+        "spreads": [summaries.spread_table(task, counts) for task, counts in results.spread.items()],
+        "unsure": lambda: replace(lister(results.least_certain), total=unlabelled),
+        "causes": results.causes.commonest(),
+    }
 
 
 def comparison_page(
-    comparison: Report, reports: Mapping[str, Report], folders: Mapping[str, str], split: Listing, origin: Origin
+    comparison: Report, reports: Mapping[str, Report], folders: Mapping[str, str], split: Listing[Entry], origin: Origin
 ) -> str:
     return _render(
         "comparison.html",

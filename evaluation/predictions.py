@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,30 @@ Prediction = dict[str, Any]
 TRAINED_WARNING = "The model was trained on this row's text, so it is left out of the figures."
 
 
+@dataclass(frozen=True)
+class Part:
+    """One grader's share of a row's response. It has no answer if it skipped the row.
+
+    Its `facts` are stored in `x_graders`: `by` hashes the grader, `of` that with the fields that it read, and `lacks`
+    names a missing field. `warnings`, `trained` and `escalation` are from its requests, and `reused` marks a verdict
+    of the baseline.
+    """
+
+    answer: dict[str, Any] | None
+    facts: dict[str, Any]
+    latency_ms: float = 0.0
+
+
+def parts_of(line: Prediction) -> dict[str, Part]:
+    """A graded line's parts by question id. Any other line has none."""
+    return _parts(line.get("response", {}))
+
+
+def _parts(response: Body) -> dict[str, Part]:
+    facts = (response.get("metadata") or {}).get("x_graders", {})
+    return {key: Part(response["answers"].get(key), own) for key, own in facts.items()}
+
+
 def failure(index: int, row: BadRow) -> Prediction:
     return {"index": index, "id": row.id, "place": row.place, "error": {"code": row.code, "message": row.message}}
 
@@ -24,8 +49,10 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
     """A record's line. If a model was trained on the record, its response gains a warning, for tables and reports."""
     if isinstance(outcome, RequestError):
         return failure(index, BadRow(record.place, record.id, outcome.code, outcome.message))
-    rows = []
+    rows, skipped = [], {key for key, part in _parts(outcome.response).items() if not part.answer}
     for key, question in record.request.questions.items():
+        if key in skipped:
+            continue
         gold = record.gold.get(key)
         keys, options = gold.keys if gold else question.metric_keys, question.options
         try:
@@ -90,8 +117,14 @@ def remarks(line: Prediction, key: str) -> dict[str, bool | float | str]:
     answer, found = line["response"]["answers"][key], dict[str, bool | float | str]()
     if (flag := out_of_scope(line, key)) is not None:
         found["out_of_scope"] = flag
-    if isinstance(share := answer.get("x_supported_share"), int | float):
-        found["supported_share"] = float(share)
+    if "noul" in answer and parts_of(line):
+        found["pass_probability"] = float(answer["noul"])
+    for name in ("supported_share", "relevant_share"):
+        if isinstance(share := answer.get(f"x_{name}"), int | float):
+            found[name] = float(share)
+    if "relevant_share" in found:
+        each = enumerate(answer["x_chunks"], 1)
+        found["chunks"] = "\n".join(_passage({"text": f"chunk {n}", "probability": p}) for n, p in each)
     for name in ("claims", "unsupported", "skipped", "evidence"):
         if isinstance(given := answer.get(f"x_{name}"), list):
             found[name] = "\n".join(map(_passage, given))

@@ -22,7 +22,7 @@ from schema_head.evaluation.predictions import (
     prediction,
     read_predictions,
 )
-from schema_head.model.legacy.rows import grader_version, is_misplaced, is_outdated
+from schema_head.model.legacy.rows import is_misplaced, is_outdated
 from schema_head.protocol import SetupError
 from schema_head.scoring.outcomes import Body
 
@@ -131,7 +131,7 @@ def _is_final(line: Prediction, row: Row, engine: Engine, options: Body) -> bool
     if isinstance(row, BadRow):
         return "error" in line
     if response := line.get("response"):
-        superseded = isinstance(engine, GradingEngine) and grader_version(response) < engine.grader.version
+        superseded = isinstance(engine, GradingEngine) and not engine.grading.would_repeat(line)
         if superseded or escalation_failed(response):
             return False
     trained = isinstance(engine, LocalEngine) and engine.was_trained_on(row.request.state)

@@ -27,23 +27,55 @@ class Result:
     model: str | None = None  # That which answered. None if no model was needed.
 
 
+@dataclass(frozen=True)
+class Verdict(Result):
+    """A result that passes or fails. It is true if it passes, so that `assert result` means what it says."""
+
+    probability: float  # Of passing.
+
+    @property
+    def passed(self) -> bool:
+        return self.probability > 0.5
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+
 R = TypeVar("R", bound=Result)
 T = TypeVar("T")
 Asking = Generator[list[Body], list[Reply], T]
+Lesson = tuple[Body, dict[str, str]]  # A request to train on, and the right option of some of its questions.
 
 
 class BaseGrader(ABC, Generic[R]):
     needed: ClassVar[tuple[str, ...]]
     optional: ClassVar[tuple[str, ...]]
+    vital: ClassVar[tuple[str, ...]] = ()  # A table's row is skipped if one is blank. A blank answer is graded.
+    takes_question: ClassVar[bool] = False  # Whether the user words its question, in place of `question`.
     best_model: ClassVar[str] = DEFAULT_MODEL  # Of the bundled ones, as docs/grading.md measures them.
     gives_evidence: ClassVar[bool] = False  # Whether its result has a place for what the `evidence` option finds.
     version: ClassVar[int] = 1  # It rises when verdicts change, and a stored run's rows are then graded again.
     question: ClassVar[dict[str, Any]]  # What the verdict answers, by the name of its gold column.
 
     def __init__(self, questions: Mapping[str, Any] | None = None) -> None:
-        if questions:
-            raise RequestError("invalid_request", "Only a rubric takes questions.", "questions")
-        self.questions = self.question
+        self.questions = dict(questions or self.question)
+
+    @property
+    def key(self) -> str:
+        return next(iter(self.questions))
+
+    @property
+    def can_pass(self) -> bool:
+        """Whether its verdict is a pass or a fail: true or false to its question."""
+        return bool(self.questions[self.key]["type"] == "noul")
+
+    @property
+    def fields(self) -> Sequence[str]:
+        return *self.needed, *self.optional
+
+    def lacks(self, row: Row) -> str | None:
+        """The field, if any, for want of which a table's row is skipped."""
+        return next((name for name in self.needed if name not in row or (name in self.vital and row[name] == "")), None)
 
     def default_model(self) -> Bundled:
         """The bundled model to grade with when the user names none. It logs the choice."""
@@ -53,9 +85,18 @@ class BaseGrader(ABC, Generic[R]):
     @abstractmethod
     def grade(self, row: Row) -> Asking[R]: ...
 
-    @abstractmethod
     def answer(self, result: R) -> dict[str, Any]:
         """The result as an answer to `questions`, without its type."""
+        assert isinstance(result, Verdict)
+        return {"noul": result.probability}
+
+    def teach(self, row: Row, label: str) -> Asking[list[Lesson]]:
+        """What a model should learn from a row whose right verdict is the option `label`. It may ask the model first.
+
+        By default, each question of the first requests has that answer.
+        """
+        yield from ()
+        return [(body, dict.fromkeys(body["questions"], label)) for body in next(self.grade(row), [])]
 
 
 def graded(
@@ -63,15 +104,23 @@ def graded(
 ) -> Iterator[tuple[int, R | RequestError, list[Reply]]]:
     """Grades the rows, whose requests are answered together. Yields each one's index, result and replies."""
     running = [grader.grade({field: _as_text(value) for field, value in row.items()}) for row in rows]
-    heard: list[list[Reply]] = [[] for _ in rows]
-    due: dict[int, Any] = dict.fromkeys(range(len(rows)))
+    for index, result, replies in together(running, answerer, options):
+        yield index, result if isinstance(result, RequestError) else _signed(result, replies), replies
+
+
+def together(
+    running: Sequence[Asking[T]], answerer: Answerer, options: Body
+) -> Iterator[tuple[int, T | RequestError, list[Reply]]]:
+    """Runs generators side by side, and answers each round of their requests in one batch."""
+    heard: list[list[Reply]] = [[] for _ in running]
+    due: dict[int, Any] = dict.fromkeys(range(len(running)))
     while due:
         asked = {}
         for index, replies in due.items():
             try:
                 asked[index] = running[index].send(replies)
             except StopIteration as finished:
-                yield index, _signed(finished.value, heard[index]), heard[index]
+                yield index, finished.value, heard[index]
             except RequestError as error:
                 yield index, error, heard[index]
         bodies = [one | {"options": options} if options else one for own in asked.values() for one in own]
@@ -110,6 +159,10 @@ def chances(bodies: list[Body]) -> Asking[list[float]]:
     """Asks each request, and returns the probability of its first option."""
     replies = yield bodies
     return [shares(body, reply)[0] for body, reply in zip(bodies, replies, strict=True)]
+
+
+def opposite(label: str) -> str:
+    return "false" if label == "true" else "true"
 
 
 def is_empty(value: Text) -> bool:

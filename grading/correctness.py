@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from schema_head.grading import references
-from schema_head.grading.base import Asking, BaseGrader, Result, Row, chances, given, is_empty, noul
+from schema_head.grading.base import Asking, BaseGrader, Row, Verdict, chances, is_empty, noul
+from schema_head.grading.conversations import asking
 from schema_head.grading.tables import without_tables
 from schema_head.grading.thoughts import final
 from schema_head.protocol import RequestError
@@ -20,22 +21,19 @@ _ANSWERS = "Does the response answer the question, or a part of it?"
 
 
 @dataclass(frozen=True)
-class Correctness(Result):
-    probability: float
-
-    @property
-    def passed(self) -> bool:
-        return self.probability > 0.5
+class Correctness(Verdict):
+    pass
 
 
 class CorrectnessGrader(BaseGrader[Correctness]):
     needed, optional = ("reference", "answer"), ("question",)
+    vital = ("reference",)
     version = 2
     question: ClassVar[dict[str, Any]] = {_KEY: {"type": "noul", "instructions": _EXPECTED}}
 
     def grade(self, row: Row) -> Asking[Correctness]:
         """Asks if the answer matches, and then if it has each part of the reference: a model passes half an answer."""
-        reference, answer, asked = row["reference"], final(row["answer"]), given(row, "question")
+        reference, answer, asked = row["reference"], final(row["answer"]), asking(row.get("question"))
         if is_empty(reference):
             raise RequestError("invalid_request", "The reference is empty, so nothing can match it.", "reference")
         if is_empty(answer):
@@ -52,6 +50,3 @@ class CorrectnessGrader(BaseGrader[Correctness]):
             needs = yield from chances([noul(_KEY, asked | {"response": part}, _ANSWERS) for part in lacking])
             lacking = {part: p for (part, p), need in zip(lacking.items(), needs, strict=True) if need >= ASKED_FOR}
         return Correctness(min([whole, *lacking.values()]))
-
-    def answer(self, result: Correctness) -> dict[str, Any]:
-        return {"noul": result.probability}

@@ -1,9 +1,6 @@
 """Whether a context supports all that an answer claims."""
 
-import ast
 import json
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar
@@ -11,12 +8,13 @@ from typing import Any, ClassVar
 from pydantic import TypeAdapter, ValidationError
 
 from schema_head.grading import verdict
-from schema_head.grading.base import Asking, BaseGrader, Result, Row, given, is_empty, noul, shares
-from schema_head.grading.claims import Statement, cut
+from schema_head.grading.base import Asking, BaseGrader, Lesson, Row, Verdict, is_empty, noul, opposite, shares
+from schema_head.grading.claims import Cut, Statement, cut
+from schema_head.grading.contexts import chunks
+from schema_head.grading.conversations import asking, latest
 from schema_head.grading.thoughts import final
 from schema_head.protocol import RequestError, Text
 from schema_head.protocol.answers import Evidence
-from schema_head.render.prose import prose
 from schema_head.scoring.outcomes import Body, Reply
 
 MOST_CLAIMS = 1000  # Each is a request with the whole context.
@@ -26,7 +24,6 @@ _COVERS = "Does the context give information about {}?"
 
 _KEY = "faithful"
 _EVIDENCE = TypeAdapter(tuple[Evidence, ...])
-_CHUNKS = TypeAdapter(list[str])
 
 
 @dataclass(frozen=True)
@@ -44,15 +41,17 @@ class Claim:
         return self.probability > 0.5
 
 
-@dataclass(frozen=True)
-class Faithfulness(Result):
-    probability: float  # That the whole answer is faithful.
+@dataclass(frozen=True, repr=False)
+class Faithfulness(Verdict):
     claims: tuple[Claim, ...]
     skipped: tuple[str, ...] = ()  # The parts of the answer that claim nothing.
 
-    @property
-    def passed(self) -> bool:
-        return self.probability > 0.5
+    def __repr__(self) -> str:
+        """Leads with the claims at fault, the worst first, because pytest shows only the start of a long repr."""
+        faults = sorted((claim for claim in self.claims if not claim.supported), key=lambda claim: claim.probability)
+        warnings = f", warnings={self.warnings}" if self.warnings else ""
+        counts = f"probability={self.probability:.3f}, {len(self.claims)} claims{warnings}"
+        return f"Faithfulness(unsupported={[claim.text for claim in faults]}, {counts})"
 
     @property
     def unsupported(self) -> list[str]:
@@ -68,6 +67,7 @@ _Finding = tuple[float, tuple[Evidence, ...]]
 
 class FaithfulnessGrader(BaseGrader[Faithfulness]):
     needed, optional = ("context", "answer"), ("question",)
+    vital = ("context",)
     gives_evidence = True
     version = 2
     question: ClassVar[dict[str, Any]] = {
@@ -75,18 +75,14 @@ class FaithfulnessGrader(BaseGrader[Faithfulness]):
     }
 
     def grade(self, row: Row) -> Asking[Faithfulness]:
-        answer = row["answer"] or ""
-        answer = answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False)
-        _check(len(answer), MOST_CHARACTERS, "characters")
-        parts = cut(answer, prose(row.get("question")))
-        _check(len(parts.statements), MOST_CLAIMS, "claims")
+        answer, parts = answer_text(row["answer"]), _parts(row)
         skipped = tuple(answer[span.start : span.stop] for span in parts.skipped)
         if is_empty(row["answer"]) or not (parts.statements or any(map(str.isalnum, final(answer)))):
             return Faithfulness(0.0, (), skipped, warnings=("The answer is empty.",))
         if not parts.statements:
             return Faithfulness(1.0, (), skipped, warnings=("The answer claims nothing.",))
 
-        row = {**row, "context": _chunks(row["context"])}
+        row = {**row, "context": chunks(row["context"])}
         if empty := is_empty(row["context"]):
             found: dict[Statement, _Finding] = {one: (float(not one.readings), ()) for one in parts.statements}
         else:
@@ -97,6 +93,16 @@ class FaithfulnessGrader(BaseGrader[Faithfulness]):
         )
         probability = verdict.faithful([claim.probability for claim in claims])
         return Faithfulness(probability, claims, skipped, warnings=("The context is empty.",) * empty)
+
+    def teach(self, row: Row, label: str) -> Asking[list[Lesson]]:
+        """A faithful answer's claims all hold. Of an unfaithful one's, the weakest is taken to be at fault."""
+        row = {**row, "context": chunks(row["context"])}
+        statements = () if is_empty(row["context"]) else _parts(row).statements
+        checks = [check for one in statements for check in _checks(row, one, [])]
+        if label == "false" and len(checks) > 1:
+            found = [p for p, _ in map(_finding, checks, (yield [body for body, _ in checks]))]
+            checks = [checks[found.index(min(found))]]
+        return [(body, {_KEY: label if wanted else opposite(label)}) for body, wanted in checks]
 
     def answer(self, result: Faithfulness) -> dict[str, Any]:
         evidence = [claim.evidence[0].model_dump(exclude_none=True) for claim in result.claims if claim.evidence]
@@ -116,19 +122,21 @@ def backed(fields: Row, claim: str) -> Body:
     return noul(_KEY, {**fields, "response": claim}, "Is the response fully backed by the context?")
 
 
+def answer_text(answer: Text) -> str:
+    """The text whose characters the claims' offsets count."""
+    return answer if isinstance(answer, str) else json.dumps(answer, ensure_ascii=False) if answer else ""
+
+
+def _parts(row: Row) -> Cut:
+    _check(len(answer := answer_text(row["answer"])), MOST_CHARACTERS, "characters")
+    parts = cut(answer, latest(row.get("question")))
+    _check(len(parts.statements), MOST_CLAIMS, "claims")
+    return parts
+
+
 def _check(count: int, limit: int, unit: str) -> None:
     if count > limit:
         raise RequestError("too_long", f"The answer has {count} {unit}, and the limit is {limit}.", "answer")
-
-
-def _chunks(context: Text) -> Text:
-    """Parses a context that is a list of chunks saved as JSON or Python text. Any other is returned as it is."""
-    if isinstance(context, str) and re.fullmatch(r"""\[\s*(['"].*['"]\s*)?\]""", context.strip(), re.DOTALL):
-        with suppress(ValueError):
-            return [*_CHUNKS.validate_json(context)]
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-            return [*_CHUNKS.validate_python(ast.literal_eval(context.strip()))]
-    return context
 
 
 def _leads(statement: Statement) -> list[Statement]:
@@ -154,18 +162,21 @@ def _in_two_rounds(row: Row, statements: list[Statement]) -> Asking[dict[Stateme
 
 def _findings(row: Row, leads: dict[Statement, list[Statement]]) -> Asking[dict[Statement, _Finding]]:
     """Checks each statement, read after its leads. Of a statement's several checks, the least probable counts."""
-    context, asked = {"context": row["context"]}, given(row, "question")
-    checks: dict[Statement, list[tuple[Body, bool]]] = {}
-    for one, own in leads.items():
-        shared = context | asked if [*own, one][0].fragment else context
-        lead = "".join(f"{other.readings[-1]} " for other in own)
-        checks[one] = [(backed(shared, lead + text), True) for text in one.readings]
-        checks[one] += [(noul(_KEY, context, _COVERS.format(topic)), False) for topic in one.missing]
+    checks = {one: _checks(row, one, own) for one, own in leads.items()}
     replies = iter((yield [body for own in checks.values() for body, _ in own]))
     return {
         one: min(map(_finding, own, islice(replies, len(own))), key=lambda found: found[0])
         for one, own in checks.items()
     }
+
+
+def _checks(row: Row, statement: Statement, leads: list[Statement]) -> list[tuple[Body, bool]]:
+    """The requests that test a statement, each with the answer that supports it."""
+    context = {"context": row["context"]}
+    shared = context | asking(row.get("question")) if [*leads, statement][0].fragment else context
+    lead = "".join(f"{other.readings[-1]} " for other in leads)
+    checks = [(backed(shared, lead + text), True) for text in statement.readings]
+    return checks + [(noul(_KEY, context, _COVERS.format(topic)), False) for topic in statement.missing]
 
 
 def _finding(check: tuple[Body, bool], reply: Reply) -> _Finding:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from schema_head.grading.base import Asking, BaseGrader, Result, Row, chances, given, is_empty
+from schema_head.grading.base import Asking, BaseGrader, Lesson, Result, Row, chances, given, is_empty
 from schema_head.grading.thoughts import final
 
 _BETTER = {"type": "choice", "instructions": "Which response is better?", "criteria": {"A": None, "B": None}}
@@ -35,6 +35,11 @@ class PreferenceGrader(BaseGrader[Preference]):
         states = (shared | {"response_a": one, "response_b": other} for one, other in (pair, pair[::-1]))
         first, second = yield from chances([{"state": state, "questions": {"better": _BETTER}} for state in states])
         return _led_by(first - second if a == pair[0] else second - first)
+
+    def teach(self, row: Row, label: str) -> Asking[list[Lesson]]:
+        better = final(row[f"response_{label}"])
+        bodies = [body for body, _ in (yield from super().teach(row, label))]
+        return [(body, {"better": "A" if body["state"]["response_a"] == better else "B"}) for body in bodies]
 
     def answer(self, result: Preference) -> dict[str, Any]:
         return {"probabilities": result.probabilities}

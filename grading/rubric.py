@@ -24,6 +24,7 @@ class Rating(Result):
 
 class RubricGrader(BaseGrader[Rating]):
     needed, optional = ("answer",), ("question", "reference")
+    takes_question = True
 
     def __init__(self, questions: Mapping[str, Any] | None = None) -> None:
         self.questions = dict(questions or {})

@@ -16,10 +16,13 @@ if TYPE_CHECKING:
     from schema_head.api.model import load as load
     from schema_head.api.predictions import Prediction as Prediction
     from schema_head.api.predictions import Predictions as Predictions
+    from schema_head.grading.base import Verdict as Verdict
     from schema_head.grading.correctness import Correctness as Correctness
     from schema_head.grading.faithfulness import Claim as Claim
     from schema_head.grading.faithfulness import Faithfulness as Faithfulness
     from schema_head.grading.preference import Preference as Preference
+    from schema_head.grading.relevance import Chunk as Chunk
+    from schema_head.grading.relevance import ContextRelevance as ContextRelevance
     from schema_head.grading.rubric import Rating as Rating
     from schema_head.protocol.answers import ChoiceAnswer as ChoiceAnswer
     from schema_head.protocol.answers import Evidence as Evidence
@@ -45,6 +48,9 @@ _HOMES = {
     "Faithfulness": "grading.faithfulness",
     "Claim": "grading.faithfulness",
     "Correctness": "grading.correctness",
+    "ContextRelevance": "grading.relevance",
+    "Chunk": "grading.relevance",
+    "Verdict": "grading.base",
     "Preference": "grading.preference",
     "Rating": "grading.rubric",
     "Evidence": "protocol.answers",

@@ -8,14 +8,17 @@ from schema_head.protocol import SetupError
 from schema_head.training.recipe import CONFIGS, Continued, FixedLabels, Recipe, read_recipe
 
 
-def choose_recipe(*, fixed: bool, config: Path | None, backbone: str | None, **flags: object) -> tuple[Recipe, str]:
+def choose_recipe(
+    *, fixed: bool, config: Path | None, backbone: str | None, grader: str | None = None, **flags: object
+) -> tuple[Recipe, str]:
     """Returns the recipe and the reason for it. `fixed`: every row has the same questions. Flags change its keys."""
     start = flags.get("start")
     reason = ""
-    if not (config or start or backbone):
+    if not (config or start or backbone or grader):
         reason = "Every row has the same questions. " if fixed else "The questions vary. "
     own = config is None
-    config = config or CONFIGS / ("labels.toml" if backbone or (fixed and not start) else "continue.toml")
+    usual = "grader.toml" if grader else "labels.toml" if backbone or (fixed and not start) else "continue.toml"
+    config = config or CONFIGS / usual
     recipe = read_recipe(config)
     if own and isinstance(recipe, Continued):  # The user never typed its `start`, so no folder of that name is meant.
         recipe = recipe.model_copy(update={"start": Bundled(recipe.start)})
@@ -25,6 +28,8 @@ def choose_recipe(*, fixed: bool, config: Path | None, backbone: str | None, **f
         flag = min(unfit).replace("start", "from")
         raise SetupError(f"--{flag} does not go with the recipe {config.name}, which {_purpose(recipe)}")
     recipe = recipe.model_copy(update=changes)
+    if grader and not isinstance(recipe, Continued):
+        raise SetupError(f"--grader continues a model, and the recipe {config.name} {_purpose(recipe)}")
     if isinstance(recipe, FixedLabels) and not fixed:
         raise SetupError(
             f"The recipe {config.name} needs the same questions in every row, and here they vary. Use --from base."

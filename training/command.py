@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from schema_head.data.flags import Parser, add_data_flags
+from schema_head.data.flags import COLUMN_FLAG, Parser, add_data_flags
+from schema_head.grading.table import GRADERS
 from schema_head.protocol import SetupError
 from schema_head.scoring.settings import number
 
@@ -27,6 +28,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     teacher = "a model, or a server with its key in $SCHEMA_HEAD_TEACHER_KEY, that answers the unlabelled rows"
     add("--teacher", metavar="MODEL|URL", help=teacher)
+    add = parser.add_argument_group("aligning a grader with your labels").add_argument
+    add("--grader", choices=list(GRADERS), help="learn from what it asks about each labelled row")
+    add("--column", **COLUMN_FLAG)
     group = parser.add_argument_group("recipe (default: chosen from the data)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--multilingual", dest="backbone", action="store_const", const=MULTILINGUAL, help="for rows in 50 languages")
@@ -40,7 +44,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.column and not args.grader:
+        parser.error("--column needs --grader")
+    for flag in ("text_column", "tag_separator", "teacher"):
+        if args.grader and getattr(args, flag):
+            parser.error(f"--{flag.replace('_', '-')} does not go with --grader")
     try:
         _train(args)
     except (SetupError, OSError) as error:
@@ -55,12 +65,18 @@ def _train(args: argparse.Namespace) -> None:
     # Imported late, so that --help, a mistyped flag and bad data do not wait for torch.
     from schema_head.data.inputs import read_questions
     from schema_head.data.tables import Reading
+    from schema_head.evaluation.grading import Grading
     from schema_head.evaluation.terminal import progress_bars, say, warn
-    from schema_head.training.data import check_labels, read_data
+    from schema_head.training.data import check_labels, check_rows, read_data
 
     questions = read_questions(args.questions) if args.questions else {}
-    reading = Reading(questions, args.text_column, {}, args.sheet, args.encoding)
+    grading = Grading([args.grader], questions, args.column) if args.grader else None
+    if grading and len(grading.graders) > 1:
+        raise SetupError("With --grader, --questions is for a rubric's one question. Train on the others apart.")
+    reading = Reading(grading.questions if grading else questions, args.text_column, {}, args.sheet, args.encoding)
     data = read_data(args.data, reading, args.label_column, args.output, warn, args.tag_separator)
+    if grading:
+        check_rows(grading, data)
     if not args.teacher:
         check_labels(data)
     warn(f"Read {len(data.records) + len(data.unlabelled)} rows.")
@@ -73,15 +89,19 @@ def _train(args: argparse.Namespace) -> None:
         warn(f"{key}: a {known.question.type} with {len(known.question.options)} labels.{unseen}")
 
     from schema_head.model.runtime import tune_process
+    from schema_head.training.aligning import align
     from schema_head.training.choice import choose_recipe
     from schema_head.training.run import REPORT_FILE, train
 
     tune_process(training=True)
-    flags = {name: getattr(args, name) for name in ("config", "start", "adapter", "backbone", "minutes")}
+    flags = {name: getattr(args, name) for name in ("config", "start", "adapter", "backbone", "minutes", "grader")}
     recipe, reason = choose_recipe(fixed=data.fixed, **flags)
     warn(reason)
     with progress_bars() as progress:
-        lines = train(recipe, data, args.output, args.device, progress, args.teacher)
+        if grading:
+            lines = align(grading, recipe, data, args.output, args.device, progress)
+        else:
+            lines = train(recipe, data, args.output, args.device, progress, args.teacher)
     for line in lines:
         say(line)
     say(f"Report: {args.output / REPORT_FILE}")

@@ -10,6 +10,7 @@ from schema_head.data.flags import gold_columns
 from schema_head.data.inputs import find_files
 from schema_head.data.records import BadRow, Record
 from schema_head.data.tables import Reading, TableRows
+from schema_head.evaluation.grading import Grading
 from schema_head.protocol import SetupError
 from schema_head.render.known import Known
 from schema_head.training.columns import with_questions
@@ -121,6 +122,19 @@ def _missing_labels(data: Data) -> Iterator[str]:
             yield f"{blank} of the {len(records)} labelled rows have no label for {column!r}."
         if tags and records and column == tags.column and (blank or unlabelled):
             yield f"A blank in {column!r} means that the row is not labelled yet. If no tag applies, write none."
+
+
+def check_rows(grading: Grading, data: Data) -> None:
+    """Refuses data whose labelled rows the grader cannot all read."""
+    ((name, grader),) = grading.graders.items()
+    if not data.records:
+        raise SetupError(f"No row has a label in a column {grader.key!r}. If it has another name, give --label-column.")
+    for record in data.records:
+        grading.fields.see(record.request.state)
+    grading.fields.check()
+    for record in data.records:
+        if field := grader.lacks(grading.row(grader, record.request.state)):
+            raise SetupError(f"{record.place}: the row has a label, but no {field}, which {name} needs.")
 
 
 def check_labels(data: Data) -> None:

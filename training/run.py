@@ -3,12 +3,14 @@
 import hashlib
 import random
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from rich.progress import Progress
 
 from schema_head.data.outputs import write_json, write_text
 from schema_head.evaluation.calibration import MIN_QUESTIONS
+from schema_head.evaluation.summaries import Summary
 from schema_head.model import folder, trained_states
 from schema_head.model.runtime import pick_device
 from schema_head.training import review
@@ -30,9 +32,18 @@ REVEALING = [REPORT_FILE, trained_states.FILE, *(f"*{Path(n).stem}*" for n in (r
 
 
 def train(
-    recipe: Recipe, data: Data, output: Path, device_name: str, progress: Progress, teacher: str | None = None
+    recipe: Recipe,
+    data: Data,
+    output: Path,
+    device_name: str,
+    progress: Progress,
+    teacher: str | None = None,
+    judge: Callable[[Path], list[str]] | None = None,
 ) -> list[str]:
-    """Trains a model and writes its folder. Returns what the user should know of the result."""
+    """Trains a model and writes its folder. Returns what the user should know of the result.
+
+    `judge` measures the finished model in its own way. Its lines take the place of the verdict on the held-out records.
+    """
     device, output, rng = pick_device(device_name), output.resolve(), random.Random(recipe.seed)
     if not teacher:
         pool, out = split(data.records, recipe.holdout, rng)
@@ -66,16 +77,18 @@ def train(
         for one in trained.lists:
             one.write(staged, data.reading)
         more = [one.summary() for one in trained.lists]
+        if judged := judge(staged) if judge else []:
+            more.insert(0, Summary("The grader's verdicts", (), (), tuple(judged)))
         page, figures = held_out_page(output.name, trained.held, results, manifest, more)
         write_text(staged / REPORT_FILE, page)
-        notes = [*origin, *results.lines(), *figures, *trained.notes]
+        notes = [*origin, *judged, *results.lines(), *figures, *trained.notes]
         card = model_card(output.name, recipe, manifest, trained.records, trained.held, notes)
         write_text(staged / folder.CARD_FILE, card)
         if output.is_dir():
             output.rmdir()  # It is empty, and Windows would not replace it.
         staged.replace(output)
 
-    lines = [*origin, *refusals, *results.verdict(), *figures]
+    lines = [*origin, *refusals, *(judged or results.verdict()), *figures]
     if uncalibrated := sorted({seen.type for seen in results.last} - results.temperatures.keys()):
         lines.append(f"Not calibrated, with under {MIN_QUESTIONS} held-out questions: {', '.join(uncalibrated)}.")
     return [*lines, *trained.notes, *(f"{one.title} ({len(one.rows)}): {output / one.file}" for one in trained.lists)]

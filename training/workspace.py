@@ -24,8 +24,7 @@ def workspace(output: Path, identity: str, *, restart: bool = False) -> Iterator
 
     `identity` stands for the recipe and data. Another run's work is refused, or with `restart` discarded.
     """
-    if output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise SetupError(f"{output} already exists. Choose another --output, or remove it.")
+    check_new(output)
     folder = output.with_name(output.name + WORK_SUFFIX)
     stamp = folder / f"run-{identity}"
     with locked(folder / _LOCK_FILE):
@@ -41,6 +40,11 @@ def workspace(output: Path, identity: str, *, restart: bool = False) -> Iterator
             stamp.touch()
             yield folder
     shutil.rmtree(folder)
+
+
+def check_new(output: Path) -> None:
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise SetupError(f"{output} already exists. Choose another --output, or remove it.")
 
 
 def training_began(folder: Path) -> bool:

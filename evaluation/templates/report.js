@@ -40,9 +40,10 @@ function filterable(list) {
   const facets = all("select", form);
   const valuesOf = (entry, { name }) => all(`[data-${name}]`, entry).map((part) => part.textContent);
   for (const select of facets) {
-    const values = [...new Set(entries.flatMap((entry) => valuesOf(entry, select)))].sort();
+    const each = entries.map((entry) => valuesOf(entry, select));
+    const values = [...new Set(each.flat())].sort();
     for (const value of values) select.append(new Option(value, value));
-    select.parentElement.hidden = values.length < 2;
+    select.parentElement.hidden = values.every((value) => each.every((own) => own.includes(value)));
   }
   let texts;
   let found = entries;

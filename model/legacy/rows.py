@@ -40,9 +40,9 @@ def is_outdated(line: Json, body: Json, *, trained: bool) -> bool:
     return missed or (in_part and (body.get("options") or {}).get("read_all") is not False)
 
 
-def grader_version(response: Json) -> int:
-    """The version of the grader that gave a verdict. The first did not record it."""
-    return int(response["metadata"].get("x_grader_version", 1))
+def is_unchanged_grader(name: str, version: int) -> bool:
+    """Whether the grader still gives the verdicts of the releases whose lines do not say what graded them."""
+    return name in ("preference", "rubric") and version == 1
 
 
 def _metadata(line: Json) -> Json:

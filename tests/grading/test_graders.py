@@ -133,7 +133,7 @@ def test_a_run_of_an_earlier_grader_is_graded_again(evaluate, out, tmp_path):
     table = write_table(tmp_path / "t.csv", [[CONTEXT[0], f"Hello! {TRUE}"]], ["context", "answer"])
     assert evaluate(table, "--grader", "faithfulness") == 0
     stored = json.loads((path := out / "predictions.jsonl").read_text())
-    del stored["response"]["metadata"]["x_grader_version"]
+    del stored["response"]["metadata"]["x_graders"]
     stored["response"]["answers"]["faithful"] = {"type": "noul", "noul": 0.04, "x_unsupported": ["Hello!"]}
     path.write_text(json.dumps(stored) + "\n")
     assert evaluate(table, "--grader", "faithfulness") == 0

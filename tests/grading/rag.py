@@ -1,0 +1,54 @@
+"""A small RAG log, and a scripted model that grades it by its words."""
+
+import json
+
+import eval_head
+from tests.support import answered
+
+ALL = [
+    flag
+    for name in ("faithfulness", "correctness", "context_relevance", "answer_relevance", "refusal")
+    for flag in ("--grader", name)
+]
+HOURS, RETURNS = "The shop opens at nine.", "Returns are free within 30 days."
+INVENTED = "Returns cost five euros."
+LOG = [
+    {"id": "a", "question": "When does it open?", "context": [HOURS, RETURNS], "answer": HOURS, "reference": "Nine"},
+    {"id": "b", "question": "Are returns free?", "context": [HOURS, RETURNS], "answer": f"Hi! {INVENTED}"},
+    {
+        "id": "c",
+        "question": "Is there parking?",
+        "context": [HOURS],
+        "answer": "I refuse to say five.",
+        "reference": "No",
+    },
+]
+
+
+def script(body):
+    """`five` is invented and wrong, `refuse` declines, and a chunk answers a question that has `open` or `free` too."""
+    state, (asked,) = body["state"], body["questions"]
+    said = str(state.get("response", state))
+    true = {
+        "holds": lambda: any(word in state["context"] and word in state["question"] for word in ("open", "free")),
+        "declines": lambda: "refuse" in said,
+        "addresses": lambda: "refuse" not in said,
+    }.get(asked, lambda: "five" not in said)()
+    return answered(body, 0.9 if true else 0.1)
+
+
+def graded(theirs, out, rows, *flags):
+    """Runs the command on these rows, and returns its status."""
+    (log := out.with_suffix(".jsonl")).write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return eval_head.main(list(map(str, [log, *flags, "--url", theirs.url, "--output", out])))
+
+
+def report(out):
+    return json.loads((out / "report.json").read_text())
+
+
+def asked(theirs):
+    """The requests since the last call, without the command's trials."""
+    bodies = [body for *_, body in theirs.seen if "probe" not in body["questions"]]
+    theirs.seen.clear()
+    return bodies
