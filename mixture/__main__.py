@@ -10,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from mixture import constructed, grounding, limits, long_texts, verdicts
-from mixture.expand import expand
-from mixture.public import sample
+from mixture import constructed, graded, grounding, limits, long_texts, threads, verdicts
+from mixture.expand import expand, messages
+from mixture.public import ratings, sample
 from mixture.records import Json
 from mixture.tasks import WRITTEN, read_tasks
 from mixture.teacher import taught
@@ -26,6 +26,8 @@ UNSEEN = "unseen"  # The file of tasks that is only ever held out.
 FILES = sorted(path.stem for path in WRITTEN.glob("*.toml") if path.stem != UNSEEN)
 HELD_ROWS = 120  # Of each public source that is held out, so that no one of them decides a temperature.
 _ASKING = ("checks", "contrasts", "routing", "rubrics")  # Their questions are also asked of unreadable text.
+_MAILED = ("routing", "routing", "operations", "scales")  # Their texts are also sent as emails.
+_RATED = ("cebab", "emobank", "stsb_captions")  # People's ratings on many levels.
 
 
 def build(
@@ -37,10 +39,13 @@ def build(
     teacher: HeadScorer | None = None,
     pairs: int = 0,
     long: int = 0,
+    grading: int = 0,
+    rehearse: int = 0,
 ) -> list[Json]:
     """The first rows of the held-out sources pass through unchanged, and no training record draws on them."""
     rng = random.Random(seed)
     usable = {name: rows for name, rows in sources.items() if name not in held_out}
+    verdicts_of = {name: usable.pop(name) for name, rows in [*usable.items()] if "grader" in rows[0]}
     pages, articles = usable.pop("wice", []), usable.pop("factcg", [])
     names = [*files, *(name for name in ("facts", *_ASKING) if name not in files)]
     written = [list(expand(f"written_{name}", read_tasks(WRITTEN / f"{name}.toml"), rng)) for name in names]
@@ -58,6 +63,8 @@ def build(
         *limits.dates(pairs, rng),
         *(_graded(usable["evouna"], pairs, rng) if pairs else ()),
         *(_long(usable, pages, articles, long, rng) if long else ()),
+        *(_grading(verdicts_of, usable, articles, grading, rng) if grading else ()),
+        *(_rehearsed([name for name in FILES if name not in files], rehearse, rng) if rehearse else ()),
         *(row for name in held_out for row in _held(name, sources, rng)),
     ]
 
@@ -80,11 +87,28 @@ def _long(
     ]
 
 
+def _grading(
+    rows: Mapping[str, list[Json]], usable: Mapping[str, list[Json]], news: list[Json], count: int, rng: random.Random
+) -> list[Json]:
+    tasks = [task for name in _MAILED for task in messages(read_tasks(WRITTEN / f"{name}.toml"), rng)]
+    return [
+        *graded.sample(rows, count, rng),
+        *graded.news_pairs(news, count // 10, rng),
+        *ratings({name: usable[name] for name in _RATED}, count // 4, rng),
+        *threads.emails(tasks, count // 4, rng),
+    ]
+
+
+def _rehearsed(names: Sequence[str], count: int, rng: random.Random) -> list[Json]:
+    rows = [row for name in names for row in expand(f"written_{name}", read_tasks(WRITTEN / f"{name}.toml"), rng)]
+    return rng.sample(rows, count)
+
+
 def _held(name: str, sources: Mapping[str, list[Json]], rng: random.Random) -> list[Json]:
     if name == f"written_{UNSEEN}":
         return list(expand(name, read_tasks(WRITTEN / f"{UNSEEN}.toml"), rng))
     rows = list(verdicts.student_levels(sources["student_answers"])) if name == "student_levels" else sources[name]
-    return rows[:HELD_ROWS]
+    return [graded.asked(name, row, rng) if "grader" in row else row for row in rows[:HELD_ROWS]]
 
 
 def main() -> None:
@@ -101,6 +125,8 @@ def main() -> None:
     )
     parser.add_argument("--pairs", type=int, default=0, help="of numbers against a limit; also of dates and verdicts")
     parser.add_argument("--long", type=int, default=0, help="buried texts; also whole documents and grounded claims")
+    parser.add_argument("--grading", type=int, default=0, help="rows that people graded; also ratings and emails")
+    parser.add_argument("--rehearse", type=int, default=0, help="records from the files that --written does not name")
     parser.add_argument("--teacher", help="a model whose answers soften the public records' labels")
     parser.add_argument("--dtype", default="auto", help="the teacher's")
     parser.add_argument("--output", required=True, type=Path)
@@ -108,11 +134,11 @@ def main() -> None:
     recipe, sources = read_recipe(args.config), defaultdict(list)
     for path in (path for folder in args.train for path in sorted(folder.glob("*.jsonl.gz"))):
         for row in map(json.loads, read_lines(path, "utf-8")):
-            sources[row["source"]].append(row)
+            sources[f"{row['grader']}_{row['source']}" if "grader" in row else row["source"]].append(row)
     tune_process()
     teacher = load_scorer(model=args.teacher, dtype=args.dtype)[0] if args.teacher else None
-    held_out = recipe.holdout.sources
-    rows = build(dict(sources), held_out, args.public, recipe.seed, args.written, teacher, args.pairs, args.long)
+    counts = {name: getattr(args, name) for name in ("pairs", "long", "grading", "rehearse")}
+    rows = build(dict(sources), recipe.holdout.sources, args.public, recipe.seed, args.written, teacher, **counts)
     with replacing(args.output) as partial:
         partial.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print(f"Wrote {len(rows)} records to {args.output}.")

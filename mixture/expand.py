@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
+from mixture import claims
 from mixture.records import Json, noul, record, reversed_noul, without_gold
 from mixture.tasks import UNLABELLED, Ask, TaskFile
 
@@ -21,6 +22,15 @@ def expand(source: str, content: TaskFile, rng: random.Random) -> Iterator[Json]
     for passage in content.passage:
         twins = [(noul(plain, label), noul(negated, not label)) for plain, negated, label in passage.facts]
         yield record(source, passage.text, [question for pair in twins for question in pair])
+    yield from claims.written(source, content.source, rng)
+
+
+def messages(content: TaskFile, rng: random.Random) -> Iterator[list[Json]]:
+    """The records of each task whose states are single texts. No wording is reversed, so labels can be compared."""
+    for task in content.task:
+        if not task.fields and not any(UNLABELLED in row[1:] for row in task.rows):
+            asks = [ask.model_copy(update={"opposites": [], "fallback": None}) for ask in task.questions]
+            yield list(expand(task.name, TaskFile(task=[task.model_copy(update={"questions": asks})]), rng))
 
 
 def _asked(ask: Ask, label: object, rng: random.Random) -> list[Json]:

@@ -54,6 +54,13 @@ def news(rows: Sequence[Json], count: int, rng: random.Random) -> Iterator[Json]
         yield _asked("factcg", "\n\n".join(rng.sample(parts, len(parts))), ask, rng)
 
 
+def claims_of(rows: Sequence[Json], count: int, rng: random.Random) -> Iterator[tuple[str, str, bool]]:
+    """Draws claims, each after its own passage and before its label."""
+    claims = [(row["state"].split("\n\n"), ask) for row in rows for ask in row["questions"].values()]
+    for passages, ask in rng.sample(claims, min(count, len(claims))):
+        yield _nearest_first(passages, _claim(ask))[0], _claim(ask), ask["label"]
+
+
 def _nearest_first(passages: list[str], claim: str) -> list[str]:
     def words(text: str) -> set[str]:
         return set(re.findall(r"\w{4,}", text.lower()))

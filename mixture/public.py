@@ -3,9 +3,9 @@
 import math
 import random
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from mixture.records import Json, catch_all_of, reversed_noul, with_catch_all, without_gold
+from mixture.records import Json, catch_all_of, record, reversed_noul, with_catch_all, without_gold
 
 PRACTICAL = [
     "begin_wow",
@@ -48,6 +48,17 @@ MINOR = [
 WEIGHTS = dict.fromkeys(PRACTICAL, 1.6) | dict.fromkeys(MINOR, 0.5)
 # Sources in which only the right option fits, so that a catch-all is right without it.
 EXCLUSIVE = ("bfcl_tools", "clinc150", "dbpedia", "hwu64", "sgd_intent")
+_FEELING = (
+    ("How positive is it?", "Sentiment, from negative to positive", "How favourable is the text?"),
+    ["very negative", "negative", "neutral", "positive", "very positive"],
+    ["Very_Negative", "Negative", "Neutral", "Positive", "Very_Positive"],
+    ["very low", "low", "medium", "high", "very high"],
+)
+# By the lowest level of a source's scale: other wordings, and then other names for its levels.
+_BARE: dict[str, tuple[Sequence[str], ...]] = {
+    **dict.fromkeys(("1 star", "Terrible", "Very dissatisfied", "Very negative"), _FEELING),
+    "Unrelated": (("How similar are they?", "Similarity"), ["none", "very low", "low", "medium", "high", "full"]),
+}
 
 # For a noul's wording: others with the same answer, and others with the reverse answer.
 _REWORDINGS = {
@@ -77,6 +88,19 @@ def sample(sources: Mapping[str, list[Json]], count: int, rng: random.Random) ->
     for name, rows in sources.items():
         for row in rng.sample(rows, min(len(rows), round(count * weights[name] / sum(weights.values())))):
             yield row | {"questions": {key: _vary(name, ask, rng) for key, ask in row["questions"].items()}}
+
+
+def ratings(sources: Mapping[str, list[Json]], count: int, rng: random.Random) -> Iterator[Json]:
+    """Scores of five levels or more, without their records' other questions. Half have their levels named anew."""
+    for name in rng.choices(list(sources), k=count):
+        row = rng.choice(sources[name])
+        for ask in row["questions"].values():
+            if ask["type"] == "score" and len(levels := ask["criteria"]) >= 5:
+                numbers = [str(level + 1) for level in range(len(levels))]
+                # A wording of its own says which end is the top.
+                if (bare := _BARE.get(levels[0])) and rng.random() < 0.5:
+                    ask = ask | {"instructions": rng.choice(bare[0]), "criteria": rng.choice((numbers, *bare[1:]))}
+                yield record(name, row["state"], [ask])
 
 
 def _vary(source: str, question: Json, rng: random.Random) -> Json:

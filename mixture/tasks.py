@@ -74,9 +74,18 @@ class Passage(_Strict):
     facts: Annotated[list[tuple[str, str, bool]], Field(min_length=1)]
 
 
+class Source(_Strict):
+    """Retrieved chunks, claims that they back or not, and questions that they answer or not."""
+
+    chunks: Annotated[list[str], Field(min_length=1)]
+    claims: Annotated[list[tuple[str, bool]], Field(min_length=1)]
+    questions: list[tuple[str, bool]] = []
+
+
 class TaskFile(_Strict):
     task: list[Task] = []
     passage: list[Passage] = []
+    source: list[Source] = []
 
 
 def read_tasks(path: Path) -> TaskFile:
@@ -86,6 +95,9 @@ def read_tasks(path: Path) -> TaskFile:
 if __name__ == "__main__":
     content = read_tasks(Path(sys.argv[1]))
     labels = [label for task in content.task for row in task.rows for label in row[task.width :]]
-    sides = Counter(label for label in labels + [f[2] for p in content.passage for f in p.facts] if type(label) is bool)
+    facts = [fact[-1] for one in content.passage for fact in one.facts]
+    facts += [fact[-1] for one in content.source for fact in (*one.claims, *one.questions)]
+    sides = Counter(label for label in labels + facts if type(label) is bool)
     print(f"{len(content.task)} tasks, {sum(len(task.rows) for task in content.task)} rows, {len(labels)} labels")
-    print(f"{len(content.passage)} passages; nouls: {sides[True]} true, {sides[False]} false")
+    print(f"{len(content.passage)} passages, {len(content.source)} sources")
+    print(f"Nouls: {sides[True]} true, {sides[False]} false")

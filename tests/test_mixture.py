@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.behaviour_cases import KINDS
 from benchmarks.workloads import read_records
-from mixture import grounding, limits, long_texts, verdicts
+from mixture import claims, grounding, limits, long_texts, threads, verdicts
 from mixture.__main__ import HELD_ROWS, build
 from mixture.expand import expand
 from mixture.public import sample
@@ -82,7 +82,9 @@ def test_no_text_of_the_behaviour_cases_is_trained_on(built):
 
     def pieces(asks):
         for state, question in asks:
-            for text in (*(state.values() if isinstance(state, dict) else [state]), question["instructions"]):
+            for text in map(
+                prose, (*(state.values() if isinstance(state, dict) else [state]), question["instructions"])
+            ):
                 for sentence in re.split(r"[.!?:\n]", text.lower()):
                     words = tuple(re.findall(r"[\w']+", sentence))
                     if len(words) >= 4:
@@ -188,3 +190,57 @@ def test_a_shortened_document_supports_a_claim_exactly_when_it_keeps_the_evidenc
     article = {"state": "\n\n".join([*others[:3], evidence]), "questions": {"c": ask}}
     news = list(grounding.news([article] * 60, 60, random.Random(0)))
     assert {(supported(row), evidence in prose(row["state"])) for row in news} == {(True, True), (False, False)}
+
+
+def test_an_altered_claim_differs_in_one_number_or_name_from_its_context():
+    context, rng = "The mill in Arden was built in 1820 by the Hales, and sold in 1904.", random.Random(0)
+    twins = {claims.altered("The mill in Arden dates from 1820.", context, rng) for _ in range(20)}
+    assert twins == {"The mill in Hales dates from 1820.", "The mill in Arden dates from 1904."}
+    assert claims.altered("The mill is old.", context, rng) is None
+
+
+def test_a_source_keeps_each_claims_and_questions_label():
+    source = {
+        "chunks": ["One.", "Two."],
+        "claims": [(f"{'true' if n % 2 else 'false'} {n}", bool(n % 2)) for n in range(9)],
+        "questions": [(f"{'true' if n % 2 else 'false'} {n}?", bool(n % 2)) for n in range(4)],
+    }
+    rows = list(expand("s", TaskFile.model_validate({"source": [source]}), random.Random(0)))
+    asked = [
+        (prose(row["state"]) + ask["instructions"], ask["label"]) for row in rows for ask in row["questions"].values()
+    ]
+    assert len(asked) == 13
+    assert all(("true" in text) == label for text, label in asked)
+
+
+def test_an_emails_label_is_that_of_its_new_part_unless_that_only_points_at_the_old():
+    task = [record("t", word, [noul("Good?", word == "good")]) for word in ("good", "bad")]
+    kinds = Counter()
+    for row in threads.emails([task], 300, random.Random(0)):
+        own = re.findall(r"(?m)^(> )?(good|bad)$", row["state"])
+        unmarked = [word for mark, word in own if not mark]
+        assert row["questions"]["q0"]["label"] == ((unmarked or [own[0][1]])[0] == "good")
+        kinds[len(own), bool(own[0][0])] += 1
+    assert len(kinds) == 4
+
+
+def test_graded_rows_keep_their_labels_and_a_held_out_source_is_never_trained_on(tmp_path):
+    def graded_rows(grader, label, **fields):
+        return [{"grader": grader, "fields": fields, "label": label}] * 30
+
+    sources = SOURCES | {name: rows(name, INTENT) for name in ("cebab", "emobank", "stsb_captions")}
+    sources |= {
+        "faithfulness_q2": graded_rows("faithfulness", False, context="Kept out.", answer="A."),
+        "preference_ukp": graded_rows("preference", "b", question="Q", response_a="A", response_b="B"),
+        "relevance_clapnq": graded_rows("relevance", True, question="Q", passage="P"),
+        "rubric_ukp": graded_rows("rubric", 1, instructions="Good?", levels=["No", "Yes"], answer="A"),
+    }
+    built = build(sources, ["faithfulness_q2"], 0, 0, ["replies"], grading=100, rehearse=5)
+    (path := tmp_path / "mixture.jsonl").write_text("".join(json.dumps(row) + "\n" for row in built))
+    labels = Counter((one.source, one.gold["q0"].name) for one in read_records([path]) if "q0" in one.gold)
+    assert {pair: count for pair, count in labels.items() if pair[0] in sources} == {
+        ("faithfulness_q2", "false"): 30,
+        ("preference_ukp", "B"): 10,
+        ("relevance_clapnq", "true"): 14,
+        ("rubric_ukp", "1"): 9,
+    }
