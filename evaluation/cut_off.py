@@ -6,16 +6,12 @@ from typing import Any
 import numpy as np
 
 from schema_head.evaluation.thresholds import RISK, binomial_tail
+from schema_head.grading.base import calibrated
 from schema_head.protocol import Array
 
 FEWEST_LABELS, FOLDS = 20, 10
 GRID = np.arange(2, 99) / 100
 BLUR = 0.5  # In logits. A row this near a cut-off counts for both sides, so that no one row places it.
-
-
-def shifted(p: float, cut_off: float) -> float:
-    """The probability with its odds divided by the cut-off's, so that it is over a half if it was over that."""
-    return p * (1 - cut_off) / (p * (1 - cut_off) + (1 - p) * cut_off)
 
 
 def suggest(chances: Sequence[float], labels: Sequence[bool], present: float = 0.5) -> dict[str, Any] | None:
@@ -35,7 +31,7 @@ def suggest(chances: Sequence[float], labels: Sequence[bool], present: float = 0
     now = (p > 0.5) == right
     won, lost = int((tested & ~now).sum()), int((now & ~tested).sum())
     helps = won > lost and binomial_tail(lost, won + lost, 0.5) <= RISK and tested.sum() > np.bincount(right).max()
-    cut_off = float(f"{shifted(_fitted(p, right), 1 - present):.2g}")
+    cut_off = float(f"{calibrated(_fitted(p, right), 1 - present):.2g}")
     found = min(cut_off, 0.99) if helps else None
     return {"n": len(p), "right": int(now.sum()), "right_with_cut_off": int(tested.sum()), "cut_off": found}
 

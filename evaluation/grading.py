@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any
 
-from schema_head.evaluation.cut_off import shifted
 from schema_head.evaluation.fields import ID, Fields, cells_of, id_of
 from schema_head.evaluation.predictions import Part, Prediction, escalation_of, is_trained, parts_of
-from schema_head.grading.base import BaseGrader, Result, Row, graded
+from schema_head.grading.base import BaseGrader, Result, Row, calibrated, graded
 from schema_head.grading.criterion import COLUMNS, Criterion
 from schema_head.grading.table import GRADERS
 from schema_head.model.legacy.rows import is_unchanged_grader
@@ -143,7 +142,7 @@ class GradingEngine:
         grader = self.grading.graders[name]
         answer = {"type": grader.questions[grader.key]["type"], **grader.answer(result)}
         if name in self.grading.cut_offs:
-            answer["noul"] = shifted(answer["noul"], self.grading.cut_offs[name])
+            answer["noul"] = calibrated(answer["noul"], self.grading.cut_offs[name])
         if result.warnings:
             facts["warnings"] = [*result.warnings]
         for reply in replies:

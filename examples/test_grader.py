@@ -19,8 +19,7 @@ def grader() -> schema_head.Grader:
 def test_the_answer_is_right_and_keeps_to_its_context(grader: schema_head.Grader) -> None:
     answer = "The shop is closed on Sundays."  # Call the system under test here.
     assert grader.correctness(question=QUESTION, answer=answer, reference=REFERENCE).passed
-    result = grader.faithfulness(answer=answer, context=CONTEXT)
-    assert result.passed, result.unsupported
+    assert grader.faithfulness(answer=answer, context=CONTEXT).passed  # A failure shows the claims at fault.
 
 
 def test_the_grader_can_fail(grader: schema_head.Grader) -> None:

@@ -149,6 +149,17 @@ def noul(key: str, state: Text, instructions: str) -> Body:
     return {"state": state, "questions": {key: {"type": "noul", "instructions": instructions}}}
 
 
+def choice(key: str, state: Text, instructions: str, options: Mapping[str, str]) -> Body:
+    question = {"type": "choice", "instructions": instructions, "criteria": dict(options)}
+    return {"state": state, "questions": {key: question}}
+
+
+def calibrated(p: float, even: float, power: float = 1.0) -> float:
+    """A model's probability, moved so that `even` becomes a half, with its odds then raised to `power`."""
+    for_it, against = (p * (1 - even)) ** power, ((1 - p) * even) ** power
+    return float(for_it / (for_it + against))
+
+
 def shares(body: Body, reply: Reply) -> list[float]:
     """The probabilities for a request's one question. For a noul, that of true comes first."""
     ((key, question),) = parse_questions(body["questions"]).items()

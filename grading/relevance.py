@@ -3,16 +3,32 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from schema_head.grading.base import Asking, BaseGrader, Lesson, Row, Verdict, chances, is_empty, noul
+from schema_head.grading.base import (
+    Asking,
+    BaseGrader,
+    Lesson,
+    Row,
+    Verdict,
+    calibrated,
+    chances,
+    choice,
+    is_empty,
+    noul,
+)
 from schema_head.grading.contexts import chunks
 from schema_head.grading.conversations import asking
 from schema_head.grading.thoughts import final
 from schema_head.protocol import RequestError, Text
 from schema_head.render.prose import prose
+from schema_head.scoring.outcomes import Body
 
 MOST_CHUNKS = 1000
 
-HOLDS = "Does the context answer the question?"
+# `even` and `power` of `calibrated`, fitted for `large` as docs/grading.md says.
+HOLDS_FIT, ADDRESSES_FIT = (0.45, 1.7), (0.34, 1.9)
+
+# Asked as a noul, `large` says no unless the answer stands there nearly word for word.
+_TELLS = {"yes": "The text says", "unknown": "Not mentioned"}
 _ADDRESSES = "Does the response answer the question?"
 
 
@@ -40,7 +56,9 @@ class ContextRelevance(Verdict):
 class ContextRelevanceGrader(BaseGrader[ContextRelevance]):
     needed, optional = ("question", "context"), ()
     vital = needed
-    question: ClassVar[dict[str, Any]] = {"context_relevant": {"type": "noul", "instructions": HOLDS}}
+    question: ClassVar[dict[str, Any]] = {
+        "context_relevant": {"type": "noul", "instructions": "Does the context answer the question?"}
+    }
 
     def grade(self, row: Row) -> Asking[ContextRelevance]:
         """Asks about each chunk alone. The context is as likely to hold an answer as its best chunk."""
@@ -51,14 +69,14 @@ class ContextRelevanceGrader(BaseGrader[ContextRelevance]):
             raise RequestError("too_long", message, "context")
         if is_empty(context):
             return ContextRelevance(0.0, (), warnings=("The context is empty.",))
-        bodies = [noul("holds", asked | {"context": chunk}, HOLDS) for chunk in own if not is_empty(chunk)]
-        found = iter((yield from chances(bodies)))
+        bodies = [holds(chunk, asked) for chunk in own if not is_empty(chunk)]
+        found = (calibrated(p, *HOLDS_FIT) for p in (yield from chances(bodies)))
         judged = tuple(Chunk(prose(chunk), 0.0 if is_empty(chunk) else next(found)) for chunk in own)
         return ContextRelevance(max(chunk.probability for chunk in judged), judged)
 
     def teach(self, row: Row, label: str) -> Asking[list[Lesson]]:
         """A context without an answer has none in any chunk. Otherwise it is taken to be in the likeliest."""
-        lessons = yield from super().teach(row, label)
+        lessons = yield from super().teach(row, "yes" if label == "true" else "unknown")
         if label == "false" or len(lessons) < 2:
             return lessons
         found = yield from chances([body for body, _ in lessons])
@@ -79,7 +97,12 @@ class AnswerRelevanceGrader(BaseGrader[Verdict]):
         if is_empty(answer := final(row["answer"])):
             return Verdict(0.0, warnings=("The answer is empty.",))
         (p,) = yield from chances([noul("addresses", asked | {"response": answer}, _ADDRESSES)])
-        return Verdict(p)
+        return Verdict(calibrated(p, *ADDRESSES_FIT))
+
+
+def holds(chunk: Text, asked: Row) -> Body:
+    """The request about one chunk. `asked` holds the question, after any earlier ones."""
+    return choice("holds", chunk, f"{' '.join(map(prose, asked.values()))} Does the text tell us?", _TELLS)
 
 
 def _asked(row: Row) -> dict[str, Text]:

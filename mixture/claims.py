@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from mixture.records import Json, noul, record
 from mixture.tasks import Source
-from schema_head.grading.relevance import HOLDS
+from schema_head.grading import relevance
 from schema_head.render.prose import prose
 
 TOGETHER = 4  # The claims in one record, whose context is read once in the shared layers.
@@ -16,6 +16,7 @@ _BACKED = (
     "Is this supported by the text? {}",
     "Claim: {} Can all of it be found in the source?",
 )
+_HOLDS = "Does the context answer the question?"
 _HOLDS_THIS = ("Does the context answer this question? {}", "Does the text say enough to answer this: {}")
 _NUMBER = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)*(?!\w)")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}(?: [A-Z][a-z]{2,})*")
@@ -31,8 +32,12 @@ def checked(source: str, context: object, claims: Sequence[tuple[str, bool]], rn
     return record(source, {"context": context}, asked)
 
 
-def holds(source: str, context: object, question: str, label: bool) -> Json:
-    return record(source, {"context": context, "question": question}, [noul(HOLDS, label)])
+def holds(source: str, context: object, question: str, label: bool, rng: random.Random) -> Json:
+    """Half are asked as the grader asks them."""
+    if rng.random() < 0.5:
+        (ask,) = relevance.holds(None, {"question": question})["questions"].values()
+        return record(source, context, [ask | {"label": "yes" if label else "unknown"}])
+    return record(source, {"context": context, "question": question}, [noul(_HOLDS, label)])
 
 
 def written(name: str, sources: Sequence[Source], rng: random.Random) -> Iterator[Json]:
@@ -41,7 +46,7 @@ def written(name: str, sources: Sequence[Source], rng: random.Random) -> Iterato
         claims, questions = (rng.sample(own, len(own)) for own in (source.claims, source.questions))
         for start in range(0, len(claims), TOGETHER):
             yield checked(name, context, claims[start : start + TOGETHER], rng)
-        yield from (holds(name, context, *question) for question in questions[:2])
+        yield from (holds(name, context, *question, rng) for question in questions[:2])
         if asked := [noul(rng.choice(_HOLDS_THIS).format(text), label) for text, label in questions[2:]]:
             yield record(name, {"context": context}, asked)
 

@@ -41,7 +41,7 @@ def asked(name: str, row: Json, rng: random.Random, *, pair: bool = False) -> Js
             both = [(fields["answer"], label), *([(twin, False)] if twin else [])]
             return claims.checked(name, fields["context"], both, rng)
         case "relevance":
-            return claims.holds(name, fields["passage"], fields["question"], label)
+            return claims.holds(name, fields["passage"], fields["question"], label, rng)
         case "preference":
             if rng.random() < 0.7:
                 fields.pop("reference", None)

@@ -27,14 +27,17 @@ LOG = [
 
 def script(body):
     """`five` is invented and wrong, `refuse` declines, and a chunk answers a question that has `open` or `free` too."""
-    state, (asked,) = body["state"], body["questions"]
-    said = str(state.get("response", state))
+    state, ((key, question),) = body["state"], body["questions"].items()
+    said = str(state.get("response", state) if isinstance(state, dict) else state)
     true = {
-        "holds": lambda: any(word in state["context"] and word in state["question"] for word in ("open", "free")),
-        "declines": lambda: "refuse" in said,
-        "addresses": lambda: "refuse" not in said,
-    }.get(asked, lambda: "five" not in said)()
-    return answered(body, 0.9 if true else 0.1)
+        "holds": any(word in said and word in question.get("instructions", "") for word in ("open", "free")),
+        "declines": "refuse" in said,
+        "addresses": "refuse" not in said,
+    }.get(key, "five" not in said)
+    status, headers, response = answered(body, p := 0.9 if true else 0.1)
+    if question["type"] == "choice":
+        response["answers"][key] = {"probabilities": dict(zip(question["criteria"], (p, 1 - p), strict=True))}
+    return status, headers, response
 
 
 def graded(theirs, out, rows, *flags):

@@ -65,11 +65,11 @@ def test_a_csv_that_pandas_wrote_is_graded_alike(judge, out, tmp_path):
 def test_the_table_has_the_probability_of_passing(judge, out):
     graded(judge, out, LOG, *ALL)
     first, second, third = read_table(out / "out.scored.csv")
-    assert (third["answered_answer"], third["answered_probability"]) == ("false", "0.9")
-    assert [row["answered_pass_probability"] for row in (first, third)] == ["0.9", "0.1"]
+    assert (third["correct_answer"], third["correct_probability"]) == ("false", "0.9")
+    assert [row["correct_pass_probability"] for row in (first, third)] == ["0.9", "0.1"]
     assert (second["correct_answer"], second["correct_pass_probability"], second["error"]) == ("", "", "")
     assert (second["faithful_supported_share"], second["context_relevant_relevant_share"]) == ("0", "0.5")
-    assert second["context_relevant_chunks"] == "✗ 0.10 chunk 1\n✓ 0.90 chunk 2"
+    assert second["context_relevant_chunks"] == "✗ 0.03 chunk 1\n✓ 0.98 chunk 2"
 
 
 def test_two_columns_that_could_be_meant_are_refused_until_one_is_named(judge, out, capsys):
@@ -103,14 +103,13 @@ def test_a_conversation_is_read_as_its_last_question(judge, question):
     result = schema_head.Grader(schema_head.load(judge.url)).context_relevance(question, [HOURS, "", RETURNS])
     assert (result.passed, [one.relevant for one in result.chunks]) == (True, [True, False, False])
     assert result.relevant_share == 1 / 3
-    sent = {"earlier_questions": "Do you sell lamps?", "question": "When do you open?", "context": HOURS}
-    assert sent in [body["state"] for body in asked(judge)]
+    assert asked(judge)[0]["questions"]["holds"]["instructions"].startswith("Do you sell lamps? When do you open? Does")
 
 
 def test_python_has_the_same_verdicts(judge):
     grader = schema_head.Grader(schema_head.load(judge.url))
     assert [bool(grader.refusal(row["answer"], row["question"])) for row in LOG] == [True, True, False]
-    assert grader.answer_relevance("Why?", "<think>I refuse.</think>Because.").probability == 0.9
+    assert grader.answer_relevance("Why?", "<think>I refuse.</think>Because.").passed
     with pytest.raises(schema_head.RequestError, match="question is empty"):
         grader.answer_relevance(" ", "Because.")
 
@@ -226,11 +225,11 @@ def test_the_users_text_stays_text(judge, out, criteria):
 
 def test_a_cut_off_is_suggested_where_it_helps_and_then_moves_the_verdicts(theirs, out, tmp_path, capsys):
     theirs.script = lambda body: answered(body, float(body["state"]["response"]))
-    rows = [{"question": "Q", "answer": str(n / 100), "answer_relevant": n > 20} for n in range(1, 41)]
-    graded(theirs, out, rows, "--grader", "answer_relevance")
-    found = report(out)["graders"]["answer_relevance"]["suggestion"]
+    rows = [{"reference": "R", "answer": str(n / 100), "correct": n > 20} for n in range(1, 41)]
+    graded(theirs, out, rows, "--grader", "correctness")
+    found = report(out)["graders"]["correctness"]["suggestion"]
     assert (found["right"], found["cut_off"]) == (20, pytest.approx(0.2, abs=0.03))
-    assert f"--cut-off answer_relevance={found['cut_off']}" in capsys.readouterr().out
-    graded(theirs, tmp_path / "moved", rows, "--grader", "answer_relevance", "--cut-off", "answer_relevance=0.205")
-    assert counts(tmp_path / "moved") == {"answer_relevance": (40, 20, 0)}
-    assert report(tmp_path / "moved")["graders"]["answer_relevance"]["suggestion"]["cut_off"] is None
+    assert f"--cut-off correctness={found['cut_off']}" in capsys.readouterr().out
+    graded(theirs, tmp_path / "moved", rows, "--grader", "correctness", "--cut-off", "correctness=0.205")
+    assert counts(tmp_path / "moved") == {"correctness": (40, 20, 0)}
+    assert report(tmp_path / "moved")["graders"]["correctness"]["suggestion"]["cut_off"] is None
