@@ -68,7 +68,6 @@ def graded_row(grading: Grading, changes: Mapping[tuple[int, str], str], record:
     fields, parts, marks = grading.fields.row(record.request.state), parts_of(line), []
     said: dict[str, Any] = {}
     for name, key in grading.passing.items():
-        fields |= grading.row(grading.graders[name], record.request.state)
         if answer := parts[key].answer:
             marks.append(Mark(name, answer["noul"], changes.get((line["index"], name), "")))
             said = answer | said

@@ -1,6 +1,7 @@
 """Aligns a grader with a team's labels: trains on the requests that it makes, and measures its verdicts."""
 
 import random
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -42,12 +43,16 @@ def align(grading: Grading, recipe: Recipe, data: Data, output: Path, device: st
     kept, held = split(data.records, recipe.holdout, random.Random(recipe.seed), states)
 
     check_new(output)  # Before minutes are spent in vain.
+    began = time.monotonic()
     answerer = load_scorer(model=recipe.start, adapter=recipe.adapter, device=device)[0].outcomes
     records = [*rows.lessons(kept, TRAINED, answerer), *rows.lessons(held, HELD, answerer)]
     if {record.source for record in records} != {TRAINED, HELD}:
         raise SetupError(f"{name} asks a model about too few of these rows to train on some and test on others.")
     tried = [*held, *kept] if len(data.records) <= FEW_ROWS and grader.can_pass else held
+    taught = time.monotonic()
     before = rows.verdicts(tried, answerer)
+    # Grading again takes twice as long, since a model of the user's own runs in float32.
+    seconds = time.monotonic() - began + 2 * (time.monotonic() - taught) * len(held) / len(tried)
     del answerer
     free_memory()
 
@@ -61,8 +66,8 @@ def align(grading: Grading, recipe: Recipe, data: Data, output: Path, device: st
         return lines
 
     holdout = recipe.holdout.model_copy(update={"sources": [HELD]})
-    lessons = Data(records, [], [], Reading())
-    return train(recipe.model_copy(update={"holdout": holdout}), lessons, output, device, progress, judge=judge)
+    lessons, recipe = Data(records, [], [], Reading()), recipe.model_copy(update={"holdout": holdout})
+    return train(recipe, lessons, output, device, progress, judge=judge, other_seconds=seconds)
 
 
 class _Rows:

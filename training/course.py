@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -28,7 +28,7 @@ class Run:
     progress: Progress
     results: Results
     taught: bool
-    started: float = field(default_factory=time.monotonic)  # The teacher's time is not counted.
+    started: float  # The teacher's time is not counted.
 
     @property
     def seconds(self) -> float:

@@ -3,6 +3,7 @@
 import hashlib
 import random
 import shutil
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -39,10 +40,12 @@ def train(
     progress: Progress,
     teacher: str | None = None,
     judge: Callable[[Path], list[str]] | None = None,
+    other_seconds: float = 0.0,
 ) -> list[str]:
     """Trains a model and writes its folder. Returns what the user should know of the result.
 
     `judge` measures the finished model in its own way. Its lines take the place of the verdict on the held-out records.
+    `other_seconds` of the recipe's time go to the caller's own work, that included.
     """
     device, output, rng = pick_device(device_name), output.resolve(), random.Random(recipe.seed)
     if not teacher:
@@ -59,7 +62,9 @@ def train(
             check_labels(data)
             pool, out, real = split_taught(data.records, own, recipe.holdout, rng)
             results = Results(progress, real=real)
-        run = Run(data, pool, out, rng, device, work, progress, results, bool(teacher))
+        run = Run(
+            data, pool, out, rng, device, work, progress, results, bool(teacher), time.monotonic() - other_seconds
+        )
         trained = learn_labels(recipe, run) if isinstance(recipe, FixedLabels) else learn_head(recipe, run)
 
         staged = work / "model"

@@ -69,7 +69,7 @@ def test_the_table_has_the_probability_of_passing(judge, out):
     assert [row["correct_pass_probability"] for row in (first, third)] == ["0.9", "0.1"]
     assert (second["correct_answer"], second["correct_pass_probability"], second["error"]) == ("", "", "")
     assert (second["faithful_supported_share"], second["context_relevant_relevant_share"]) == ("0", "0.5")
-    assert second["context_relevant_chunks"] == "✗ 0.03 chunk 1\n✓ 0.98 chunk 2"
+    assert second["context_relevant_chunks"] == "✗ 0.01 chunk 1\n✓ 0.95 chunk 2"
 
 
 def test_two_columns_that_could_be_meant_are_refused_until_one_is_named(judge, out, capsys):
@@ -103,7 +103,8 @@ def test_a_conversation_is_read_as_its_last_question(judge, question):
     result = schema_head.Grader(schema_head.load(judge.url)).context_relevance(question, [HOURS, "", RETURNS])
     assert (result.passed, [one.relevant for one in result.chunks]) == (True, [True, False, False])
     assert result.relevant_share == 1 / 3
-    assert asked(judge)[0]["questions"]["holds"]["instructions"].startswith("Do you sell lamps? When do you open? Does")
+    sent = {"earlier_questions": "Do you sell lamps?", "question": "When do you open?", "context": HOURS}
+    assert sent in [body["state"] for body in asked(judge)]
 
 
 def test_python_has_the_same_verdicts(judge):

@@ -39,12 +39,15 @@ def test_a_faithful_answer_teaches_each_claim_and_another_its_weakest(theirs):
 
 def test_a_context_teaches_its_best_chunk_or_all(theirs):
     row = {"question": "Is it free?", "context": [HOURS, RETURNS]}
-    found = {label: lessons(theirs, "context_relevance", label, **row) for label in ("true", "false")}
-    assert found == {"true": [(RETURNS, "yes")], "false": [(HOURS, "unknown"), (RETURNS, "unknown")]}
+    found = {
+        label: [(state["context"], own) for state, own in lessons(theirs, "context_relevance", label, **row)]
+        for label in ("true", "false")
+    }
+    assert found == {"true": [(RETURNS, "useful")], "false": [(HOURS, "useless"), (RETURNS, "useless")]}
 
 
 def test_a_label_follows_its_request(theirs):
-    assert lessons(theirs, "refusal", "true", answer=HOURS) == [({"response": HOURS}, "answers"), (HOURS, "answers")]
+    assert lessons(theirs, "refusal", "true", answer=HOURS) == [({"response": HOURS}, "answers")]
     pair = lessons(theirs, "preference", "b", question="Q", response_a="worse", response_b="better")
     assert [state[f"response_{label.lower()}"] for state, label in pair] == ["better", "better"]
     assert {label for _, label in pair} == {"A", "B"}
