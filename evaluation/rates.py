@@ -78,8 +78,8 @@ def shortfall(name: str, entry: Report) -> str | None:
     return f"{name} passes {entry['passed']:,} of {entry['graded']:,} rows, {entry['pass_rate']:.1%}: below {wanted}."
 
 
-def shortfalls(report: Report) -> list[str]:
-    return [text for name, entry in report["graders"].items() if (text := shortfall(name, entry))]
+def shortfalls(report: Report) -> dict[str, str]:
+    return {name: text for name, entry in report["graders"].items() if (text := shortfall(name, entry))}
 
 
 def outcome(report: Report) -> Iterator[str]:
@@ -88,7 +88,11 @@ def outcome(report: Report) -> Iterator[str]:
     whom = next(iter(graders)) if len(graders) == 1 else "every grader that read them"
     yield f"{passed:,} of {graded:,} rows pass {whom}." if graded else "No row could be graded."
     if missed := shortfalls(report):
-        yield f"The gate fails. {' '.join(missed)}"
+        yield (
+            f"The gate fails. {' '.join(missed.values())}"
+            if len(missed) == 1
+            else f"The gate fails for {', '.join(missed)}."
+        )
     elif any("met" in entry for entry in graders.values()):
         yield "The gate is met."
     if report["errors"]:
