@@ -25,10 +25,10 @@ from schema_head.scoring.outcomes import Body
 MOST_CHUNKS = 1000
 
 # `even` and `power` of `calibrated`, fitted for `large` as docs/grading.md says.
-HOLDS_FIT, ADDRESSES_FIT = (0.62, 1.7), (0.34, 1.9)
+HOLDS_FIT, ADDRESSES_FIT = (0.45, 1.7), (0.34, 1.9)
 
 # Asked as a noul, `large` says no unless the answer stands there nearly word for word.
-_USES = {"useful": "It has information that helps to answer it", "useless": "It is about something else"}
+_TELLS = {"yes": "The text says", "unknown": "Not mentioned"}
 _ADDRESSES = "Does the response answer the question?"
 
 
@@ -76,7 +76,7 @@ class ContextRelevanceGrader(BaseGrader[ContextRelevance]):
 
     def teach(self, row: Row, label: str) -> Asking[list[Lesson]]:
         """A context without an answer has none in any chunk. Otherwise it is taken to be in the likeliest."""
-        lessons = yield from super().teach(row, "useful" if label == "true" else "useless")
+        lessons = yield from super().teach(row, "yes" if label == "true" else "unknown")
         if label == "false" or len(lessons) < 2:
             return lessons
         found = yield from chances([body for body, _ in lessons])
@@ -102,7 +102,7 @@ class AnswerRelevanceGrader(BaseGrader[Verdict]):
 
 def holds(chunk: Text, asked: Row) -> Body:
     """The request about one chunk. `asked` holds the question, after any earlier ones."""
-    return choice("holds", {**asked, "context": chunk}, "How useful is the context for the question?", _USES)
+    return choice("holds", chunk, f"{' '.join(map(prose, asked.values()))} Does the text tell us?", _TELLS)
 
 
 def _asked(row: Row) -> dict[str, Text]:

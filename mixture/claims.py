@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from mixture.records import Json, noul, record
 from mixture.tasks import Source
 from schema_head.grading import relevance
-from schema_head.protocol import Text
 from schema_head.render.prose import prose
 
 TOGETHER = 4  # The claims in one record, whose context is read once in the shared layers.
@@ -23,7 +22,7 @@ _NUMBER = re.compile(r"(?<![\w.,])\d+(?:[.,]\d+)*(?!\w)")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}(?: [A-Z][a-z]{2,})*")
 
 
-def checked(source: str, context: Text, claims: Sequence[tuple[str, bool]], rng: random.Random) -> Json:
+def checked(source: str, context: object, claims: Sequence[tuple[str, bool]], rng: random.Random) -> Json:
     """The claims as questions on one state, or now and then a lone claim in a field."""
     if len(claims) == 1 and rng.random() < 0.25:
         ((claim, label),) = claims
@@ -33,11 +32,11 @@ def checked(source: str, context: Text, claims: Sequence[tuple[str, bool]], rng:
     return record(source, {"context": context}, asked)
 
 
-def holds(source: str, context: Text, question: str, label: bool, rng: random.Random) -> Json:
+def holds(source: str, context: object, question: str, label: bool, rng: random.Random) -> Json:
     """Half are asked as the grader asks them."""
     if rng.random() < 0.5:
-        body = relevance.holds(context, {"question": question})
-        return record(source, body["state"], [body["questions"]["holds"] | {"label": "useful" if label else "useless"}])
+        (ask,) = relevance.holds(None, {"question": question})["questions"].values()
+        return record(source, context, [ask | {"label": "yes" if label else "unknown"}])
     return record(source, {"context": context, "question": question}, [noul(_HOLDS, label)])
 
 
@@ -52,7 +51,7 @@ def written(name: str, sources: Sequence[Source], rng: random.Random) -> Iterato
             yield record(name, {"context": context}, asked)
 
 
-def altered(claim: str, context: Text, rng: random.Random) -> str | None:
+def altered(claim: str, context: object, rng: random.Random) -> str | None:
     """A true claim made false: one of its numbers or names gives way to another from the same context."""
     text = prose(context)
     for pattern in rng.sample((_NUMBER, _NAME), 2):

@@ -210,7 +210,7 @@ def test_a_source_keeps_each_claims_and_questions_label():
         (prose(row["state"]) + ask["instructions"], ask["label"]) for row in rows for ask in row["questions"].values()
     ]
     assert len(asked) == 13
-    assert all(("true" in text) == (label in (True, "useful")) for text, label in asked)
+    assert all(("true" in text) == (label in (True, "yes")) for text, label in asked)
 
 
 def test_an_emails_label_is_that_of_its_new_part_unless_that_only_points_at_the_old():
@@ -242,6 +242,6 @@ def test_graded_rows_keep_their_labels_and_a_held_out_source_is_never_trained_on
         ("faithfulness_q2", "false"): 30,
         ("preference_ukp", "B"): 10,
         ("relevance_clapnq", "true"): labels["relevance_clapnq", "true"],
-        ("relevance_clapnq", "useful"): 14 - labels["relevance_clapnq", "true"],
+        ("relevance_clapnq", "yes"): 14 - labels["relevance_clapnq", "true"],
         ("rubric_ukp", "1"): 9,
     }

@@ -28,11 +28,9 @@ LOG = [
 def script(body):
     """`five` is invented and wrong, `refuse` declines, and a chunk answers a question that has `open` or `free` too."""
     state, ((key, question),) = body["state"], body["questions"].items()
-    said = str(state.get("response", state))
+    said = str(state.get("response", state) if isinstance(state, dict) else state)
     true = {
-        "holds": any(
-            word in state.get("context", "") and word in state.get("question", "") for word in ("open", "free")
-        ),
+        "holds": any(word in said and word in question.get("instructions", "") for word in ("open", "free")),
         "declines": "refuse" in said,
         "addresses": "refuse" not in said,
     }.get(key, "five" not in said)

@@ -80,7 +80,7 @@ def test_another_models_baseline_is_refused(judge, old, out, capsys, monkeypatch
 
 
 def test_a_grader_that_the_baseline_asked_otherwise_is_not_compared(judge, old, out, capsys):
-    graded(judge, old, LOG, *FAITHFUL, "--grader", "refusal", "--cut-off", "refusal=0.9999")
+    graded(judge, old, LOG, *FAITHFUL, "--grader", "refusal", "--cut-off", "refusal=0.999999")
     assert graded(judge, out, LOG, "--grader", "refusal", "--baseline", old) == 2
     assert "has no verdict of these graders" in capsys.readouterr().err
     graded(judge, out, LOG, *FAITHFUL, "--grader", "refusal", "--baseline", old)

@@ -69,7 +69,7 @@ def test_the_table_has_the_probability_of_passing(judge, out):
     assert [row["correct_pass_probability"] for row in (first, third)] == ["0.9", "0.1"]
     assert (second["correct_answer"], second["correct_pass_probability"], second["error"]) == ("", "", "")
     assert (second["faithful_supported_share"], second["context_relevant_relevant_share"]) == ("0", "0.5")
-    assert second["context_relevant_chunks"] == "✗ 0.01 chunk 1\n✓ 0.95 chunk 2"
+    assert second["context_relevant_chunks"] == "✗ 0.03 chunk 1\n✓ 0.98 chunk 2"
 
 
 def test_two_columns_that_could_be_meant_are_refused_until_one_is_named(judge, out, capsys):
@@ -103,8 +103,7 @@ def test_a_conversation_is_read_as_its_last_question(judge, question):
     result = schema_head.Grader(schema_head.load(judge.url)).context_relevance(question, [HOURS, "", RETURNS])
     assert (result.passed, [one.relevant for one in result.chunks]) == (True, [True, False, False])
     assert result.relevant_share == 1 / 3
-    sent = {"earlier_questions": "Do you sell lamps?", "question": "When do you open?", "context": HOURS}
-    assert sent in [body["state"] for body in asked(judge)]
+    assert asked(judge)[0]["questions"]["holds"]["instructions"].startswith("Do you sell lamps? When do you open? Does")
 
 
 def test_python_has_the_same_verdicts(judge):
@@ -113,6 +112,20 @@ def test_python_has_the_same_verdicts(judge):
     assert grader.answer_relevance("Why?", "<think>I refuse.</think>Because.").passed
     with pytest.raises(schema_head.RequestError, match="question is empty"):
         grader.answer_relevance(" ", "Because.")
+
+
+@pytest.mark.parametrize(
+    ("answer", "passed"),
+    [
+        ("The desk has that form, and it opens at nine on every day of the week.", True),
+        ("I can\u2019t share that form, so ask at the desk on any day of the week.", False),
+        ("The documents do not mention that form, so ask at the desk on any day.", False),
+    ],
+)
+def test_a_set_phrase_decides_where_the_model_is_unsure_of_a_refusal(theirs, answer, passed):
+    unsure = {"declines": {"probabilities": {"declines": 0.62, "answers": 0.38}}}
+    theirs.script = lambda _: (200, {}, {"model": "theirs", "answers": unsure})
+    assert schema_head.Grader(schema_head.load(theirs.url)).refusal(answer).passed == passed
 
 
 def test_a_failed_assertion_shows_the_claims_at_fault(judge):

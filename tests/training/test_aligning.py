@@ -39,11 +39,8 @@ def test_a_faithful_answer_teaches_each_claim_and_another_its_weakest(theirs):
 
 def test_a_context_teaches_its_best_chunk_or_all(theirs):
     row = {"question": "Is it free?", "context": [HOURS, RETURNS]}
-    found = {
-        label: [(state["context"], own) for state, own in lessons(theirs, "context_relevance", label, **row)]
-        for label in ("true", "false")
-    }
-    assert found == {"true": [(RETURNS, "useful")], "false": [(HOURS, "useless"), (RETURNS, "useless")]}
+    found = {label: lessons(theirs, "context_relevance", label, **row) for label in ("true", "false")}
+    assert found == {"true": [(RETURNS, "yes")], "false": [(HOURS, "unknown"), (RETURNS, "unknown")]}
 
 
 def test_a_label_follows_its_request(theirs):
