@@ -66,8 +66,8 @@ def align(grading: Grading, recipe: Recipe, data: Data, output: Path, device: st
         return lines
 
     holdout = recipe.holdout.model_copy(update={"sources": [HELD]})
-    lessons, recipe = Data(records, [], [], Reading()), recipe.model_copy(update={"holdout": holdout})
-    return train(recipe, lessons, output, device, progress, judge=judge, other_seconds=seconds)
+    lessons, plan = Data(records, [], [], Reading()), recipe.model_copy(update={"holdout": holdout})
+    return train(plan, lessons, output, device, progress, judge=judge, other_seconds=seconds)
 
 
 class _Rows:
