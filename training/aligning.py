@@ -48,6 +48,8 @@ def align(grading: Grading, recipe: Recipe, data: Data, output: Path, device: st
     records = [*rows.lessons(kept, TRAINED, answerer), *rows.lessons(held, HELD, answerer)]
     if {record.source for record in records} != {TRAINED, HELD}:
         raise SetupError(f"{name} asks a model about too few of these rows to train on some and test on others.")
+    if idle := len(data.records) - len({record.place for record in records}):
+        progress.console.print(f"{idle} of the labelled rows teach nothing, since {name} decides them without a model.")
     tried = [*held, *kept] if len(data.records) <= FEW_ROWS and grader.can_pass else held
     taught = time.monotonic()
     before = rows.verdicts(tried, answerer)

@@ -81,10 +81,11 @@ def test_the_graders_verdicts_change(align, evaluate, tmp_path, out, capsys):
 
 
 def test_a_result_that_is_no_better_is_called_so(align, capsys):
-    align(1e-12)
-    said = capsys.readouterr().out
+    align(1e-12, [[f"Note {n}.", BAD if n % 2 else GOOD if n else "Hello!", not n % 2] for n in range(80)])
+    said, told = capsys.readouterr()
+    assert "1 of the labelled rows teach nothing" in told
     assert "This model is no better on these rows" in said
-    assert "cross-validation on 80 labels" in said or "--cut-off faithfulness=" in said
+    assert "as it is, faithfulness: " in said
 
 
 @pytest.mark.parametrize(
