@@ -18,8 +18,8 @@ def test_rows_are_filtered_and_a_claim_stands_by_its_evidence(browser, judge, ou
         page.on("console", lambda message: faults.append(message.text))
         page.goto((out / "report.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
-        page.get_by_label("Fails").select_option("faithfulness")
+        page.locator("select[name=fails]").select_option("faithfulness")
         assert page.locator("article").count() == 2
-        page.get_by_label("Change").select_option("newly fails")
+        page.locator("select[name=change]").select_option("newly fails")
         assert page.locator("article .beside .text").all_inner_texts() == [INVENTED, RETURNS]
     assert not faults
