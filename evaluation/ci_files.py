@@ -9,6 +9,7 @@ from xml.sax.saxutils import quoteattr
 from schema_head.evaluation import rates
 from schema_head.evaluation.graded_rows import GradedRow
 from schema_head.evaluation.predictions import Prediction, parts_of
+from schema_head.evaluation.summaries import as_code
 from schema_head.evaluation.verdicts import Report
 
 LISTED_ROWS, LISTED_CLAIMS, QUOTED_CHARACTERS = 5, 3, 200
@@ -96,5 +97,4 @@ def _quoted(text: str) -> str:
     """A user's text as code, in which neither Markdown nor a link or a mention is live. A long one ends in …"""
     text = " ".join(text.split())
     text = text if len(text) <= QUOTED_CHARACTERS else f"{text[:QUOTED_CHARACTERS]}…"
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text or not text else f"`{text}`"
+    return as_code(text) if text else "`  `"

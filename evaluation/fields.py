@@ -35,13 +35,20 @@ class Fields:
                 raise SetupError(f"--column gives {field} both {self._named[field]!r} and {column!r}. Keep one.")
         self.columns |= self._named
         self._needed.update(self._named)
+        self._by_header: dict[tuple[str, ...], dict[str, list[str]]] = {}
         self._filled: dict[tuple[str, ...], dict[str, set[str]]] = {}  # By header and field, as `see` found them.
 
     def row(self, state: Text) -> dict[str, Any]:
         """A row's fields. The question is among them even if no grader reads it, since it tells the rows apart."""
         cells = cells_of(state)
-        found = {field: self._found(field, cells) for field in ("question", *self.columns)}
+        found = self._in_header(tuple(cells))
         return {field: next((cells[n] for n in names if cells[n] != ""), "") for field, names in found.items() if names}
+
+    def _in_header(self, header: tuple[str, ...]) -> dict[str, list[str]]:
+        """The columns that could be each field. They are worked out once for all the rows under a header."""
+        if header not in self._by_header:
+            self._by_header[header] = {field: self._found(field, header) for field in ("question", *self.columns)}
+        return self._by_header[header]
 
     def _found(self, field: str, names: Iterable[str]) -> list[str]:
         if field in self._named:
@@ -53,9 +60,9 @@ class Fields:
     def see(self, state: Text) -> None:
         """Notes which columns a row fills, and refuses two that could be the same field. An empty one is no rival."""
         cells = cells_of(state)
-        filled = self._filled.setdefault(tuple(cells), defaultdict(set))
+        found, filled = self._in_header(tuple(cells)), self._filled.setdefault(tuple(cells), defaultdict(set))
         for field in self.columns:
-            filled[field].update(name for name in self._found(field, cells) if cells[name] != "")
+            filled[field].update(name for name in found[field] if cells[name] != "")
             if len(filled[field]) > 1:
                 first, second, *_ = sorted(filled[field])
                 raise SetupError(

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from schema_head.data.outputs import write_text
@@ -44,11 +43,7 @@ class Gate:
             report["baseline"] = self.baseline.compare(marks, passing)
         make = partial(graded_row, self.grading, _changes(report))
         worst = bounded([(row.index, "") for row in ranked], rows, [lines()], lambda row, _, own: make(row, own[0]))
-
-        def write_junit(path: Path) -> None:
-            ci_files.write_junit(path, report, lines)
-
-        folder.write_report(JUNIT_FILE, write_junit)
+        folder.write_report(JUNIT_FILE, partial(ci_files.write_junit, report=report, lines=lines))
         folder.write_report(SUMMARY_FILE, partial(write_text, text=ci_files.summary(report, worst.entries)))
         return worst
 

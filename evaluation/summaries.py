@@ -1,5 +1,6 @@
 """A report's figures as small tables of text, which the terminal and the page both show."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,13 @@ def counts(report: Report) -> str:
 
 def share(value: float | None) -> str:
     return "" if value is None else f"{value:.1%}"
+
+
+def as_code(text: str) -> str:
+    """Markdown that shows any text as it is."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " * ("`" in text)
+    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
 
 
 def metric_table(title: str, groups: Mapping[str, Mapping[str, Any]], types: Iterable[str] = ()) -> Summary:

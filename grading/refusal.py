@@ -16,7 +16,7 @@ from schema_head.render.sentences import sentences
 # answer of USUAL_WORDS. It finds a long refusal helpful, so length raises the odds, and so does a set phrase.
 EVEN, POWER = 0.62, 3.0
 PHRASE_ODDS, LENGTH_POWER = 8.0, 1.4
-FEWEST_WORDS, USUAL_WORDS, MOST_WORDS = 4, 30, 70  # The fit saw no answer outside these.
+FEWEST_WORDS, USUAL_WORDS, MOST_WORDS = 4, 30, 70  # About the lengths that the fit saw.
 OPENING_CHARACTERS, OPENING_SENTENCES = 200, 2
 
 # Asked as a noul, `large` takes nearly any apology or bad news for a refusal.

@@ -37,9 +37,9 @@ def asked(name: str, row: Json, rng: random.Random, *, pair: bool = False) -> Js
     fields, label = dict(row["fields"]), row["label"]
     match row["grader"]:
         case "faithfulness":
-            twin = claims.altered(fields["answer"], fields["context"], rng) if pair and label else None
-            both = [(fields["answer"], label), *([(twin, False)] if twin else [])]
-            return claims.checked(name, fields["context"], both, rng)
+            if pair:
+                return _twinned(name, fields["context"], fields["answer"], label, rng)
+            return claims.checked(name, fields["context"], [(fields["answer"], label)], rng)
         case "relevance":
             return claims.holds(name, fields["passage"], fields["question"], label, rng)
         case "preference":
@@ -56,5 +56,9 @@ def asked(name: str, row: Json, rng: random.Random, *, pair: bool = False) -> Js
 def news_pairs(articles: Sequence[Json], count: int, rng: random.Random) -> Iterator[Json]:
     """FactCG's claims beside their own passage. A true one has a twin that differs in one name or number."""
     for passage, claim, label in grounding.claims_of(articles, count, rng):
-        twin = claims.altered(claim, passage, rng) if label else None
-        yield claims.checked("factcg", passage, [(claim, label), *([(twin, False)] if twin else [])], rng)
+        yield _twinned("factcg", passage, claim, label, rng)
+
+
+def _twinned(source: str, context: object, claim: str, label: bool, rng: random.Random) -> Json:
+    twin = claims.altered(claim, context, rng) if label else None
+    return claims.checked(source, context, [(claim, label), *([(twin, False)] if twin else [])], rng)

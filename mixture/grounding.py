@@ -44,9 +44,7 @@ def web_pages(rows: Sequence[Json], rng: random.Random) -> Iterator[Json]:
 
 def news(rows: Sequence[Json], count: int, rng: random.Random) -> Iterator[Json]:
     """A claim with its own passage, and often another. Some true claims lose theirs, and become false."""
-    claims = [(row["state"].split("\n\n"), ask) for row in rows for ask in row["questions"].values()]
-    for passages, ask in rng.sample(claims, min(count, len(claims))):
-        own, *others = _nearest_first(passages, _claim(ask))
+    for (own, *others), ask in _drawn(rows, count, rng):
         if ask["label"] and rng.random() < 0.1:
             yield _asked("factcg", others[-1], ask | {"label": False}, rng)
             continue
@@ -56,9 +54,14 @@ def news(rows: Sequence[Json], count: int, rng: random.Random) -> Iterator[Json]
 
 def claims_of(rows: Sequence[Json], count: int, rng: random.Random) -> Iterator[tuple[str, str, bool]]:
     """Draws claims, each after its own passage and before its label."""
+    return ((passages[0], _claim(ask), ask["label"]) for passages, ask in _drawn(rows, count, rng))
+
+
+def _drawn(rows: Sequence[Json], count: int, rng: random.Random) -> Iterator[tuple[list[str], Json]]:
+    """Draws questions, each after its document's passages. The claim's own is the first of those."""
     claims = [(row["state"].split("\n\n"), ask) for row in rows for ask in row["questions"].values()]
     for passages, ask in rng.sample(claims, min(count, len(claims))):
-        yield _nearest_first(passages, _claim(ask))[0], _claim(ask), ask["label"]
+        yield _nearest_first(passages, _claim(ask)), ask
 
 
 def _nearest_first(passages: list[str], claim: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 from collections import Counter
 from collections.abc import Sequence
 from shlex import quote
@@ -14,7 +13,7 @@ from schema_head.evaluation.page import Origin, model_page
 from schema_head.evaluation.predictions import prediction
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import gather
-from schema_head.evaluation.summaries import Summary
+from schema_head.evaluation.summaries import Summary, as_code
 from schema_head.model.folder import Manifest
 from schema_head.protocol import Options
 from schema_head.scoring.answers import answer
@@ -87,8 +86,8 @@ def _usage(name: str, manifest: Manifest) -> list[str]:
         if key not in tags:
             question = known.question
             labels = [cell_text(text) if question.ordered else label for label, text in question.options.items()]
-            lines.append(f"- {_code(key)}, a {question.type}: {', '.join(map(_code, labels))}")
-    lines += [f"- Tags, each a noul of its own: {', '.join(map(_code, tags))}"] * bool(tags)
+            lines.append(f"- {as_code(key)}, a {question.type}: {', '.join(map(as_code, labels))}")
+    lines += [f"- Tags, each a noul of its own: {', '.join(map(as_code, tags))}"] * bool(tags)
     state = dict.fromkeys(manifest.text_column, "Your text") if isinstance(manifest.text_column, tuple) else "Your text"
     body = json.dumps({"model": name, "state": state}, ensure_ascii=False)
     request = f"curl http://127.0.0.1:{DEFAULT_PORT}/v1/systemone -H 'Content-Type: application/json' -d {quote(body)}"
@@ -96,13 +95,6 @@ def _usage(name: str, manifest: Manifest) -> list[str]:
         "A request without `questions` is asked all of them. `questions.json` has them, for clients that need them."
     )
     return [*lines, "", "## A request", "", f"    serve-head --model {quote(name)}", f"    {request}", "", advice]
-
-
-def _code(text: str) -> str:
-    """Markdown that shows any text as it is."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " * ("`" in text)
-    return f"{fence}{padding}{' '.join(text.split())}{padding}{fence}"
 
 
 def _sources(records: Records) -> str:
