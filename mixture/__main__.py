@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from mixture import constructed, graded, grounding, limits, long_texts, threads, verdicts
+from mixture import chats, constructed, graded, grounding, limits, long_texts, threads, verdicts
 from mixture.expand import expand, messages
 from mixture.public import ratings, sample
 from mixture.records import Json
@@ -96,6 +96,8 @@ def _grading(
         *graded.news_pairs(news, count // 10, rng),
         *ratings({name: usable[name] for name in _RATED}, count // 4, rng),
         *threads.emails(tasks, count // 4, rng),
+        *chats.retrieved(rows["faithfulness_expertqa"], count // 10, rng),
+        *chats.rated(usable["begin_wow"], count // 5, rng),
     ]
 
 
