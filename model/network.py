@@ -85,5 +85,6 @@ class Network(ABC):
             reads_images=self.encoder.reads_images,
             temperatures=manifest.temperature_by_type if manifest else {},
             sizes=sizes,
+            texts=getattr(self.encoder, "texts", None),  # A byte-level vocabulary lacks nothing, and has none.
             **facts,
         )

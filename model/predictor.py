@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from schema_head.protocol import Array, QuestionType, Request
 from schema_head.render.blocks import Encoded
+from schema_head.render.texts import Texts
 
 Pause = Callable[[], None]
 
@@ -34,6 +35,7 @@ class Info:
     uncalibrated: str = ""  # So does this warning, until a temperature file is given.
     questions: dict[str, Any] = field(default_factory=dict)  # All that it answers, if it does not answer any.
     sizes: Mapping[str, Any] = field(default_factory=dict)  # Of its network.
+    texts: Texts | None = None  # By which it is told what its vocabulary cannot read. None where that reads all.
 
     @property
     def trial_questions(self) -> dict[str, Any]:

@@ -28,13 +28,13 @@ class EntailmentEncoder:
     reads_images = False
 
     def __init__(self, tokenizer: Tokenizer, vectors: Vectors, max_positions: int) -> None:
-        self._tokenizer, self._vectors, self._texts = tokenizer, vectors, Texts(TEMPLATE, tokenizer)
+        self._tokenizer, self._vectors, self.texts = tokenizer, vectors, Texts(TEMPLATE, tokenizer)
         frame = tokenizer.frame
         self._room = min(max_positions, MOST_PAIRED) - len(frame.opening + frame.between + frame.closing)
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
-        state = self._texts.state(request.state, self.context_length)
+        state = self.texts.state(request.state, self.context_length)
         worded = {key: hypotheses(question) for key, question in request.questions.items()}
         everything = " ".join(text for texts in worded.values() for text in texts)
         self._tokenizer.refuse_huge(everything, "The request", TEMPLATE.max_request_tokens)
@@ -54,14 +54,14 @@ class EntailmentEncoder:
                 prompts.append(self._prompt(premise, question, own))
                 check_work(tokens := tokens + token_count(prompts[-1].blocks), max_work, in_windows=max(counts) > 1)
 
-        warnings += self._texts.warnings("state", request.state)
+        warnings += self.texts.warnings("state", request.state)
         for key, texts in worded.items():
-            warnings += [one for text in texts for one in self._texts.warnings(f"questions.{key}", text)][:1]
+            warnings += [one for text in texts for one in self.texts.warnings(f"questions.{key}", text)][:1]
         rotations = (tuple(prompts),) * request.options.permutations  # No hypothesis sees another.
         return Encoded(rotations, tokens, tuple(warnings), readings=tuple(counts))
 
     def _ids(self, hypothesis: str) -> Ids:
-        ids = self._tokenizer.encode(self._texts.spell(hypothesis, "A question with one option", self._room)).ids
+        ids = self._tokenizer.encode(self.texts.spell(hypothesis, "A question with one option", self._room)).ids
         if len(ids) > self._room:
             raise too_long("A question with one option", len(ids), self._room)
         return ids
@@ -73,7 +73,7 @@ class EntailmentEncoder:
 
         def read(text: str) -> Ids:
             """A passage's tokens, after a space, which some tokenizers would not add between two passages."""
-            return self._tokenizer.encode(" " + self._texts.spell(text, "The state", characters).strip()).ids
+            return self._tokenizer.encode(" " + self.texts.spell(text, "The state", characters).strip()).ids
 
         passages = cache(partial(split, request.state, read))
 

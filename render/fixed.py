@@ -15,7 +15,7 @@ class FixedEncoder:
 
     def __init__(self, template: StoredTemplate, texts: Texts, known: Mapping[str, Known], max_positions: int) -> None:
         self.name, self.context_length, self.tokenizer = template.name, template.max_state_tokens, texts.tokenizer
-        self._known, self._texts = known, texts
+        self._known, self.texts = known, texts
         self._opening = texts.opening + self.tokenizer.encode(template.prefix.rstrip(" ")).ids
         frame = len(self._opening + texts.closing)
         self._room = max_positions - frame
@@ -28,10 +28,10 @@ class FixedEncoder:
     def _block(self, text: str, key: str) -> Block:
         what = f"A text of the question {key!r}"
         with reading("The fixed questions"):
-            ids = self.tokenizer.encode(self._texts.spell(text, what, self._room)).ids
+            ids = self.tokenizer.encode(self.texts.spell(text, what, self._room)).ids
             if len(ids) > self._room:
                 raise too_long(what, len(ids), self._room)
-        return Block(self._opening + ids + self._texts.closing)
+        return Block(self._opening + ids + self.texts.closing)
 
     def label_texts(self) -> list[tuple[Block, ...]]:
         """Each label's name and description as a text of one window, which training learns from."""
@@ -40,14 +40,14 @@ class FixedEncoder:
     def windows(self, request: Request) -> tuple[Block, ...]:
         """Cuts the state into texts of their own, so that it may be longer than the backbone's positions."""
         refuse_images(request)
-        state = self._texts.state(request.state, self.context_length)
-        return tuple(Block(self._opening + part + self._texts.closing) for part in state.cut(self._window))
+        state = self.texts.state(request.state, self.context_length)
+        return tuple(Block(self._opening + part + self.texts.closing) for part in state.cut(self._window))
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         found = {key: recognise(key, question, self._known) for key, question in request.questions.items()}
         windows = self.windows(request)
         prompts = self._prompts(windows, [(name, request.questions[key]) for key, (name, _) in found.items()])
-        warnings = self._texts.warnings("state", request.state) + [one for _, own in found.values() for one in own]
+        warnings = self.texts.warnings("state", request.state) + [one for _, own in found.values() for one in own]
         check_work(tokens := token_count(windows), max_work)
         return Encoded((prompts,) * request.options.permutations, tokens, tuple(warnings))
 

@@ -32,20 +32,20 @@ class PairedEncoder:
     reads_images = False
 
     def __init__(self, placer: Placer, *, causal: bool, max_positions: int, layers: int) -> None:
-        self._placer, self._template, self._texts = placer, placer.template, placer.texts
+        self._placer, self._template, self.texts = placer, placer.template, placer.texts
         self.name, self.context_length = self._template.name, min(self._template.max_state_tokens, max_positions)
         self._max_positions, self._layers = max_positions, layers
         # For a causal model the question goes on with the state's turn. For an encoder the state is a whole text.
-        self._closing = () if causal else self._texts.closing
+        self._closing = () if causal else self.texts.closing
         # The words around the options are the same in every question, so they say nothing of what to look for.
         usual = " ".join([self._template.options_heading, self._template.bullet, *self._template.noul_names])
-        self._usual = set(self._texts.tokenizer.encode(usual).ids)
+        self._usual = set(self.texts.tokenizer.encode(usual).ids)
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
-        state = self._texts.state(request.state, self.context_length)
-        spell = partial(self._texts.spell, what="The request", limit=self._template.max_request_tokens)
-        worded = {key: self._texts.wording(question) for key, question in request.questions.items()}
+        state = self.texts.state(request.state, self.context_length)
+        spell = partial(self.texts.spell, what="The request", limit=self._template.max_request_tokens)
+        worded = {key: self.texts.wording(question) for key, question in request.questions.items()}
         texts = {key: list(map(spell, parts)) for key, parts in worded.items()}
         pieces = self._tokenize(request, texts, state.tokens.ids)
         sought = [[set(part) - self._usual for part in (ids.heading, *ids.options)] for ids in pieces]
@@ -67,14 +67,14 @@ class PairedEncoder:
         if (longest := max(block.stop for block in blocks.values())) > self._max_positions:
             raise too_long("The state with one question", longest, self._max_positions)
 
-        warnings = [*placed.warnings, *self._texts.warnings("state", request.state)]
+        warnings = [*placed.warnings, *self.texts.warnings("state", request.state)]
         for name, parts in worded.items():
-            warnings += [one for part in parts for one in self._texts.warnings(f"questions.{name}", part)][:1]
+            warnings += [one for part in parts for one in self.texts.warnings(f"questions.{name}", part)][:1]
         turns = tuple(map(tuple, rotations))
         return Encoded(turns, tokens, tuple(warnings), readings=tuple(counts), sources=placed.sources)
 
     def _tokenize(self, request: Request, texts: dict[str, list[str]], state: Ids) -> list[QuestionIds]:
-        template, tokenizer, gap = self._template, self._texts.tokenizer, self._template.separator
+        template, tokenizer, gap = self._template, self.texts.tokenizer, self._template.separator
         what, limit = "The request (its state and all its questions)", template.max_request_tokens
         tokenizer.refuse_huge(" ".join(part for parts in texts.values() for part in parts), what, limit)
         pieces, total = [], len(self._framed(state))
@@ -87,7 +87,7 @@ class PairedEncoder:
             headings = 1 if pieces[-1].alone else self._group_count(len(ids))
             together = sorted(map(len, ids))[-math.ceil(1 if pieces[-1].alone else len(ids) / headings) :]
             check_question(key, len(heading) + sum(together))
-            total += headings * len(heading + self._texts.closing) + sum(map(len, ids))
+            total += headings * len(heading + self.texts.closing) + sum(map(len, ids))
         if total > limit:
             raise too_long(what, total, limit)
         return pieces
@@ -99,7 +99,7 @@ class PairedEncoder:
         return self._placer.place(request, state, sought)
 
     def _framed(self, state: Ids) -> Ids:
-        return self._texts.opening + state + self._closing
+        return self.texts.opening + state + self._closing
 
     def _prompt(self, window: Window, question: QuestionIds, order: tuple[int, ...], known: KnownBlocks) -> Prompt:
         blocks, spans = self._lay_out(state := self._framed(window.ids), question, order, known)
@@ -118,7 +118,7 @@ class PairedEncoder:
 
         opening, blocks, spans = state + question.heading, [], {}
         if question.alone:
-            blocks.append(block(opening + self._texts.closing))
+            blocks.append(block(opening + self.texts.closing))
             at = blocks[0].stop
             for option, ids in enumerate(question.options):
                 blocks.append(block(ids, len(opening), blocks[0]))
@@ -131,7 +131,7 @@ class PairedEncoder:
                 for option in order[len(order) * group // groups : len(order) * (group + 1) // groups]:
                     spans[option] = range(at + len(ids), at + len(ids) + len(question.options[option]))
                     ids += question.options[option]
-                blocks.append(block(ids + self._texts.closing))
+                blocks.append(block(ids + self.texts.closing))
                 at += len(blocks[-1].ids)
         heading = range(len(state), len(opening))
         options = tuple(spans[option] for option in range(len(order)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from schema_head.protocol import Question, Text, too_long
 from schema_head.render.blocks import Ids
-from schema_head.render.legibility import unreadable
+from schema_head.render.legibility import Gap, vocabulary_gap
 from schema_head.render.prose import prose, words
 from schema_head.render.spelling import spell
 from schema_head.render.template import Template
@@ -62,8 +62,11 @@ class Texts:
             options = [f"{name}: {text}" if text else name for name, text in zip(names, descriptions, strict=True)]
         return [self._prose(question.instructions), *options]
 
+    def gap(self, value: Text) -> Gap | None:
+        return vocabulary_gap(value, self._template, self.tokenizer)
+
     def warnings(self, field: str, value: Text) -> list[str]:
-        return unreadable(field, value, self._template, self.tokenizer)
+        return [f"{field}: the model {gap}. The answer may miss what it says."] if (gap := self.gap(value)) else []
 
     def ids(self, text: str, limit: int) -> Ids:
         """The tokens of a part of the state. A line break at its end is spelled as one inside a text is."""

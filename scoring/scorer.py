@@ -26,6 +26,7 @@ from schema_head.scoring.answers import CONFIDENCE_NAMES, answer, scoped
 from schema_head.scoring.escalation import Escalation
 from schema_head.scoring.explaining import Explainer
 from schema_head.scoring.outcomes import Body, Outcome, Reply, in_order
+from schema_head.scoring.routing import check_readable, routed
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
 from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance, effort
@@ -112,11 +113,14 @@ class HeadScorer:
     def plan(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Plan:
         started = time.perf_counter() if started is None else started
         request = parse_request(body, limits)
-        plan = self.plan_on(request, model := self.model_named(request.model), started, limits)
-        reads_ids = bool(model.info.questions) or model.info.label_scheme == schema_v1.NAME
+        first = self.model_named(request.model)
+        others = () if request.model == first.name else self.loaded
+        plan = routed(partial(self.plan_on, request, started=started, limits=limits), first, others)
+        reads_ids = bool(plan.model.info.questions) or plan.model.info.label_scheme == schema_v1.NAME
         return replace(plan, doubts=tuple(doubts(body, request, reads_ids=reads_ids)))
 
     def plan_on(self, request: Request, model: ServedModel, started: float, limits: Limits = FORMAT_LIMITS) -> Plan:
+        check_readable(request, model)
         encoded = model.predictor.encode(request, limits.work)
         return Plan(request, model, encoded, computed_tokens(encoded.prompts), effort(encoded), started)
 
@@ -165,6 +169,8 @@ class HeadScorer:
             answers[key] = answer(question, rows, temperature, request.options, self.settings.confidence)
             if (score := remarks.scope_scores.get(place)) is not None:
                 answers[key] = scoped(answers[key], score)
+            if plan.routed:
+                answers[key] = answers[key].model_copy(update={"x_model": plan.model.name})
 
         images: Any = {"image_tokens": encoded.image_tokens} if encoded.image_tokens else None
         usage = Usage(input_tokens=encoded.input_tokens, output_tokens=0, input_tokens_details=images)

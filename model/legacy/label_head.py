@@ -34,7 +34,7 @@ class LabelHeadEncoder(FixedEncoder):
         prompts = []
         for name, asked in questions:
             rows = tuple(self._rows[name][label] for label in asked.options)
-            instructions = self._block(self._texts.wording(self._known[name].question)[0] or name, name)
+            instructions = self._block(self.texts.wording(self._known[name].question)[0] or name, name)
             blocks = (*windows, instructions, *(self._labels[row] for row in rows))
             stops = list(accumulate(len(block.ids) for block in blocks))[len(windows) - 1 :]
             heading, *spans = map(range, stops, stops[1:])
