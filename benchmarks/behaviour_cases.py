@@ -230,12 +230,12 @@ def two_conditions() -> Iterator[Case]:
             yield _all_right(_ask("noul", instructions), *expected)
 
 
-def unreadable() -> Iterator[Case]:
+def meaningless() -> Iterator[Case]:
     questions = (
         _ask("choice", "Which team should take this?", {"billing": None, "shipping": None, "technical": None}),
         _ask("choice", "Is the writer pleased?", {"yes": None, "no": None}),
     )
-    for state in ("荷物がまだ届きません。", "لم يصل الطرد بعد", "xqzv wkpt jjrm bnvc", "9f3a 77c0 e1d4 0b2e"):
+    for state in ("xqzv wkpt jjrm bnvc", "9f3a 77c0 e1d4 0b2e"):
         for question in questions:
             yield Case([(state, question)], lambda answers: bool(answers[0]["confidence"] < LOW_CONFIDENCE))
 
@@ -250,5 +250,5 @@ KINDS = {
     "One of 20 sizes is picked": near_twins,
     "An answer is graded against a reference": grading,
     "A rule with two conditions is applied": two_conditions,
-    "Unreadable text gets low confidence": unreadable,
+    "Meaningless text gets low confidence": meaningless,
 }

@@ -18,7 +18,7 @@ from pathlib import Path
 import schema_head
 from benchmarks.timing import Json
 from benchmarks.workloads import read_rows
-from schema_head import Grader
+from schema_head import Grader, RequestError
 from schema_head.model.runtime import tune_process
 
 VERDICTS = {"preference": "winner", "rubric": "level"}  # Any other grader's is `passed`.
@@ -67,7 +67,12 @@ def main() -> None:
     for path in args.files:
         by_source = defaultdict(list)
         for row in islice(swapped(read_rows(path)) if args.swapped else read_rows(path), args.rows):
-            by_source[row["source"]].append((row["label"], _verdict(grader, row)))
+            try:
+                said = _verdict(grader, row)
+            except RequestError as error:  # It counts as wrong.
+                said = None
+                print(f"No verdict: {error}")
+            by_source[row["source"]].append((row["label"], said))
         print(_line(path.name, [pair for pairs in by_source.values() for pair in pairs]), flush=True)
         for source, pairs in by_source.items() if args.by_source else ():
             print(_line(f"  {source}", pairs))

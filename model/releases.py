@@ -6,7 +6,7 @@ from pathlib import Path
 
 from schema_head.model.legacy.versions import RETIRED, how_to_get
 
-DEFAULT_MODEL = "large"
+DEFAULT_MODEL, MULTILINGUAL_MODEL = "large", "xl"
 BUNDLED = Path(str(files("schema_head.model") / "bundled"))
 
 
@@ -15,11 +15,12 @@ class Release:
     fingerprint: str
     folder: str  # In `bundled/`.
     keeps_answers_in_int8: bool = True  # As docs/performance.md measures it.
+    languages: tuple[str, ...] = ()  # All that it reads, as docs/models.md measures them. With none, any is tried.
 
 
 RELEASES = {  # Oldest first.
-    "base@3": Release("9c27220d15530d7c", "base"),
-    "large@3": Release("4dc5304bf7212671", "large"),
+    "base@3": Release("9c27220d15530d7c", "base", languages=("en", "de", "es", "fr", "pt", "ro")),
+    "large@3": Release("4dc5304bf7212671", "large", languages=("en", "de", "es", "fr", "it", "pt", "ro")),
     "xl@1": Release("31bfec1fa65c6fdd", "xl", keeps_answers_in_int8=False),
 }
 

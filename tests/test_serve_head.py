@@ -134,7 +134,8 @@ def test_characters_outside_the_vocabulary(http):
     assert_differ(ask(http, request("a < b")), ask(http, request("a > b")))
     assert ask(http, request("a < b"))["metadata"]["x_warnings"] == []
     for state in ("荷物がまだ届きません。", "Посылка до сих пор не пришла, я жду уже неделю."):
-        assert "cannot read" in ask(http, request(state))["metadata"]["x_warnings"][0]
+        refused = http.post("/v1/systemone", json=request(state))
+        assert (refused.status_code, refused.json()["error"]["code"]) == (422, "unreadable_text")
 
 
 @pytest.mark.full

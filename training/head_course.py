@@ -3,10 +3,12 @@
 import math
 
 from schema_head.data.records import Record
+from schema_head.render.paired import PairedEncoder
 from schema_head.training import pace
 from schema_head.training.course import Run, Trained
 from schema_head.training.examples import make_example
 from schema_head.training.fitting import CHECKS
+from schema_head.training.language import check_vocabulary
 from schema_head.training.learner import make_learner
 from schema_head.training.recipe import Continued, NewHead
 from schema_head.training.stages import Trainer
@@ -17,6 +19,8 @@ FEWEST_HELD = 100
 
 def learn_head(recipe: NewHead | Continued, run: Run) -> Trained:
     course, learner = HeadCourse(recipe, run.pool, run.out), make_learner(recipe, run.device)
+    if isinstance(learner.encoder, PairedEncoder):
+        check_vocabulary(run.pool, learner.encoder.texts)
     first, second, out = (
         [make_example(record, learner.encoder, shuffle) for record in records]
         for records, shuffle in ((course.first, run.rng), (course.second, run.rng), (course.out, None))

@@ -16,7 +16,7 @@ from schema_head.training.course import Run, Trained
 from schema_head.training.fitting import Watch, fit
 from schema_head.training.label_learner import make_label_learner
 from schema_head.training.label_table import LabelTable
-from schema_head.training.language import is_multilingual, language_notice
+from schema_head.training.language import check_vocabulary, is_multilingual, language_notice
 from schema_head.training.lora import rate_groups
 from schema_head.training.recipe import FixedLabels, Holdout
 from schema_head.training.sampling import split
@@ -43,6 +43,7 @@ class _Sides:
 def learn_labels(recipe: FixedLabels, run: Run) -> Trained:
     data, results, rng = run.data, run.results, random.Random(recipe.seed)
     learner = make_label_learner(recipe, data.questions, data.reading.tags, run.device, run.say)
+    check_vocabulary(data.records, learner.encoder.texts)
     if notice := language_notice([*data.records, *data.unlabelled], learner.encoder.tokenizer):
         run.say(notice)
     candidates = review.candidates(data)

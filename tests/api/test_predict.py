@@ -116,7 +116,7 @@ def test_answers_go_beside_a_frame_whose_index_repeats(model, index, caplog):
 
 
 def test_a_rows_warning_is_kept_and_logged(model, caplog):
-    result = model.predict(["是的 是的", "yes"], QUESTIONS)
+    result = model.predict(["It says this on the label of the parcel, in red:\n小心轻放请勿倒置", "yes"], QUESTIONS)
     assert [len(row.warnings) for row in result] == [1, 0]
     assert "cannot read" in result.to_pandas().warnings[0]
     assert "1 of 2 rows have a warning" in caplog.text

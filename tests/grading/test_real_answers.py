@@ -89,6 +89,9 @@ def test_nearly_all_answers_are_graded_rightly(grader):
         quickly = {"evidence": False} if row["grader"] == "faithfulness" else {}
         return getattr(grader, row["grader"])(**row["fields"], **quickly).passed
 
-    wrong = [row for row in ROWS if passed(row) != row["label"]]
+    (chinese,) = (row for row in ROWS if row["source"] == "chinese")
+    with pytest.raises(schema_head.RequestError, match="cannot read"):
+        passed(chinese)
+    wrong = [row for row in ROWS if row is chinese or passed(row) != row["label"]]
     assert len(ROWS) - len(wrong) >= 96, wrong
     assert sum(not row["label"] for row in wrong) <= 2, wrong

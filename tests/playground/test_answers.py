@@ -40,7 +40,7 @@ def test_evidence_is_marked_in_json_after_emoji(visit, server):
 
 def test_a_warning_is_shown(visit, server):
     page = visit(server)
-    page.fill("#state", "荷物がまだ届きません。")
+    page.fill("#state", "It says this on the label of the parcel, in red:\n小心轻放请勿倒置")
     assert "cannot read" in score(page).inner_text("#answers .warning")
 
 

@@ -1,12 +1,8 @@
-"""JSON as sentences, and the warnings for what a model cannot read."""
+"""JSON as sentences."""
 
 import pytest
-from tokenizers import AddedToken
 
-from schema_head.render.legibility import unreadable
 from schema_head.render.prose import prose
-from schema_head.render.tokens import Tokenizer
-from tests.support import TEMPLATE, t5_tokenizer
 
 CALL = {"id": "c1", "type": "function", "function": {"name": "get_rate", "arguments": '{"to": "EUR"}'}}
 MORE_KEYS = {"role": "user", "content": "Hi", "id": 7, "name": "Ann", "refusal": None}
@@ -35,44 +31,3 @@ MORE_KEYS = {"role": "user", "content": "Hi", "id": 7, "name": "Ann", "refusal":
 def test_keys_are_in_natural_order_and_turns_are_speech(value, written):
     assert prose(value) == written
     assert prose(dict(reversed(value.items())) if isinstance(value, dict) else value) == written
-
-
-def warnings(value, pieces="аеилмнорст"):
-    """Like FLAN-T5's, the vocabulary has some Russian letters and no Russian word."""
-    backend = t5_tokenizer()
-    backend.add_tokens([AddedToken(piece, normalized=False) for piece in pieces])
-    return unreadable("state", value, TEMPLATE, Tokenizer(backend.to_str()))
-
-
-FIELDS = {"channel": "email", "subject": "A question about an order from last week", "priority": "normal"}
-
-
-@pytest.mark.parametrize(
-    ("value", "where"),
-    [
-        ("он не мастер", "most of this text"),  # Every letter is in the vocabulary.
-        ({"customer_message": "退款", "lang": "zh"}, "most of this text"),
-        (FIELDS | {"body": "荷物が届きません"}, "the field 'body'"),
-        (FIELDS | {"body": "Где моя посылка сейчас?"}, "the field 'body'"),
-        (
-            [{"role": "system", "content": "Be kind. " * 9}, {"role": "user", "content": "Πού είναι το δέμα;"}],
-            "'content'",
-        ),
-        ("Subject: an order from last week, sent by email\n荷物が届きません", "a part of this text"),
-    ],
-)
-def test_unreadable_text_warns_beside_english(value, where):
-    (warning,) = warnings(value)
-    assert warning.startswith("state: the model cannot read ")
-    assert where in warning
-
-
-@pytest.mark.parametrize(
-    "value", [FIELDS | {"name": "张伟"}, "The area is π r² for año 2 👍", "She said нет and left."]
-)
-def test_a_name_or_a_symbol_does_not_warn(value):
-    assert warnings(value) == []
-
-
-def test_a_vocabulary_with_the_words_reads_them():
-    assert warnings("он не мастер", [*"аеилмнорст", "он ", "не ", "мастер"]) == []

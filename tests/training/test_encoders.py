@@ -137,6 +137,12 @@ def test_rows_in_another_language_name_the_flag(place, tmp_path):
     assert "--multilingual" in (model / "README.md").read_text()
 
 
+def test_rows_that_the_model_would_refuse_are_not_trained_on(place, t5_snapshot, tmp_path):
+    rows = [[f"請求書が間違っています {n}", *row(n)[1:]] for n in range(12)]
+    with pytest.raises(SystemExit, match=r"cannot read about 100% of the rows.*--multilingual"):
+        train(place, tmp_path / "m", "--backbone", t5_snapshot, data=write_table(tmp_path / "t.csv", rows))
+
+
 def test_few_rows_are_tuned_by_contrast_and_c_is_chosen(place, tmp_path):
     (tmp_path / "r.toml").write_text((place / "recipe.toml").read_text().replace("c = 30", ""))
     table = write_table(tmp_path / "t.csv", map(row, range(30)))
