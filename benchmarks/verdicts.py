@@ -15,7 +15,8 @@ import numpy as np
 import schema_head
 from benchmarks.workloads import read_rows
 from schema_head.grading import verdict
-from schema_head.grading.faithfulness import backed
+from schema_head.grading.contexts import about
+from schema_head.grading.faithfulness import BACKED
 from schema_head.model.runtime import tune_process
 from schema_head.protocol import Array
 
@@ -59,8 +60,8 @@ def main() -> None:
     scorer, sources = schema_head.load_scorer(model=args.model)[0], []
     for name, _, count in (file.partition(":") for file in args.files):
         rows = read_rows(Path(name))[: int(count) if count else None]
-        bodies = (backed({"context": row["fields"]["context"]}, row["fields"]["answer"]) for row in rows)
-        p = np.array([response["answers"]["faithful"]["noul"] for response in scorer.score_many(bodies)])
+        bodies = (about(row["fields"]["context"], [BACKED.format(row["fields"]["answer"])])[0] for row in rows)
+        p = np.array([response["answers"]["claim_1"]["noul"] for response in scorer.score_many(bodies)])
         labels = np.array([row["label"] for row in rows])
         sources.append((p[labels], p[~labels]))
     report(sources)

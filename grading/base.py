@@ -160,9 +160,10 @@ def calibrated(p: float, even: float, power: float = 1.0) -> float:
     return float(for_it / (for_it + against))
 
 
-def shares(body: Body, reply: Reply) -> list[float]:
-    """The probabilities for a request's one question. For a noul, that of true comes first."""
-    ((key, question),) = parse_questions(body["questions"]).items()
+def shares(body: Body, reply: Reply, key: str | None = None) -> list[float]:
+    """The probabilities for one of a request's questions, by default the first. For a noul, true comes first."""
+    key = key or next(iter(body["questions"]))
+    (question,) = parse_questions({key: body["questions"][key]}).values()
     return reply.distribution(key, question, list(question.options))
 
 

@@ -8,18 +8,19 @@ from typing import Any, ClassVar
 from pydantic import TypeAdapter, ValidationError
 
 from schema_head.grading import verdict
-from schema_head.grading.base import Asking, BaseGrader, Lesson, Row, Verdict, is_empty, noul, opposite, shares
+from schema_head.grading.base import Asking, BaseGrader, Lesson, Row, Verdict, is_empty, opposite, shares
 from schema_head.grading.claims import Cut, Statement, cut
-from schema_head.grading.contexts import chunks
-from schema_head.grading.conversations import asking, latest
+from schema_head.grading.contexts import about, chunks
+from schema_head.grading.conversations import latest
 from schema_head.grading.thoughts import final
 from schema_head.protocol import RequestError, Text
 from schema_head.protocol.answers import Evidence
-from schema_head.scoring.outcomes import Body, Reply
+from schema_head.scoring.outcomes import Reply
 
-MOST_CLAIMS = 1000  # Each is a request with the whole context.
+MOST_CLAIMS = 1000  # Each is a question on the whole context.
 MOST_CHARACTERS = 50_000
 
+BACKED = "Is this claim fully backed by the context? Claim: {}"
 _COVERS = "Does the context give information about {}?"
 
 _KEY = "faithful"
@@ -62,6 +63,7 @@ class Faithfulness(Verdict):
         return sum(claim.supported for claim in self.claims) / len(self.claims) if self.claims else float(self.passed)
 
 
+_Check = tuple[str, bool]  # A noul that tests a statement, and the answer that supports it.
 _Finding = tuple[float, tuple[Evidence, ...]]
 
 
@@ -69,7 +71,7 @@ class FaithfulnessGrader(BaseGrader[Faithfulness]):
     needed, optional = ("context", "answer"), ("question",)
     vital = ("context",)
     gives_evidence = True
-    version = 2
+    version = 3
     question: ClassVar[dict[str, Any]] = {
         _KEY: {"type": "noul", "instructions": "Is the answer fully backed by the context?"}
     }
@@ -100,9 +102,11 @@ class FaithfulnessGrader(BaseGrader[Faithfulness]):
         statements = () if is_empty(row["context"]) else _parts(row).statements
         checks = [check for one in statements for check in _checks(row, one, [])]
         if label == "false" and len(checks) > 1:
-            found = [p for p, _ in map(_finding, checks, (yield [body for body, _ in checks]))]
+            found = [p for p, _ in (yield from _asked(row["context"], checks))]
             checks = [checks[found.index(min(found))]]
-        return [(body, {_KEY: label if wanted else opposite(label)}) for body, wanted in checks]
+        labels = (label if wanted else opposite(label) for _, wanted in checks)
+        bodies = about(row["context"], [text for text, _ in checks])
+        return [(body, {key: next(labels) for key in body["questions"]}) for body in bodies]
 
     def answer(self, result: Faithfulness) -> dict[str, Any]:
         evidence = [claim.evidence[0].model_dump(exclude_none=True) for claim in result.claims if claim.evidence]
@@ -115,11 +119,6 @@ class FaithfulnessGrader(BaseGrader[Faithfulness]):
             "x_skipped": list(result.skipped),
             **({"x_evidence": evidence} if evidence else {}),
         }
-
-
-def backed(fields: Row, claim: str) -> Body:
-    """The request about one claim. Fields are read in the order of their names, and a claim is best read last."""
-    return noul(_KEY, {**fields, "response": claim}, "Is the response fully backed by the context?")
 
 
 def answer_text(answer: Text) -> str:
@@ -163,32 +162,34 @@ def _in_two_rounds(row: Row, statements: list[Statement]) -> Asking[dict[Stateme
 def _findings(row: Row, leads: dict[Statement, list[Statement]]) -> Asking[dict[Statement, _Finding]]:
     """Checks each statement, read after its leads. Of a statement's several checks, the least probable counts."""
     checks = {one: _checks(row, one, own) for one, own in leads.items()}
-    replies = iter((yield [body for own in checks.values() for body, _ in own]))
-    return {
-        one: min(map(_finding, own, islice(replies, len(own))), key=lambda found: found[0])
-        for one, own in checks.items()
-    }
+    found = iter((yield from _asked(row["context"], [check for own in checks.values() for check in own])))
+    return {one: min(islice(found, len(own)), key=lambda finding: finding[0]) for one, own in checks.items()}
 
 
-def _checks(row: Row, statement: Statement, leads: list[Statement]) -> list[tuple[Body, bool]]:
-    """The requests that test a statement, each with the answer that supports it."""
-    context = {"context": row["context"]}
-    shared = context | asking(row.get("question")) if [*leads, statement][0].fragment else context
+def _checks(row: Row, statement: Statement, leads: list[Statement]) -> list[_Check]:
     lead = "".join(f"{other.readings[-1]} " for other in leads)
-    checks = [(backed(shared, lead + text), True) for text in statement.readings]
-    return checks + [(noul(_KEY, context, _COVERS.format(topic)), False) for topic in statement.missing]
+    if [*leads, statement][0].fragment and (question := latest(row.get("question")).strip()):
+        lead = f"Question: {question} Answer: {lead}"
+    backed = [(BACKED.format(lead + text), True) for text in statement.readings]
+    return backed + [(_COVERS.format(topic), False) for topic in statement.missing]
 
 
-def _finding(check: tuple[Body, bool], reply: Reply) -> _Finding:
-    body, wanted = check
-    p = (verdict.supported if wanted else verdict.absent)(shares(body, reply)[0])
-    return p, _in_context(reply) if wanted and p > 0.5 else ()
+def _asked(context: Text, checks: list[_Check]) -> Asking[list[_Finding]]:
+    """For each check, the probability that it supports its statement, and the evidence if it does."""
+    bodies = about(context, [text for text, _ in checks])
+    replies = zip(bodies, (yield bodies), strict=True)
+    heard = ((body, reply, key) for body, reply in replies for key in body["questions"])
+    found = []
+    for (_, wanted), (body, reply, key) in zip(checks, heard, strict=True):
+        p = (verdict.supported if wanted else verdict.absent)(shares(body, reply, key)[0])
+        found.append((p, _in_context(reply, key) if wanted and p > 0.5 else ()))
+    return found
 
 
-def _in_context(reply: Reply) -> tuple[Evidence, ...]:
-    """A reply's evidence from the context, with paths that are relative to the context."""
+def _in_context(reply: Reply, key: str) -> tuple[Evidence, ...]:
+    """An answer's evidence from the context, with paths that are relative to the context."""
     try:
-        found = _EVIDENCE.validate_python(reply.response["answers"][_KEY].get("x_evidence") or ())
+        found = _EVIDENCE.validate_python(reply.response["answers"][key].get("x_evidence") or ())
     except ValidationError:
         raise RequestError("bad_response", "The server's x_evidence is malformed.") from None
     own = ((one, one.path[1:]) for one in found if one.path and one.path[0] == "context")

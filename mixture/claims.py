@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from mixture.records import Json, noul, record
 from mixture.tasks import Source
 from schema_head.grading import relevance
+from schema_head.grading.faithfulness import BACKED
 from schema_head.render.prose import prose
 
 TOGETHER = 4  # The claims in one record, whose context is read once in the shared layers.
 
 _BACKED = (
-    *["Is this claim fully backed by the context? Claim: {}"] * 4,
+    *[BACKED] * 4,
     "Is this supported by the text? {}",
     "Claim: {} Can all of it be found in the source?",
 )

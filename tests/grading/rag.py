@@ -3,7 +3,6 @@
 import json
 
 import eval_head
-from tests.support import answered
 
 ALL = [
     flag
@@ -27,17 +26,20 @@ LOG = [
 
 def script(body):
     """`five` is invented and wrong, `refuse` declines, and a chunk answers a question that has `open` or `free` too."""
-    state, ((key, question),) = body["state"], body["questions"].items()
-    said = str(state.get("response", state) if isinstance(state, dict) else state)
-    true = {
-        "holds": any(word in said and word in question.get("instructions", "") for word in ("open", "free")),
-        "declines": "refuse" in said,
-        "addresses": "refuse" not in said,
-    }.get(key, "five" not in said)
-    status, headers, response = answered(body, p := 0.9 if true else 0.1)
-    if question["type"] == "choice":
-        response["answers"][key] = {"probabilities": dict(zip(question["criteria"], (p, 1 - p), strict=True))}
-    return status, headers, response
+    state, answers = body["state"], {}
+    for key, question in body["questions"].items():
+        asked = question.get("instructions", "")
+        shown = state.get("response", state) if isinstance(state, dict) else state
+        said = asked if key.startswith("claim") else str(shown)
+        true = {
+            "holds": any(word in said and word in asked for word in ("open", "free")),
+            "declines": "refuse" in said,
+            "addresses": "refuse" not in said,
+        }.get(key, "five" not in said)
+        answers[key] = {"type": "noul", "noul": (p := 0.9 if true else 0.1)}
+        if question["type"] == "choice":
+            answers[key] = {"probabilities": dict(zip(question["criteria"], (p, 1 - p), strict=True))}
+    return 200, {}, {"model": "theirs", "answers": answers}
 
 
 def graded(theirs, out, rows, *flags):

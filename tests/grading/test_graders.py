@@ -7,6 +7,7 @@ import pytest
 import schema_head
 from schema_head import Grader, RequestError
 from schema_head.grading import verdict
+from schema_head.grading.faithfulness import BACKED
 from schema_head.protocol import SetupError
 from tests.support import answered
 from tests.training.tables import read_table, write_table
@@ -56,8 +57,17 @@ def test_only_a_fragment_is_read_with_its_question(theirs):
     theirs.script = answered
     whole = "Our shop never opens on a Sunday."
     Grader(schema_head.load(theirs.url)).faithfulness(answer=f"At nine. {whole}", context=CONTEXT, question="When?")
-    asked = {body["state"]["response"]: body["state"].get("question") for *_, body in theirs.seen[-2:]}
-    assert asked == {"At nine.": "When?", whole: None}
+    asked = [one["instructions"] for one in theirs.seen[-1][-1]["questions"].values()]
+    assert asked == [BACKED.format("Question: When? Answer: At nine."), BACKED.format(whole)]
+
+
+def test_claims_share_their_context_in_requests_of_a_bounded_size(theirs):
+    grader = scripted(theirs, lambda _, asked: 0.02 if " 37 " in asked else 0.98)
+    answer = " ".join(f"Shop {n} opens at nine." for n in range(40))
+    for context, sizes in ((CONTEXT, [32, 8]), ("word " * 3000, [3] * 13 + [1])):
+        theirs.seen.clear()
+        assert grader.faithfulness(answer=answer, context=context).unsupported == ["Shop 37 opens at nine."]
+        assert sorted((len(body["questions"]) for *_, body in theirs.seen), reverse=True) == sizes
 
 
 def test_swapping_two_responses_swaps_the_verdict(tiny):
@@ -164,15 +174,19 @@ def test_the_command_does_so_too(evaluate, tmp_path, monkeypatch, capsys, name, 
 
 def scripted(theirs, p):
     """A grader whose model gives `p(state, instructions)` to each noul."""
-    theirs.script = lambda body: answered(
-        body, p(body["state"], *(q["instructions"] for q in body["questions"].values()))
-    )
+
+    def script(body):
+        asked = body["questions"].items()
+        answers = {key: {"type": "noul", "noul": p(body["state"], one["instructions"])} for key, one in asked}
+        return 200, {}, {"model": "theirs", "answers": answers}
+
+    theirs.script = script
     return Grader(schema_head.load(theirs.url))
 
 
 def test_a_claim_knows_its_place(theirs):
     answer = f"Hi there!\n\n## Hours\n- **Sundays:** closed [1]\n\n{FALSE} Bye!"
-    grader = scripted(theirs, lambda state, _: 0.02 if "euros" in state["response"] else 0.98)
+    grader = scripted(theirs, lambda _, asked: 0.02 if "euros" in asked else 0.98)
     result = grader.faithfulness(answer=answer, context=CONTEXT, evidence=False)
     assert [answer[one.start : one.end] for one in result.claims] == ["**Sundays:** closed", FALSE]
     assert (result.passed, result.unsupported, result.supported_share) == (False, [FALSE], 0.5)
@@ -180,13 +194,13 @@ def test_a_claim_knows_its_place(theirs):
 
 
 def test_a_false_sentence_does_not_mark_the_true_one_that_refers_to_it(theirs):
-    grader = scripted(theirs, lambda state, _: 0.02 if "euros" in state["response"] else 0.98)
+    grader = scripted(theirs, lambda _, asked: 0.02 if "euros" in asked else 0.98)
     assert grader.faithfulness(answer=f"{FALSE} That takes a week.", context=CONTEXT).unsupported == [FALSE]
 
 
 @pytest.mark.parametrize("doubted", ["That takes a week.", "Returns are free. That takes a week."])
 def test_a_pronoun_must_hold_alone_and_with_what_it_refers_to(theirs, doubted):
-    grader = scripted(theirs, lambda state, _: 0.02 if state["response"] == doubted else 0.98)
+    grader = scripted(theirs, lambda _, asked: 0.02 if asked == BACKED.format(doubted) else 0.98)
     result = grader.faithfulness(answer="Returns are free. That takes a week.", context=CONTEXT)
     assert result.unsupported == ["That takes a week."]
 

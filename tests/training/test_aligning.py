@@ -9,6 +9,7 @@ import schema_head
 import train_head
 from schema_head.evaluation import cut_off
 from schema_head.grading.base import together
+from schema_head.grading.faithfulness import BACKED
 from schema_head.grading.table import GRADERS
 from tests.grading.rag import HOURS, INVENTED, RETURNS, script
 from tests.support import ROOT
@@ -28,13 +29,13 @@ def lessons(theirs, name, label, **row):
 def test_a_faithful_answer_teaches_each_claim_and_another_its_weakest(theirs):
     answer = f"Hi! {HOURS} {INVENTED} The text does not mention dogs."
     taught = lessons(theirs, "faithfulness", "true", context=RETURNS, answer=answer)
-    assert [(state.get("response"), label) for state, label in taught] == [
-        (HOURS, "true"),
-        (INVENTED, "true"),
-        (None, "false"),
+    assert taught == [({"context": RETURNS}, "true", "true", "false")]
+    theirs.script = script
+    teaching = GRADERS["faithfulness"]().teach({"context": RETURNS, "answer": f"{HOURS} {INVENTED}"}, "false")
+    ((_, [(body, labels)], _),) = together([teaching], schema_head.load(theirs.url)._answerer.outcomes, {})
+    assert [(body["questions"][key]["instructions"], label) for key, label in labels.items()] == [
+        (BACKED.format(INVENTED), "false")
     ]
-    taught = lessons(theirs, "faithfulness", "false", context=RETURNS, answer=f"{HOURS} {INVENTED}")
-    assert taught == [({"context": RETURNS, "response": INVENTED}, "false")]
 
 
 def test_a_context_teaches_its_best_chunk_or_all(theirs):
