@@ -3,10 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from transformers import AutoTokenizer
 from schema_head.model.backbones.base import Backbone
 from schema_head.model.legacy.branched import branched_encoder
 from schema_head.model.legacy.prose import first_prose
+from schema_head.model.runtime import quietly
 from schema_head.protocol import SetupError, reading
 from schema_head.render.blocks import Encoder, Sharing
 from schema_head.render.fixed import FixedEncoder
@@ -30,6 +32,8 @@ from schema_head.render.tokens import Tokenizer
 
 TOKENIZER_FILE = "tokenizer.json"
 JOINT_CONTEXT = 32768  # The published checkpoints' limit.
+
+_Read = TypeVar("_Read", bound=Tokenizer)
 
 _CONTENT = "SCHEMA-HEAD-CONTENT"
 # Ministral's template may add a default system message, which the published heads never saw.
@@ -100,6 +104,23 @@ def read_tokenizer(files: Path, rows: int, wrapper: tuple[str, str] | None) -> T
     """Reads a tokenizer, and refuses one that could give a token past the backbone's `rows` word vectors."""
     with reading(path := files / TOKENIZER_FILE):
         tokenizer = Tokenizer(definition := path.read_text(encoding="utf-8"), wrapper)
+    _check_size(path, tokenizer, definition, rows)
+    return tokenizer
+
+
+def rebuilt_tokenizer(files: Path, rows: int, read: Callable[[str], _Read]) -> _Read:
+    """Reads a tokenizer as transformers builds it, whose class may overrule the rules in tokenizer.json.
+
+    A format whose makers trained and serve through transformers needs those very tokens.
+    """
+    with reading(path := files / TOKENIZER_FILE), quietly():
+        definition = AutoTokenizer.from_pretrained(files, trust_remote_code=False).backend_tokenizer.to_str()
+        tokenizer = read(definition)
+    _check_size(path, tokenizer, definition, rows)
+    return tokenizer
+
+
+def _check_size(path: Path, tokenizer: Tokenizer, definition: str, rows: int) -> None:
     if tokenizer.size > rows:
         # No text becomes a control token, so one may lie past the end, as Gemma 3's for images does.
         spare = [token["content"] for token in json.loads(definition)["added_tokens"] if token["id"] >= rows]
@@ -107,7 +128,6 @@ def read_tokenizer(files: Path, rows: int, wrapper: tuple[str, str] | None) -> T
         given = frame.opening + frame.between + frame.closing + tokenizer.encode(" ".join(spare)).ids
         if tokenizer.size - len(spare) > rows or any(token >= rows for token in given):
             raise SetupError(f"{path} has {tokenizer.size} tokens, but the backbone's vocabulary has only {rows}.")
-    return tokenizer
 
 
 def chat_wrapper(files: Path, system: str | None = None) -> tuple[str, str] | None:

@@ -1,6 +1,7 @@
 """What the models that are served as they were published, with no head of ours, have in common."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,7 +15,7 @@ from schema_head.model.fingerprint import at_commit, fingerprint
 from schema_head.model.network import Network
 from schema_head.model.predictor import Info
 from schema_head.model.spec import Spec
-from schema_head.protocol import SetupError
+from schema_head.protocol import SetupError, parse_request
 from schema_head.render.tokens import Frame
 
 UNCALIBRATED = (
@@ -22,6 +23,15 @@ UNCALIBRATED = (
     "--calibrate, and serve them with --temperature-file."
 )
 TRAIN_IT = "To train a model on it, use train-head --backbone."
+TRIAL = parse_request(
+    {
+        "state": "It is raining.",
+        "questions": {
+            "wet": {"type": "noul", "instructions": "Is it wet?"},
+            "sky": {"type": "choice", "instructions": "What is the weather?", "criteria": {"sun": None, "rain": None}},
+        },
+    }
+)
 
 
 class _Typed(BaseModel):
@@ -36,14 +46,28 @@ def published_config(spec: Spec) -> PreTrainedConfig | None:
     """The configuration of a transformers model, if the spec is one. It refuses one that no kind can serve."""
     if not (spec.manifest or (spec.snapshot / CONFIG_FILE).is_file()):
         return None
-    if (kind := read_settings(spec.snapshot / CONFIG_FILE, _Typed).model_type) not in CONFIG_MAPPING:
-        cause = f"transformers does not know its type, {kind}, and remote code is never run. Try upgrading it."
+    check_known(spec, model_type(spec), "its type")
+    check_readable(spec, config := read_config(spec.snapshot))
+    return config
+
+
+def model_type(spec: Spec) -> str:
+    return read_settings(spec.snapshot / CONFIG_FILE, _Typed).model_type
+
+
+def check_known(spec: Spec, kind: str, what: str) -> None:
+    """Refuses a type of model that only remote code could build."""
+    if kind not in CONFIG_MAPPING:
+        cause = f"transformers does not know {what}, {kind}, and remote code is never run. Try upgrading it."
         raise unservable(spec, cause)
-    if getattr(config := read_config(spec.snapshot), "quantization_config", None):
+
+
+def check_readable(spec: Spec, config: PreTrainedConfig) -> None:
+    """Refuses weights or a tokenizer in a form that is not read."""
+    if getattr(config, "quantization_config", None):
         raise unservable(spec, "its weights are quantised. Use the model that they were made from.")
     if not (spec.snapshot / TOKENIZER_FILE).is_file():
         raise unservable(spec, f"it has no {TOKENIZER_FILE}. Save its tokenizer with a recent transformers.")
-    return config
 
 
 def architecture(config: PreTrainedConfig) -> str:
@@ -57,16 +81,27 @@ def entailment_label(config: PreTrainedConfig) -> int | None:
     return found[0] if len(found) == 1 and len(labels) > 1 else None
 
 
-def published_info(network: Network, spec: Spec, whole: PreTrainedModel, frame: Frame, what: str, **facts: Any) -> Info:
-    """Describes such a model. `what` is its kind, in a word."""
+def published_info(
+    network: Network,
+    spec: Spec,
+    whole: PreTrainedModel,
+    frame: Frame,
+    what: str,
+    *,
+    settings: Sequence[str] = (),
+    calibrated: bool = False,
+    **facts: Any,
+) -> Info:
+    """Describes such a model. `what` is its kind, in a word, and `settings` names other files that decide answers."""
     name, root = type(whole).__name__, spec.snapshot
     wording = json.dumps([network.encoder.name, vars(frame), entailment_label(whole.config)])
+    files = [root / file for file in (TOKENIZER_FILE, *settings)]
     return network.describe(
         spec,
         f"The {what} model {name}, as it was published.",
         root / CONFIG_FILE,
-        fingerprint=at_commit(fingerprint(wording, [root / TOKENIZER_FILE], shards(root)), spec.commit),
+        fingerprint=at_commit(fingerprint(wording, files, shards(root)), spec.commit),
         architectures=[name],
-        uncalibrated="" if spec.manifest and spec.manifest.temperature_by_type else UNCALIBRATED,
+        uncalibrated="" if calibrated or (spec.manifest and spec.manifest.temperature_by_type) else UNCALIBRATED,
         **facts,
     )

@@ -27,6 +27,14 @@ def read_config(snapshot: Path) -> PreTrainedConfig:
         raise SetupError(f"{snapshot} is not a transformers snapshot: it has no {CONFIG_FILE}.")
     with reading(snapshot):
         config: PreTrainedConfig = AutoConfig.from_pretrained(snapshot, trust_remote_code=False)
+    forbid_kernels(snapshot, config)
+    if getattr(config, "dense_act_fn", None) == "gelu_new":
+        config.dense_act_fn = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
+    return config
+
+
+def forbid_kernels(snapshot: Path, config: PreTrainedConfig) -> None:
+    """Keeps a configuration from making transformers download code, or refuses it."""
     if config.model_type in _FETCHING_TYPES and torch.cuda.is_available():
         raise SetupError(
             f"{snapshot}: beside a GPU, transformers downloads code for a {config.model_type}, and remote code is "
@@ -35,9 +43,6 @@ def read_config(snapshot: Path) -> PreTrainedConfig:
     # config.json may ask for kernels, which transformers would download from the hub and run.
     config._attn_implementation = "eager" if config._attn_implementation == "eager" else None
     config._experts_implementation = None
-    if getattr(config, "dense_act_fn", None) == "gelu_new":
-        config.dense_act_fn = "gelu_pytorch_tanh"  # The same function, in one kernel instead of eight.
-    return config
 
 
 def outline(snapshot: Path, config: PreTrainedConfig, auto_class: Any = None) -> PreTrainedModel:
@@ -48,23 +53,26 @@ def outline(snapshot: Path, config: PreTrainedConfig, auto_class: Any = None) ->
 
 
 def load_backbone(snapshot: Path, device: torch.device, dtype: torch.dtype) -> Backbone:
-    whole, report = _read(snapshot, None, device, dtype)
+    whole, report = _read(snapshot, None, read_config(snapshot), device, dtype)
     with reading(snapshot):
         backbone = _wrap(whole, snapshot)
     _check(snapshot, whole, backbone.module, report)
     return backbone
 
 
-def load_whole(snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dtype) -> PreTrainedModel:
-    """Loads a model together with its own output layer."""
-    whole, report = _read(snapshot, auto_class, device, dtype)
+def load_whole(
+    snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dtype, config: PreTrainedConfig | None = None
+) -> PreTrainedModel:
+    """Loads a model together with its own output layer. One that transformers does not know comes with its `config`."""
+    whole, report = _read(snapshot, auto_class, config or read_config(snapshot), device, dtype)
     _check(snapshot, whole, whole, report)
     whole.eval().requires_grad_(False)
     return whole
 
 
-def _read(snapshot: Path, auto_class: Any, device: torch.device, dtype: torch.dtype) -> tuple[PreTrainedModel, Any]:
-    config = read_config(snapshot)
+def _read(
+    snapshot: Path, auto_class: Any, config: PreTrainedConfig, device: torch.device, dtype: torch.dtype
+) -> tuple[PreTrainedModel, Any]:
     with reading(snapshot):
         whole, report = (auto_class or _auto_class(config)).from_pretrained(
             snapshot,

@@ -72,10 +72,15 @@ class Backbones:
     def fetch(self, spec: Spec, auto_class: Any = None) -> torch.dtype:
         """Downloads the backbone's weights, once they are known to fit, and returns the type to load them in."""
         stored = (config := read_config(spec.snapshot)).dtype or config.get_text_config().dtype
-        whole, in_int8 = outline(spec.snapshot, config, auto_class), None
-        if auto_class:  # With a head, it may first have an adapter merged, in float32.
-            text = StockBackbone(cast(PreTrainedModel, whole.base_model), chat=False)
-            in_int8 = quantised_bytes(whole, text.stack)
+        whole = outline(spec.snapshot, config, auto_class)
+        # With a head, it may first have an adapter merged, in float32.
+        return self.fetch_outlined(spec, whole, cast(PreTrainedModel, whole.base_model) if auto_class else None, stored)
+
+    def fetch_outlined(
+        self, spec: Spec, whole: PreTrainedModel, text: PreTrainedModel | None, stored: object
+    ) -> torch.dtype:
+        """Does the same from a model's outline. `text` is the part that can be quantised straight from the files."""
+        in_int8 = None if text is None else quantised_bytes(whole, StockBackbone(text, chat=False).stack)
         dtype = fitting_dtype(whole.num_parameters(), in_int8, stored, self.precision(spec), self.device)
         fetch_weights(spec.backbone.name, spec.snapshot)
         return dtype
