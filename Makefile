@@ -1,4 +1,6 @@
 BIN := .venv/bin
+# The packages that two formats are compared with. They run without their dependencies, which are large.
+MAKERS := decider-ai==1.10.0 gliclass==0.1.21
 
 .PHONY: install serve lint test test-full
 
@@ -29,4 +31,5 @@ test: lint
 
 test-full: install
 	sh scripts/install.sh full,ray
+	$(BIN)/python -m pip install --no-compile --no-deps $(MAKERS)
 	$(BIN)/pytest -m full
