@@ -58,6 +58,7 @@ class GLiClassPredictor(Network):
         super().__init__(backbones.add(backbone, spec), encoder)
         if decoder:
             backbone.module.register_forward_pre_hook(_without_cache, with_kwargs=True)
+            _restore_frequencies(backbone.text_model)
         if backbone.int8:
             sample = partial(self.prefill, encoder.encode(TRIAL).prompts[-1:])
             quantise(whole, backbone.stack, sample if decoder else None)
@@ -95,6 +96,12 @@ def _text_model(whole: Any) -> PreTrainedModel:
 def _without_cache(_: object, arguments: Any, named: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Drops the empty cache that the package passes, under a name that transformers warns of and will remove."""
     return arguments, {name: value for name, value in named.items() if name != "past_key_values"}
+
+
+def _restore_frequencies(text: PreTrainedModel) -> None:
+    """Builds the rotary encoding again. The package rounds it to the weights' type, which shifts far positions."""
+    rotary: Any = text.rotary_emb
+    text.rotary_emb = type(rotary)(rotary.config).to(text.device)
 
 
 def _config(spec: Spec) -> Any:

@@ -156,12 +156,16 @@ def test_it_runs_in_a_narrow_type_and_from_one(name, package, tmp_path):
     transformers.AutoTokenizer.from_pretrained(tmp_path / "wide").save_pretrained(tmp_path)
     stored = json.loads((tmp_path / "config.json").read_text())["encoder_config"]
     edit(tmp_path / "config.json", encoder_config=stored | {"dtype": "bfloat16"})
-    answers = []
+    answers, frequencies = [], []
     for dtype in ["float32", "bfloat16"] + ["int8"] * has_int8(torch.device("cpu")):
         scorer, facts = load_scorer(model=tmp_path, device="cpu", dtype=dtype)
         assert facts["dtype"] == dtype
         answers.append(probabilities(scorer.score(request())))
         assert answers[-1] == pytest.approx(answers[0], abs=0.05)
+        buffers = scorer.models[0].predictor.backbone.module.named_buffers()
+        frequencies.append([buffer.tolist() for key, buffer in buffers if key.endswith("inv_freq")])
+        assert frequencies[-1] == frequencies[0]
+    assert bool(frequencies[0]) == (name == "gemma")
 
 
 @pytest.mark.full
