@@ -22,7 +22,7 @@ class MarkedTokenizer(Tokenizer):
                 raise ValueError(f"it has no token {marker}, which this format needs.")
             added[marker]["special"] = False  # Or the backend would not look for it.
         super().__init__(json.dumps(content))
-        self.markers: dict[str, int] = {marker: self._backend.token_to_id(marker) for marker in markers}
+        self.markers: dict[str, int] = {marker: added[marker]["id"] for marker in markers}
         self._control -= set(self.markers.values())
         self._spelled = {
             token: tuple(part for character in marker for part in self.encode(character).ids)
