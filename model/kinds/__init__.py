@@ -17,6 +17,8 @@ KINDS = [
     "schema_head.model.kinds.labels",
     "schema_head.model.kinds.head",
     "schema_head.model.kinds.checkpoint",
+    "schema_head.model.kinds.decider",
+    "schema_head.model.kinds.gliclass",
     "schema_head.model.kinds.entailment",
     "schema_head.model.kinds.language",
 ]
