@@ -10,10 +10,14 @@ from schema_head.render.asking import ask_each, ids_within, places
 from schema_head.render.blocks import Block, Encoded, Ids, Prompt, QuestionSpans
 from schema_head.render.images import refuse_images
 from schema_head.render.markers import MarkedTokenizer, Marker
+from schema_head.render.template import Template
+from schema_head.render.texts import Texts
 
 NAME = "gliclass-v1"
 MOST_TOKENS = 16384  # Of the state and one question, however many positions the model has.
 LABEL, SEPARATOR = MARKERS = Marker("<<LABEL>>"), Marker("<<SEP>>")
+
+_TEMPLATE = Template(name=NAME, noul_names=("yes", "no"), max_state_tokens=MOST_TOKENS, max_request_tokens=MOST_TOKENS)
 
 
 class GLiClassEncoder:
@@ -24,6 +28,7 @@ class GLiClassEncoder:
         """`decoder` chooses the layout of decoder-kv models. `prompt_first` applies to that of uni-encoders."""
         self.context_length = min(MOST_TOKENS, max_positions)
         self._tokenizer, self._decoder, self._prompt_first = tokenizer, decoder, prompt_first
+        self.texts = Texts(_TEMPLATE, tokenizer)  # For what it cannot read.
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
@@ -31,7 +36,7 @@ class GLiClassEncoder:
         return ask_each(request, partial(self._prompt, state), max_work)
 
     def _prompt(self, state: str, key: str, question: Question, order: Sequence[int]) -> Prompt:
-        instructions, names = lines(question.instructions), ("yes", "no") if question.type == "noul" else None
+        instructions, names = lines(question.instructions), _TEMPLATE.noul_names if question.type == "noul" else None
         described = zip(names or question.options, map(lines, question.options.values()), strict=True)
         labels = [text if text.strip() else name for name, text in described]
         asked = LABEL.join([instructions, *labels])

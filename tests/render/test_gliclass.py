@@ -89,3 +89,9 @@ def test_a_text_after_a_marker_is_not_tokenized_as_a_first_one():
 def test_what_cannot_be_read_whole_is_refused(body, message):
     with pytest.raises(RequestError, match=message):
         made(positions=10**6)[0].encode(parse_request(body))
+
+
+def test_it_knows_what_its_vocabulary_lacks():
+    (backend := t5_tokenizer()).add_tokens(list(map(str, MARKERS)))
+    encoder = GLiClassEncoder(MarkedTokenizer(backend.to_str(), MARKERS), 512, decoder=False, prompt_first=True)
+    assert encoder.texts.gap("荷物がまだ届きません。").grave
