@@ -44,7 +44,7 @@ class Grader:
         except RequestError as error:
             if not evidence:
                 raise
-            # Other makers' servers do not know the option.
+            # A server may refuse the further work.
             result = self._grade(grader, fields)
             return replace(result, warnings=(*result.warnings, f"There is no evidence. {error}"))
 

@@ -1,24 +1,28 @@
 """A model in this process or behind a URL, asked the same questions about many rows."""
 
-import dataclasses
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 from tqdm import tqdm
 
 from schema_head.api.predictions import Prediction, Predictions
 from schema_head.api.values import plain, rows_of, state_of
-from schema_head.model.settings import is_url
+from schema_head.data.inputs import read_questions
+from schema_head.model.folder import QUESTIONS_FILE
+from schema_head.model.remote.address import parse_address
+from schema_head.model.settings import Calling, is_url
+from schema_head.model.spec import choose
 from schema_head.protocol import Answer, Question, RequestError, SetupError, parse_request
+from schema_head.scoring import loading
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
 from schema_head.scoring.remote import RemoteScorer
-
-if TYPE_CHECKING:
-    from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.scorer import HeadScorer
+from schema_head.scoring.settings import Settings
 
 CHUNK_ROWS = 256  # They are encoded together, and batched by length.
 QUIET_SECONDS = 2.0  # Shorter work shows no progress.
@@ -30,7 +34,7 @@ _log = logging.getLogger("schema_head")
 class Model:
     """A loaded model, or a server's. Get one from `load`. It may be called from several threads."""
 
-    def __init__(self, name: str, answerer: "HeadScorer | RemoteScorer", questions: Mapping[str, Any] | None) -> None:
+    def __init__(self, name: str, answerer: HeadScorer | RemoteScorer, questions: Mapping[str, Any] | None) -> None:
         self._name, self._answerer, self._questions = name, answerer, questions
 
     def __repr__(self) -> str:
@@ -122,29 +126,34 @@ def load(
     served_model: str | None = None,
     api_key: str | None = None,
 ) -> Model:
-    """Loads a model: what --model takes, by default `large`, or the URL of any System One server.
+    """Loads a model: what --model takes, by default `large`. That may be another server's URL[#MODEL].
 
-    `device`, `dtype` and `temperature_file` are for a model in this process. `served_model` picks one of a server's
-    models, and `api_key` is its key. Without one, a Schema Head server is sent $SCHEMA_HEAD_API_KEY, and any other
+    `device` and `dtype` are for a model in this process. `served_model` picks one of a server's models, as #MODEL
+    does, and `api_key` is its key. Without one, a Schema Head server is sent $SCHEMA_HEAD_API_KEY, and any other
     nothing. Whatever cannot be used raises ValueError.
     """
     if isinstance(model, str) and is_url(model):
-        if (device, dtype, temperature_file) != ("auto", "auto", None):
-            raise SetupError(
-                "With a URL the server holds the model, so device, dtype and temperature_file do not apply."
-            )
-        server = RemoteScorer(model, served_model or "jev-latest", api_key)
-        dataclasses.replace(server, retries=2).trial()  # A mistyped address should not take minutes to find.
-        return Model(f"{server.model} at {server.url}", server, server.questions())
+        if (device, dtype) != ("auto", "auto"):
+            raise SetupError("With a URL the server holds the model, so device and dtype do not apply.")
+        if served_model and parse_address(model).model:
+            raise SetupError("The URL names a model after its #, so leave served_model out.")
+        url = f"{model.removesuffix('#')}#{quote(served_model)}" if served_model else model
+        return _remote(url, Calling(api_key or "", lends_key=api_key is None), temperature_file)
     if (served_model, api_key) != (None, None):
         raise SetupError("served_model and api_key apply only to a URL, which begins with http:// or https://.")
 
-    # Imported late, so that a server's client does not wait for torch.
-    from schema_head.data.inputs import read_questions
-    from schema_head.model.folder import QUESTIONS_FILE
-    from schema_head.scoring.loading import load_scorer
-
-    scorer, _ = load_scorer(model=model, device=device, dtype=dtype, temperature_file=temperature_file)
+    scorer, _ = loading.load_scorer(model=model, device=device, dtype=dtype, temperature_file=temperature_file)
     (served,) = scorer.models
     file = served.spec.root / QUESTIONS_FILE
     return Model(served.name, scorer, served.info.questions or (read_questions(file) if file.is_file() else None))
+
+
+def _remote(url: str, calling: Calling, temperature_file: str | os.PathLike[str] | None) -> Model:
+    """A server's model. Schema Head is handed whole requests, as it finds rotations and evidence in one call."""
+    settings = Settings(model=[url], temperature_file=temperature_file, calling=calling)
+    (spec,) = (choice := choose(settings)).models
+    server = spec.server
+    assert server
+    whole = server.ours and not temperature_file
+    answerer = RemoteScorer(server.client, server.model) if whole else loading.load(settings, choice)
+    return Model(f"{spec.name} at {server.client.address.root}", answerer, server.questions)

@@ -64,7 +64,7 @@ def calibrate(items: Sequence[Graded], current: Mapping[str, float]) -> dict[str
     """
     seen = {item: Observation(item.type, item.logits, item.label) for item in items if item.logits is not None}
     if len(seen) < len(items):
-        raise SetupError("--calibrate needs raw logits, and this server does not return logprobs.")
+        raise SetupError("This server returns no logprobs. To calibrate it, give it as --model URL in place of --url.")
     rows = sorted({item.index for item in items})
     fold = {index: place % FOLDS for place, index in enumerate(random.Random(0).sample(rows, len(rows)))}
     temperatures, warnings = dict(current), []

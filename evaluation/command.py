@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 from schema_head.data.flags import COLUMN_FLAG, Parser, add_data_flags, gold_columns
 from schema_head.grading.criterion import COLUMNS
 from schema_head.grading.table import GRADERS
+from schema_head.model.settings import KEY_VARIABLE, Calling, is_url
 from schema_head.protocol import SetupError
-from schema_head.scoring.settings import KEY_VARIABLE, Settings, add_model_flags, number, settings_from
+from schema_head.scoring.settings import Settings, add_model_flags, number, settings_from
 
 if TYPE_CHECKING:
     from schema_head.evaluation.engines import LocalEngine, RemoteEngine
@@ -63,12 +64,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--calibrate", type=Path, metavar="FILE", help="fit temperatures, and write them for --temperature-file")
     add("--max-error", type=_share, metavar="RATE", help="find the threshold that keeps errors within this rate")
     add("--min-accuracy", type=_share, metavar="RATE", help="exit with status 3 below this accuracy")
-    add = parser.add_argument_group("a server in place of a local model").add_argument
-    add("--url", help="its root; --model then names its models (default jev-latest)")
+    add = parser.add_argument_group("another server: --url, or a URL as --model").add_argument
+    add("--url", help="measure this server as it is; --model then names its models (default jev-latest)")
     add("--api-key", metavar="KEY", help=f"its key (default: ${KEY_VARIABLE}, for a Schema Head server only)")
-    add("--concurrency", type=number(1), default=4, metavar="N", help="requests at once (default %(default)s)")
-    add("--retries", type=number(0), default=8, metavar="N", help="for each request (default %(default)s)")
-    add("--timeout", type=number(0.001, kind=float), default=130.0, metavar="S", help="seconds (default %(default)s)")
+    for flag, kind, metavar, text in (
+        ("concurrency", number(1), "N", "requests at once"),
+        ("retries", number(0), "N", "for each request"),
+        ("timeout", number(0.001, kind=float), "S", "seconds for each try"),
+    ):
+        add(
+            f"--{flag}",
+            type=kind,
+            default=getattr(Calling, flag),
+            metavar=metavar,
+            help=f"{text} (default %(default)s)",
+        )
     add_model_flags(parser)
     return parser
 
@@ -80,6 +90,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error("--max-error must be above 0 and below 1")
     if args.url and dataclasses.replace(settings_from(args), model=()) != Settings():
         parser.error("with --url the server holds the model, so of the model flags only --model applies")
+    if args.url and not is_url(args.url):
+        parser.error("--url must begin with http:// or https://")
+    if args.url and any(map(is_url, args.model or ())):
+        parser.error("with --url, --model is the name of one of its models, and not a URL")
     if args.url and len(set(args.model or ())) < len(args.model or ()):
         parser.error("--model names one model twice")
     for flag in ("column", "min_pass_rate", "cut_off", "baseline"):
@@ -142,7 +156,7 @@ def _evaluate(args: argparse.Namespace) -> int:
         openers = {
             name: partial(grading.around, opener, gate.baseline if gate else None) for name, opener in openers.items()
         }
-    if not args.url:
+    if any(one.runs_here for one in models):
         from schema_head.model.runtime import tune_process
 
         tune_process()
@@ -165,13 +179,17 @@ def _engines(args: argparse.Namespace, grading: "Grading | None") -> "Sequence[L
     from schema_head.evaluation.engines import LocalEngine, RemoteEngine
     from schema_head.evaluation.folder import refuse_other_version, stored_models
     from schema_head.model.kinds import kind_of
+    from schema_head.model.remote.address import parse_address
+    from schema_head.model.remote.client import Client
+    from schema_head.model.remote.system_one import ALIAS
     from schema_head.model.spec import choose
     from schema_head.scoring.remote import RemoteScorer
 
+    calling = Calling(args.api_key, args.api_key is None, args.concurrency, args.retries, args.timeout)
     if args.url:
-        how = args.api_key, args.concurrency, args.retries, args.timeout
-        return [RemoteEngine(RemoteScorer(args.url, name, *how)) for name in args.model or ["jev-latest"]]
-    settings = settings_from(args)
+        client = Client(parse_address(args.url), calling)
+        return [RemoteEngine(RemoteScorer(client, name)) for name in args.model or [client.address.model or ALIAS]]
+    settings = dataclasses.replace(settings_from(args), calling=calling)
     if grading and not settings.names_model:
         settings = dataclasses.replace(settings, model=[grading.default_model()])
     choice = choose(settings, (stored_models(args.baseline) if args.baseline else {}) | stored_models(args.output))

@@ -7,64 +7,89 @@ from typing import Any, Protocol, Self
 from schema_head.data.flags import column_names
 from schema_head.data.inputs import read_questions
 from schema_head.model.folder import QUESTIONS_FILE
+from schema_head.model.remote.client import Client
+from schema_head.model.remote.faults import Fault
+from schema_head.model.remote.reader import identity_of
 from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
 from schema_head.scoring import loading
-from schema_head.scoring.escalation import local_identity, remote_identity
+from schema_head.scoring.escalation import local_identity
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.settings import Settings
 
+_RESUMES = "{} Once that is mended, the same command resumes."
+
 
 class LocalEngine:
-    """Answers with one model in this process. Its own questions, columns and tags are known before it is opened."""
+    """Scores in this process, with one --model. Its own questions, columns and tags are known before it is opened."""
 
     def __init__(self, settings: Settings, choice: Choice) -> None:
         self._settings, self._choice, (self._spec,) = settings, choice, choice.models
         self.name, self.tags = self._spec.name, self._spec.manifest.tags if self._spec.manifest else None
+        self.runs_here = choice.runs_here
 
     def questions(self) -> dict[str, Any]:
+        if self._spec.server:
+            return self._spec.server.questions
         return read_questions(path) if (path := self._spec.root / QUESTIONS_FILE).is_file() else {}
 
     def text_columns(self) -> Sequence[str]:
+        if self._spec.server:
+            return self._spec.server.text_columns
         return column_names(self._spec.manifest.text_column) if self._spec.manifest else ()
 
     @contextmanager
     def opened(self, questions: Mapping[str, Any]) -> Iterator[Self]:
         """Loads the model on entry, and frees its memory on exit."""
-        from schema_head.model.runtime import free_memory  # A run on a server needs no torch.
-
         self.scorer = loading.load(self._settings, self._choice)
         self.identity = local_identity(self.scorer.models[0])
+        if server := self._spec.server:
+            self.identity["engine"] = _placed(server.identity, server.client)
         if self.scorer.escalation:
             self.identity["escalation"] = self.scorer.escalation.identity
         try:
             yield self
         finally:
             del self.scorer
-            free_memory()
+            if self.runs_here:
+                from schema_head.model.runtime import free_memory  # A run on a server needs no torch.
+
+                free_memory()
 
     def was_trained_on(self, state: Text) -> bool:
         return any(model.was_trained_on(state) for model in self.scorer.loaded)
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        return self.scorer.outcomes(bodies)
+        try:
+            for index, outcome in self.scorer.outcomes(bodies):
+                own = isinstance(outcome, Reply) and outcome.response["model"] == self.name and outcome.response
+                if own and self._spec.server and own["metadata"]["x_fingerprint"] != self.identity["fingerprint"]:
+                    raise SetupError(_RESUMES.format(f"The model at {self._spec.given} changed during the run."))
+                yield index, outcome
+        except Fault as error:
+            raise SetupError(_RESUMES.format(error)) from None
 
 
 class RemoteEngine:
-    """Answers with a server's model."""
+    """Has a server do all of the scoring, for --url."""
 
-    tags = None
+    tags, runs_here = None, False
 
     def __init__(self, server: RemoteScorer) -> None:
         self._server, self.name = server, server.model
-        self.questions, self.text_columns = server.questions, server.text_columns
+
+    def questions(self) -> dict[str, Any]:
+        return self._server.own[0]
+
+    def text_columns(self) -> Sequence[str]:
+        return self._server.own[1]
 
     @contextmanager
     def opened(self, questions: Mapping[str, Any]) -> Iterator[Self]:
         """Tries the server, with these questions if it answers only its own."""
         if not (trial := self._server.trial() or self._server.trial(questions)):
-            url = self._server.url
+            url = self._server.client.address.root
             raise SetupError(f"The model at {url} answers only its own questions. Give them as --questions.")
         self.identity = self._identity_of(trial.response)
         yield self
@@ -73,17 +98,19 @@ class RemoteEngine:
         try:
             for index, outcome in self._server.outcomes(bodies):
                 if isinstance(outcome, Reply) and (now := self._identity_of(outcome.response)) != self.identity:
-                    url = self._server.url
+                    url = self._server.client.address.root
                     raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
                 yield index, outcome
         except SetupError as error:
-            raise SetupError(f"{error} Once that is mended, the same command resumes.") from None
+            raise SetupError(_RESUMES.format(error)) from None
 
     def _identity_of(self, response: dict[str, Any]) -> dict[str, Any]:
-        identity = remote_identity(self._server, response) | {"remote": True}
-        if not identity["fingerprint"]:  # Then only its address tells one server's model from another's.
-            identity["server"] = self._server.client.base_url.netloc.decode()
-        return identity
+        return _placed(identity_of(response, self.name), self._server.client)
+
+
+def _placed(identity: dict[str, Any], client: Client) -> dict[str, Any]:
+    """The identity of a server's model as it is stored. Without a fingerprint, only its address tells it apart."""
+    return identity | {"remote": True} | ({} if identity["fingerprint"] else {"server": client.address.host})
 
 
 class Engine(Protocol):

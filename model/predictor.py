@@ -11,6 +11,11 @@ from schema_head.render.texts import Texts
 
 Pause = Callable[[], None]
 
+UNCALIBRATED = (
+    "This model is uncalibrated, so its probabilities may be far too sure. Fit temperatures with eval-head "
+    "--calibrate, and serve them with --temperature-file."
+)
+
 
 def no_pause() -> None:
     """Does nothing. It is the pause where no other request waits for the model."""
@@ -43,11 +48,23 @@ class Info:
 
 
 @dataclass(frozen=True)
+class Told:
+    """What another server said beside its answers to one request."""
+
+    identity: dict[str, Any]  # Of the model that answered, which may have changed since the start.
+    fingerprint: str  # Ours, of that model.
+    trained: bool  # It was trained on the state.
+    unescalated: bool  # That server's own second model failed.
+
+
+@dataclass(frozen=True)
 class Remarks:
     """What a model finds out about a request while it answers."""
 
     scope_scores: Mapping[int, float] = field(default_factory=dict)  # By the question's place. Above 1 is out of scope.
     warnings: Sequence[str] = ()
+    input_tokens: int | None = None  # If those of the encoded request were an estimate.
+    told: Told | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,12 @@ class Logits:
     prefill_ms: float
     head_ms: float
     remarks: Mapping[Encoded, Remarks] = field(default_factory=dict)
+
+    def about(self, encoded: Encoded) -> Remarks:
+        return self.remarks.get(encoded, Remarks())
+
+    def input_tokens(self, encoded: Encoded) -> int:
+        return self.about(encoded).input_tokens or encoded.input_tokens
 
 
 class Predictor(Protocol):

@@ -12,15 +12,11 @@ from schema_head.model.encoders import TOKENIZER_FILE
 from schema_head.model.files import read_settings
 from schema_head.model.fingerprint import at_commit, fingerprint
 from schema_head.model.network import Network
-from schema_head.model.predictor import Info
+from schema_head.model.predictor import UNCALIBRATED, Info
 from schema_head.model.spec import Spec
 from schema_head.protocol import SetupError
 from schema_head.render.tokens import Frame
 
-UNCALIBRATED = (
-    "This model is uncalibrated, so its probabilities may be far too sure. Fit temperatures with eval-head "
-    "--calibrate, and serve them with --temperature-file."
-)
 TRAIN_IT = "To train a model on it, use train-head --backbone."
 
 

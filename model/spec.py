@@ -17,11 +17,23 @@ from schema_head.model.folder import BackboneSource, Manifest
 from schema_head.model.hub import fetch_weights, locate
 from schema_head.model.legacy.versions import RETIRED, how_to_get
 from schema_head.model.releases import BUNDLED, DEFAULT_MODEL, RELEASES, how_to_load
-from schema_head.model.settings import BUNDLED_PREFIX, Bundled, Location, ModelSettings, is_url
+from schema_head.model.remote.address import Address, parse_address
+from schema_head.model.remote.server import Server, connect
+from schema_head.model.settings import (
+    BUNDLED_PREFIX,
+    ENGINE_KEY_VARIABLE,
+    ESCALATION_KEY_VARIABLE,
+    Bundled,
+    Calling,
+    Location,
+    ModelSettings,
+    is_url,
+)
 from schema_head.protocol import SetupError, parse_json, reading
 
 REFERENCE_NAME = "standardthinking/standard-schema-8b"  # What the published server calls any --snapshot.
 MODEL_FILES = (folder.MANIFEST_FILE, f"{folder.HEAD_FOLDER}/", "config.json")  # A model's folder has one of them.
+ESCALATION_RETRIES = 2  # The first model's answer can stand, so it is not worth minutes of waiting.
 
 Stored = Mapping[str, str | None]  # For each fingerprint in the user's stored files, the type that its model ran in.
 
@@ -39,8 +51,8 @@ class Spec:
     """One model to load: its name, weights, precision, device and temperatures."""
 
     name: str  # What requests call it.
-    given: str  # What the user called it.
-    root: Path  # Its folder. One from huggingface.co has no weights until it is loaded.
+    given: str  # What the user called it. A URL is without its key.
+    root: Path  # Its folder. One from huggingface.co has no weights until it is loaded. A server has none.
     backbone: BackboneSource  # Of a model that is served as it was published, itself.
     commit: str | None = None  # Of a model from huggingface.co.
     manifest: Manifest | None = None  # Of a model folder.
@@ -48,7 +60,7 @@ class Spec:
     adapter: Path | None = None
     tokenizer: Path | None = None  # If it is not the backbone's.
     tiny: Mapping[str, Any] | None = None  # The configuration of a random backbone, in place of its weights.
-    fingerprint: str | None = None  # Known before loading only for a bundled model.
+    fingerprint: str | None = None  # Known before loading only for a bundled model, or a server's.
     temperatures: TemperatureFile | None = None
     device: str = "auto"
     dtype: str = "auto"
@@ -56,6 +68,7 @@ class Spec:
     merge: bool = True
     memory_cap_bytes: float = 0
     isolate_questions: bool = False
+    server: Server | None = None  # Of a model that a URL names.
 
     @cached_property
     def snapshot(self) -> Path:
@@ -85,7 +98,12 @@ class Spec:
 @dataclass(frozen=True)
 class Choice:
     models: tuple[Spec, ...]
-    second: Spec | None = None  # That of --escalate-to, unless it is a server. It may be one of `models`.
+    second: Spec | None = None  # That of --escalate-to. It may be one of `models`.
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether any of the models is loaded into this process. If none is, torch is not imported."""
+        return any(spec and not spec.server for spec in (*self.models, self.second))
 
 
 def choose(settings: ModelSettings, stored: Stored | None = None) -> Choice:
@@ -96,12 +114,17 @@ def choose(settings: ModelSettings, stored: Stored | None = None) -> Choice:
         stored = {file.fingerprint: file.dtype, **stored} if file.fingerprint else stored
     models = [replace(spec, temperatures=file) for spec in _models(settings, stored)]
     models[0].check_temperatures(models[0].fingerprint)  # Before gigabytes are downloaded in vain.
-    if (to := settings.escalate_to) is None or is_url(to):
+    if (to := settings.escalate_to) is None:
         return Choice(tuple(models))
-    (second,) = _models(ModelSettings(model=[to], device=settings.device, dtype=settings.dtype), stored)
-    second = next((spec for spec in models if spec.given == second.given), second)
+    if is_url(to):
+        second = _second_server(parse_address(to), models, settings.calling)
+    else:
+        (second,) = _models(ModelSettings(model=[to], device=settings.device, dtype=settings.dtype), stored)
+        second = next((spec for spec in models if spec.given == second.given), second)
     if models == [second]:
-        raise SetupError(f"--escalate-to {to} is the model that answers first. Name another, or give --model.")
+        raise SetupError(
+            f"--escalate-to {second.given} is the model that answers first. Name another, or give --model."
+        )
     if second not in models and any(spec.name == second.name for spec in models):
         raise SetupError(f"2 models are called {second.name}. Give the first another --served-model-name.")
     return Choice(tuple(models), second)
@@ -112,8 +135,12 @@ def _models(settings: ModelSettings, stored: Stored) -> list[Spec]:
     if settings.names_model and not settings.model:
         found = [_from_parts(settings)]
     else:
-        found = [_named(_unambiguous(model), stored) for model in settings.model or [Bundled(DEFAULT_MODEL)]]
-        found = [_with_parts(spec, settings) for spec in found]
+        found = [
+            _remote(address, settings)
+            if (address := _address(model))
+            else _with_parts(_named(_unambiguous(model), stored), settings)
+            for model in settings.model or [Bundled(DEFAULT_MODEL)]
+        ]
     if settings.adapter and (checkpoints := sum(bool(spec.adapter and not spec.manifest) for spec in found)) != 1:
         raise SetupError(f"--adapter belongs to one schema-v1 checkpoint, but {checkpoints} are given.")
     names = [*settings.served_model_name, *(spec.name for spec in found[len(settings.served_model_name) :])]
@@ -134,6 +161,41 @@ def _check_flags(settings: ModelSettings) -> None:
         raise SetupError("A served model name is blank.")
     if settings.tiny is not None and count:
         raise SetupError("--tiny cannot be combined with --model.")
+
+
+def _address(model: Location) -> Address | None:
+    return parse_address(model) if isinstance(model, str) and is_url(model) else None
+
+
+def _remote(address: Address, settings: ModelSettings) -> Spec:
+    """The model at a URL of --model. A key that is given apart from its URL must be meant for one address."""
+    for flag in ("snapshot", "head", "tokenizer"):
+        if getattr(settings, flag):
+            raise SetupError(f"{address} is another server, so --{flag} does not apply.")
+    key = os.environ.get(ENGINE_KEY_VARIABLE, "") if settings.calling.key is None else settings.calling.key
+    keyless = dict.fromkeys(one.root for one in map(_address, settings.model) if one and not one.login)
+    if key and len(keyless) > 1:
+        raise SetupError(
+            f"One key is given for {' and '.join(keyless)}. Put each server's key in its own URL instead, as in "
+            "https://:KEY@HOST."
+        )
+    return _connected(address, replace(settings.calling, key=key))
+
+
+def _second_server(address: Address, models: Sequence[Spec], calling: Calling) -> Spec:
+    """The model at the URL of --escalate-to. It is sent no key but its own."""
+    if served := next((spec for spec in models if spec.given == str(address)), None):
+        return served
+    key, retries = os.environ.get(ESCALATION_KEY_VARIABLE, ""), min(calling.retries, ESCALATION_RETRIES)
+    spec = _connected(address, replace(calling, key=key, lends_key=False, retries=retries))
+    return replace(spec, name=f"remote:{spec.name}")
+
+
+def _connected(address: Address, calling: Calling) -> Spec:
+    """Tries a server's model now, because only its answer tells its name and fingerprint."""
+    server = connect(address, calling)
+    name, fingerprint = address.model or str(server.identity["model"]), server.fingerprint(server.identity)
+    return Spec(name, str(address), Path(os.devnull), BackboneSource(name=name), fingerprint=fingerprint, server=server)
 
 
 def _versions(name: str) -> Sequence[str]:

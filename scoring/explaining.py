@@ -16,7 +16,7 @@ from schema_head.render.excerpts import Cutter, Excerpt, excerpts
 from schema_head.scoring.answers import probabilities
 from schema_head.scoring.evidence import Kept, plan_search, strongest
 from schema_head.scoring.outcomes import amended, shares_of
-from schema_head.scoring.strategy import Plan, Step, effort
+from schema_head.scoring.strategy import Plan, effort
 
 FAILED = "The answers have no evidence. {}"
 SECOND_ROUND = 0.5  # About its tokens, against the first round's.
@@ -27,7 +27,8 @@ Round = list[tuple[Kept, list[str], Encoded]]  # Each part of the state, the que
 class Explainer:
     def __init__(self, plan: Plan, max_work: int | None) -> None:
         """Plans the searches. A request that would pass `max_work` with them is refused before any work."""
-        self._plan, self._max_work, self._tokens = plan, max_work, 0
+        self._plan, self._max_work = plan, max_work
+        self._tokens = self._read_tokens = 0  # As they were planned, and as the model counted them.
         passages, questions = excerpts(plan.request.state), plan.request.questions
         self._cutter = Cutter(plan.request.state, passages)
         sources = plan.encoded.sources or [None] * len(questions)
@@ -38,7 +39,7 @@ class Explainer:
         self._readings: dict[str, dict[Kept, Array]] = {key: {} for key in questions}
         self._first = self._encode({key: search.first for key, search in self._searches.items()}, 1 + SECOND_ROUND)
 
-    def follow(self, response: Response) -> Generator[Step, Any, Response]:
+    def follow(self, response: Response) -> Generator[Plan, Any, Response]:
         """Goes on with a strategy that has given `response`, and adds the evidence to that."""
         asked, searches, readings = self._plan.request.questions, self._searches, self._readings
         p = {key: shares_of(question, response.answers[key]) for key, question in asked.items()}
@@ -54,7 +55,7 @@ class Explainer:
                 for one, weight in strongest(searches[key].weights(p[key], readings[key]))
             ]
             answers[key] = answer.model_copy(update={"x_evidence": found})
-        return amended(response, answers, self._tokens, [])
+        return amended(response, answers, self._read_tokens, [])
 
     def _encode(self, wanted: Mapping[str, Iterable[Kept]], allowance: float) -> Round:
         askers: dict[Kept, list[str]] = defaultdict(list)
@@ -79,13 +80,14 @@ class Explainer:
             found.append((kept, keys, encoded))
         return found
 
-    def _read(self, parts: Round) -> Generator[Step, Logits, None]:
+    def _read(self, parts: Round) -> Generator[Plan, Logits, None]:
         if not parts:
             return
         own, request = tuple(encoded for _, _, encoded in parts), self._plan.request
         tokens = sum(computed_tokens(one.prompts) for one in own)
         logits = yield replace(self._plan, parts=own, tokens=tokens, effort=sum(map(effort, own)))
         for kept, keys, encoded in parts:
+            self._read_tokens += logits.input_tokens(encoded)
             for key, rows in zip(keys, logits.by_request[encoded], strict=True):
                 if not np.isfinite(rows).all():
                     raise RequestError("scoring_failed", "The model gave a logit that is not finite.", status=500)

@@ -6,16 +6,13 @@ from typing import Any
 
 from schema_head.model.kinds import kind_of
 from schema_head.model.loading import load_predictors
-from schema_head.model.settings import Location
+from schema_head.model.settings import Calling, Location
 from schema_head.model.spec import Choice, Spec, choose
 from schema_head.protocol import SetupError
 from schema_head.scoring.escalation import Escalation
-from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
-from schema_head.scoring.settings import ESCALATION_KEY_VARIABLE, Settings
-
-ESCALATION_CONNECTIONS = 64
+from schema_head.scoring.settings import Settings
 
 
 def load_scorer(
@@ -52,6 +49,7 @@ def load_scorer(
         merge=merge,
         memory_cap_bytes=memory_cap_bytes,
         max_batch_requests=max_concurrency,
+        calling=Calling(concurrency=max_concurrency),
     )
     scorer = load(settings)
     return scorer, scorer.models[0].facts()
@@ -66,14 +64,9 @@ def load(settings: Settings, choice: Choice | None = None) -> HeadScorer:
     if choice.second:
         kind_of(choice.second)  # So that one which cannot work is refused before the first model loads.
     models = _served(choice.models)
-    if to is None or below is None:
+    if not choice.second or below is None:
         return HeadScorer(models, settings)
-    second: ServedModel | RemoteScorer
-    if choice.second:
-        second = next((model for model in models if model.spec == choice.second), None) or _served([choice.second])[0]
-    else:
-        key = os.environ.get(ESCALATION_KEY_VARIABLE, "")
-        second = RemoteScorer(to, "jev-latest", key, concurrency=ESCALATION_CONNECTIONS, retries=2)
+    second = next((model for model in models if model.spec == choice.second), None) or _served([choice.second])[0]
     return HeadScorer(models, settings, Escalation(second, below))
 
 

@@ -1,18 +1,16 @@
 """What becomes of each of many requests, whether a model in this process or a server answers them."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from schema_head.protocol import Answer, Array, Question, RequestError, Response
+from schema_head.protocol.replies import distribution
+from schema_head.protocol.replies import warnings_of as warnings_of
 
 Body = dict[str, Any]
-
-SUM_TOLERANCE = 0.005  # For each option: servers may round their probabilities.
 
 
 @dataclass(frozen=True)
@@ -21,12 +19,7 @@ class Reply:
     latency_ms: float
 
     def distribution(self, key: str, question: Question, names: Sequence[str]) -> list[float]:
-        with suppress(KeyError, TypeError, ValueError):
-            given = question.shares(self.response["answers"][key])
-            total = math.fsum(p := [float(given[name]) for name in names])
-            if len(given) == len(p) and min(p) >= 0 and total and abs(total - 1) <= SUM_TOLERANCE * len(p):
-                return [value / total for value in p]
-        raise RequestError("bad_response", f"The answer to {key!r} is not a probability for each of its options.")
+        return distribution(self.response, key, question, names)
 
 
 Outcome = Reply | RequestError  # An error here is one request's own. Anything worse raises.
@@ -51,8 +44,3 @@ def amended(first: Response, answers: Mapping[str, Answer], tokens: int, warning
     usage = first.usage.model_copy(update={"input_tokens": first.usage.input_tokens + tokens})
     metadata = first.metadata.model_copy(update={"x_warnings": first.metadata.x_warnings + warnings})
     return first.model_copy(update={"answers": answers, "usage": usage, "metadata": metadata})
-
-
-def warnings_of(response: dict[str, Any]) -> list[str]:
-    given = (response.get("metadata") or {}).get("x_warnings") or []
-    return [str(warning) for warning in (given if isinstance(given, list) else [given])]

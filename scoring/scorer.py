@@ -1,14 +1,17 @@
 """Plan, run, respond."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from schema_head.model.predictor import Logits, Pause, Remarks, no_pause
+from schema_head.model.predictor import Logits, Pause, no_pause
+from schema_head.model.remote.faults import Fault
 from schema_head.protocol import (
     FORMAT_LIMITS,
     Limits,
@@ -29,12 +32,10 @@ from schema_head.scoring.outcomes import Body, Outcome, Reply, in_order
 from schema_head.scoring.routing import check_readable, routed
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import Settings
-from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance, effort
-from schema_head.scoring.threads import in_threads
+from schema_head.scoring.strategy import Plan, Result, Strategy, advance, effort
 
 CPU_BATCH_TOKENS = 2048  # A CPU gains nothing from more, and short requests would wait for it.
 GPU_BATCH_TOKENS = 32768
-CALLS_AT_ONCE = 4
 
 
 class HeadScorer:
@@ -45,10 +46,10 @@ class HeadScorer:
 
     def __init__(self, models: Sequence[ServedModel], settings: Settings, escalation: Escalation | None = None) -> None:
         self.models, self.escalation = tuple(models), escalation
-        second = [escalation.to] if escalation and isinstance(escalation.to, ServedModel) else []
+        second = [escalation.to] if escalation else []
         self.loaded = tuple(dict.fromkeys([*models, *second]))  # A request may name only those in `models`.
         self.settings = settings
-        self.on_cpu = models[0].info.device.startswith("cpu")
+        self.on_cpu = any(model.info.device.startswith("cpu") for model in self.loaded)
         self.max_batch_tokens = settings.max_batch_tokens or (CPU_BATCH_TOKENS if self.on_cpu else GPU_BATCH_TOKENS)
 
     def score(self, body: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +62,7 @@ class HeadScorer:
 
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         """Yields each body's index and outcome as it becomes known. All are planned first, so bad ones come first."""
-        waiting: dict[Step, tuple[int, Strategy, float]] = {}
+        waiting: dict[Plan, tuple[int, Strategy, float]] = {}
 
         def step(index: int, strategy: Strategy, ms: float, last: Result | None) -> Iterator[tuple[int, Outcome]]:
             try:
@@ -69,7 +70,7 @@ class HeadScorer:
             except RequestError as error:
                 yield index, error
             else:
-                ms += last.prefill_ms + last.head_ms if isinstance(last, Logits) else getattr(last, "latency_ms", 0)
+                ms += last.prefill_ms + last.head_ms if isinstance(last, Logits) else 0
                 if isinstance(result, Response):
                     yield index, Reply(result.wire(), ms)
                 else:
@@ -78,11 +79,22 @@ class HeadScorer:
         for index, body in enumerate(bodies):
             yield from step(index, self.strategy(body), 0, None)
         while waiting:
-            for done, result in self._results(list(waiting)):
-                yield from step(*waiting.pop(done), result)
+            with closing(self._results(list(waiting))) as results:
+                for done, result in results:
+                    yield from step(*waiting.pop(done), result)
 
-    def _results(self, steps: Sequence[Step]) -> Iterator[tuple[Step, Result]]:
-        for batch in self.batches(step for step in steps if isinstance(step, Plan)):
+    def _results(self, plans: Sequence[Plan]) -> Generator[tuple[Plan, Result], None, None]:
+        """Runs the plans. Those for other servers are begun first, so that they run beside the ones here."""
+        away = {plan: plan.model.remote.begin(plan.to_run) for plan in plans if plan.model.remote}
+        try:
+            yield from self._local_results(plan for plan in plans if plan not in away)
+            yield from ((plan, _awaited(plan, future)) for plan, future in away.items())
+        finally:
+            for future in reversed(away.values()):
+                future.cancel()
+
+    def _local_results(self, plans: Iterable[Plan]) -> Iterator[tuple[Plan, Result]]:
+        for batch in self.batches(plans):
             try:
                 result: Result = self.run(batch)
             except Exception as error:
@@ -90,9 +102,6 @@ class HeadScorer:
                     raise
                 result = RequestError("scoring_failed", f"It failed with {type(error).__name__}: {error}", status=500)
             yield from ((plan, result) for plan in batch)
-        if calls := [step for step in steps if isinstance(step, Call)]:
-            replies = in_threads(lambda call: call.server.ask(call.body), calls, CALLS_AT_ONCE)
-            yield from zip(calls, replies, strict=True)
 
     def strategy(self, body: Any, started: float | None = None, limits: Limits = FORMAT_LIMITS) -> Strategy:
         """The steps that answer a request, in the library, the server and eval-head."""
@@ -104,7 +113,7 @@ class HeadScorer:
         last = self.respond(plan, (yield plan))
         if self.escalation:
             again, method = partial(self.plan_on, started=plan.started, limits=limits), self.settings.confidence
-            last = yield from self.escalation.follow(body, plan.request, last, again, self.respond, method)
+            last = yield from self.escalation.follow(plan.request, last, again, self.respond, method)
         if explainer:
             last = yield from explainer.follow(last)
         metadata = last.metadata.model_copy(update={"adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started)})
@@ -159,7 +168,7 @@ class HeadScorer:
 
     def respond(self, plan: Plan, logits: Logits) -> Response:
         request, info, encoded = plan.request, plan.model.info, plan.encoded
-        answers, remarks = {}, logits.remarks.get(encoded, Remarks())
+        answers, remarks = {}, logits.about(encoded)
         asked = zip(request.questions.items(), logits.by_request[encoded], strict=True)
         for place, ((key, question), rows) in enumerate(asked):
             if not np.isfinite(rows).all():
@@ -173,7 +182,8 @@ class HeadScorer:
                 answers[key] = answers[key].model_copy(update={"x_model": plan.model.name})
 
         images: Any = {"image_tokens": encoded.image_tokens} if encoded.image_tokens else None
-        usage = Usage(input_tokens=encoded.input_tokens, output_tokens=0, input_tokens_details=images)
+        told = remarks.told
+        usage = Usage(input_tokens=logits.input_tokens(encoded), output_tokens=0, input_tokens_details=images)
         metadata = Metadata(
             confidence_method=CONFIDENCE_NAMES[self.settings.confidence],
             temperature=request.options.effective_temperature,
@@ -186,10 +196,23 @@ class HeadScorer:
             prefill_ms=logits.prefill_ms,
             head_ms=logits.head_ms,
             adapter_elapsed_ms=1000 * (time.perf_counter() - plan.started),
-            x_fingerprint=info.fingerprint,
+            x_fingerprint=told.fingerprint if told else info.fingerprint,
             x_dtype=info.dtype,
-            x_trained=plan.model.was_trained_on(request.state) or None,
+            x_trained=(told.trained if told else plan.model.was_trained_on(request.state)) or None,
+            x_escalation={"failed": True} if told and told.unescalated else None,
             x_warnings=[*info.warnings, *encoded.warnings, *remarks.warnings, *plan.doubts],
             batch_requests=len(logits.by_request),
         )
         return Response(model=plan.model.name, answers=answers, usage=usage, metadata=metadata)
+
+
+def _awaited(plan: Plan, future: Future[Logits]) -> Result:
+    """Waits for another server. Its own fault stops all the work, unless it was asked only as a second model."""
+    try:
+        return future.result()
+    except RequestError as error:
+        return error
+    except Fault as error:
+        if not plan.escalates:
+            raise
+        return error.public

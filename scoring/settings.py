@@ -6,11 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Literal
 
-from schema_head.model.settings import ModelSettings
+from schema_head.model.settings import ENGINE_KEY_VARIABLE, ESCALATION_KEY_VARIABLE, ModelSettings
 
 DEFAULT_PORT = 30171
-KEY_VARIABLE = "SCHEMA_HEAD_API_KEY"
-ESCALATION_KEY_VARIABLE = "SCHEMA_HEAD_ESCALATE_KEY"  # Apart, so that the key above is never sent elsewhere.
 _DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
 
 ConfidenceMethod = Literal["entropy", "hosted"]
@@ -40,7 +38,12 @@ def number(lowest: float, highest: float = math.inf, kind: Callable[[str], float
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models").add_argument
     for flag, metavar, text in (
-        ("--model", "NAME|DIR", "large (default), base, xl, a folder, or NAME[@REVISION] on huggingface.co"),
+        (
+            "--model",
+            "NAME|DIR|URL",
+            "large (default), base, xl, a folder, NAME[@REVISION] on huggingface.co, or another server's URL[#MODEL] "
+            f"with any key in ${ENGINE_KEY_VARIABLE}",
+        ),
         ("--served-model-name", "NAME", "the name to answer to, in the order of --model"),
     ):
         add(flag, action="append", metavar=metavar, help=f"{text}; repeats")
@@ -55,9 +58,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         add(flag, metavar=metavar, help=text)
     add("--isolate-questions", action="store_true", help="give each question its own schema-v1 prompt")
     add = parser.add_argument_group("a second model, for the questions of which the first is unsure").add_argument
-    add(
-        "--escalate-to", metavar="MODEL|URL", help=f"as --model, or a server with its key in ${ESCALATION_KEY_VARIABLE}"
-    )
+    add("--escalate-to", metavar="MODEL|URL", help=f"as --model; a server's key is in ${ESCALATION_KEY_VARIABLE}")
     add("--escalate-below", type=number(0, 1, float), metavar="P", help="ask it when the top probability is under P")
     add = parser.add_argument_group("computing").add_argument
     add("--device", help="auto (default), cpu, cuda, cuda:N or mps")
@@ -69,7 +70,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     for flag, kind, text in (
         ("--memory-cap-bytes", number(0, kind=float), "the accelerator memory to use at most (default 0: no cap)"),
         ("--max-batch-tokens", number(1), "tokens in a batch, padding included (default 2048 on a CPU, else 32768)"),
-        ("--max-batch-requests", number(1), "requests in a batch (default 8)"),
+        ("--max-batch-requests", number(1), "requests in a batch, or that serve-head has at an engine (default 8)"),
     ):
         add(flag, type=kind, metavar="N", help=text)
 

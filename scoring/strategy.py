@@ -3,8 +3,8 @@
 A strategy yields a plan for each pass that it needs, on any of the models, is sent that pass's logits, and returns
 the response. It never waits, so the library can run many in batches and the server can queue each pass.
 
-A strategy that already has an answer may yield a spare plan, or a call to another server. If that fails or is late,
-the error is raised inside the strategy.
+A strategy that already has an answer may yield a spare plan. If that fails or is late, the error is raised inside
+the strategy.
 """
 
 from collections import Counter
@@ -15,8 +15,6 @@ from typing import Any, cast
 from schema_head.model.predictor import Logits
 from schema_head.protocol import Request, RequestError, Response
 from schema_head.render.blocks import Encoded, distinct_blocks, token_count
-from schema_head.scoring.outcomes import Body, Reply
-from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.served import ServedModel
 
 # Effort is in tokens of a short text. A token that attends to this many others costs about two.
@@ -48,22 +46,11 @@ class Plan:
         return self.parts or (self.encoded,)
 
 
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A request for another server. Its result is a Reply."""
-
-    server: RemoteScorer
-    body: Body
-
-    escalates = True
+Result = Logits | RequestError
+Strategy = Generator[Plan, Any, Response]
 
 
-Step = Plan | Call
-Result = Logits | Reply | RequestError
-Strategy = Generator[Step, Any, Response]
-
-
-def advance(strategy: Strategy, result: Result | None) -> Step | Response:
+def advance(strategy: Strategy, result: Result | None) -> Plan | Response:
     """Sends a strategy its last step's result, and returns its next step. A refused request raises RequestError."""
     try:
         return strategy.throw(result) if isinstance(result, RequestError) else strategy.send(result)

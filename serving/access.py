@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from schema_head.protocol import Response
-from schema_head.scoring.strategy import Plan, Step
+from schema_head.scoring.strategy import Plan
 
 SCOPE_KEY = "schema_head.entry"
 BUFFERED_LINES = 10_000
@@ -32,10 +32,10 @@ class Entry:
     input_tokens: int | None = None
     escalated: int | None = None  # The questions that a second model answered, if one was asked. 0 if it failed.
 
-    def describe(self, steps: Sequence[Step], answered: Response | None) -> None:
+    def describe(self, steps: Sequence[Plan], answered: Response | None) -> None:
         """Fills in what a scoring request asked of the models, and what it got."""
-        if steps and isinstance(first := steps[0], Plan):
-            self.model, self.questions = first.model.name, len(first.request.questions)
+        if steps:
+            self.model, self.questions = steps[0].model.name, len(steps[0].request.questions)
         if answered:
             self.input_tokens = answered.usage.input_tokens
         if any(step.escalates for step in steps):

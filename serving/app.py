@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from schema_head.model.runtime import release_threads, tune_process
+from schema_head.model.settings import Calling
+from schema_head.model.spec import choose
 from schema_head.protocol import RequestError
 from schema_head.scoring.loading import load
 from schema_head.scoring.scorer import HeadScorer
@@ -36,15 +37,22 @@ from schema_head.serving.wire import Dialect, JsonResponse, Wrapped, error_respo
 @dataclass(frozen=True)
 class App:
     asgi: ASGIApp
-    fault: Callable[[], str | None]  # Why it can no longer answer, if so.
+    fault: Callable[[], str | None]  # Why this process can no longer answer, if so. An engine has no part in it.
     stopping: Callable[[], None]  # Call it on the event loop, when the server is told to stop.
 
 
 def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:
     """Loads the models that the flags name, and builds the app. It tunes the whole process."""
+    settings, policy = settings_from(args), policy_from(args)
+    calling = Calling(concurrency=settings.max_batch_requests, timeout=max(policy.request_timeout, Calling.timeout))
+    if not (choice := choose(replace(settings, calling=calling))).runs_here:
+        return (scorer := load(settings, choice)), create_app(scorer, policy)
+
+    from schema_head.model.runtime import release_threads, tune_process
+
     tune_process()
-    scorer = load(settings_from(args))
-    app = create_app(scorer, policy_from(args))
+    scorer = load(settings, choice)
+    app = create_app(scorer, policy)
     release_threads()
     return scorer, app
 
@@ -58,12 +66,12 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
     own_questions = {model: info.questions(model) for model in scorer.models}
 
     async def health(_: Request) -> Response:
-        if fault := batcher.fault:
+        if fault := await service.fault():
             raise RequestError("unhealthy", fault, status=503)
         return JsonResponse({"status": "ok"})
 
     async def metrics_page(_: Request) -> Response:
-        return Response(metrics.page(batcher.queued()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(metrics.page(service.queued()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def questions(request: Request) -> Response:
         return JsonResponse(own_questions[scorer.model_named(request.query_params.get("model"))])
@@ -74,7 +82,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with log.running(), service.parsers, service.callers, batcher.running():
+        with log.running(), service.parsers, batcher.running():
             yield
 
     first = scorer.models[0]

@@ -5,11 +5,10 @@ from importlib.metadata import version
 from typing import Any
 
 from schema_head.data.flags import column_names
+from schema_head.model.remote.client import SOFTWARE
+from schema_head.model.remote.system_one import ALIAS
 from schema_head.render import schema_v1
-from schema_head.scoring.remote import SOFTWARE
 from schema_head.scoring.served import ServedModel
-
-ALIAS = "jev-latest"
 
 
 def model_list(models: Sequence[ServedModel]) -> dict[str, Any]:
@@ -30,13 +29,19 @@ def model_list(models: Sequence[ServedModel]) -> dict[str, Any]:
 
 
 def questions(model: ServedModel) -> dict[str, Any]:
-    columns = column_names(manifest.text_column if (manifest := model.spec.manifest) else None)
+    manifest, server = model.spec.manifest, model.spec.server
+    columns = server.text_columns if server else column_names(manifest.text_column if manifest else None)
     return {"model": model.name, "questions": model.info.questions, **({"x_text_columns": columns} if columns else {})}
+
+
+def _path(model: ServedModel) -> str:
+    """Where the model is from. The address of another server is shown to nobody."""
+    return model.name if model.remote else model.spec.given
 
 
 def model_info(model: ServedModel) -> dict[str, Any]:
     return {
-        "model_path": model.spec.given,
+        "model_path": _path(model),
         "served_model_name": model.name,
         "is_generation": False,
         "has_image_understanding": model.info.reads_images,
@@ -49,7 +54,7 @@ def model_info(model: ServedModel) -> dict[str, Any]:
 
 def server_info(model: ServedModel) -> dict[str, Any]:
     return {
-        "model_path": model.spec.given,
+        "model_path": _path(model),
         "served_model_name": model.name,
         "disable_radix_cache": True,
         "mm_preprocess_cache_size_mb": 0,

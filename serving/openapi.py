@@ -19,10 +19,11 @@ _ERRORS = {
     422: "The request is invalid, or past a limit.",
     429: "The server is overloaded. Retry-After gives the seconds to wait.",
     500: "The model failed.",
+    502: "The engine that runs the model failed, or is gone.",
     503: "The model can no longer answer, or the server is stopping.",
     504: "No answer within the server's timeout.",
 }
-_SCORING = (401, 403, 404, 413, 415, 422, 429, 500, 503, 504)
+_SCORING = (401, 403, 404, 413, 415, 422, 429, 500, 502, 503, 504)
 # By path: its operation's id, summary, request, response and errors.
 _JSON_ROUTES: dict[str, tuple[str, str, type[BaseModel] | None, type[BaseModel], tuple[int, ...]]] = {
     "/v1/systemone": ("systemOne", "Answer typed questions about a state", Request, Response, _SCORING),

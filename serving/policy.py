@@ -5,8 +5,9 @@ import os
 import re
 from dataclasses import dataclass, field, fields
 
+from schema_head.model.settings import KEY_VARIABLE
 from schema_head.protocol import Limits
-from schema_head.scoring.settings import KEY_VARIABLE, number
+from schema_head.scoring.settings import number
 
 CPU_WORK, ACCELERATOR_WORK = 2**17, 2**19  # About two minutes of `base` on two cores; a full context in 16 rotations.
 NEEDS_KEY = f"Set ${KEY_VARIABLE} or --api-key, or pass --no-api-key if something else keeps strangers out."

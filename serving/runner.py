@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from schema_head.model.predictor import Logits, Pause
-from schema_head.model.runtime import free_memory, trim_heap
 from schema_head.protocol import parse_request
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.served import ServedModel
@@ -20,10 +19,11 @@ HALF_LIFE_SECONDS = 10.0  # Of a model's own running time, after which a measure
 
 class ModelRunner:
     def __init__(self, scorer: HeadScorer, metrics: Metrics) -> None:
-        """Times a trial of each model, so that the first burst of requests is judged by something."""
+        """Times a trial of each model here, so that the first burst of requests is judged by something."""
         self._scorer, self._metrics, self.fits = scorer, metrics, scorer.fits
         self._measured: dict[ServedModel, tuple[float, float]] = {}  # Seconds, and the effort done in them.
-        for model in scorer.loaded:
+        self._models = [model for model in scorer.loaded if not model.remote]
+        for model in self._models:
             plan = self._trial(model, min(TRIAL_WORDS, model.info.context_length // 16))
             self._learn([plan], model.predictor.logits([plan.encoded]))
 
@@ -49,6 +49,8 @@ class ModelRunner:
         if len(plans) > 1 and not all(np.isfinite(row).all() for rows in logits.by_request.values() for row in rows):
             raise FloatingPointError("A logit is not finite.")
         if logits.prefill_ms > TRIM_AFTER_MS:
+            from schema_head.model.runtime import trim_heap  # Late, as a server in front of an engine needs no torch.
+
             trim_heap()
         self._learn(plans, logits)
         self._metrics.batch(plans[0].model.name, len(plans))
@@ -56,9 +58,11 @@ class ModelRunner:
 
     def recover(self) -> bool:
         """Frees what a failed batch held, and says whether the models still answer."""
+        from schema_head.model.runtime import free_memory
+
         try:
             free_memory()
-            for model in self._scorer.loaded:
+            for model in self._models:
                 self._scorer.run([self._trial(model, 1)])
         except Exception:
             return False

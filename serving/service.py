@@ -15,11 +15,12 @@ from schema_head.model.predictor import Logits
 from schema_head.protocol import RequestError, answers, overloaded
 from schema_head.protocol.errors import QUICK_WAY, too_large
 from schema_head.scoring.scorer import HeadScorer
-from schema_head.scoring.strategy import Call, Plan, Result, Step, Strategy, advance
+from schema_head.scoring.strategy import Plan, Result, Strategy, advance
 from schema_head.serving.access import SCOPE_KEY
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.body import decode_body, is_short_json, read_bytes
 from schema_head.serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
+from schema_head.serving.relay import Relay
 from schema_head.serving.wire import Dialect, JsonResponse, error_response
 
 # Two, so that one large body does not hold up the rest. More would only take turns with the event loop.
@@ -40,7 +41,7 @@ class _Exchange:
     deadline: float
     started: float = field(default_factory=time.perf_counter)
     small: bool = False  # Its body and its response are both small enough for the event loop.
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Plan] = field(default_factory=list)
     answered: answers.Response | None = None
 
     async def compute(self, work: Callable[..., Value], *args: object) -> Value:
@@ -58,7 +59,13 @@ class Service:
         # A few bytes can hold a large image.
         self._text_only = not any(model.info.reads_images for model in scorer.models)
         self.parsers = ThreadPoolExecutor(PARSING_THREADS, "parse")
-        self.callers = ThreadPoolExecutor(policy.max_queue, "call")  # They wait for another server.
+        # A stalled engine may fill only its share of the queue, so that the other models are still served.
+        shares = len({model.remote for model in scorer.loaded})
+        self._relays = {
+            model: Relay(model.name, model.remote, max(1, policy.max_queue // shares), policy.request_timeout)
+            for model in scorer.loaded
+            if model.remote
+        }
         self._uploads: set[asyncio.Timeout] = set()
         self._last_upload: float | None = None  # On the loop's clock.
 
@@ -75,6 +82,15 @@ class Service:
             return error_response(request.scope, error, exchange.dialect)
         finally:
             request.scope[SCOPE_KEY].describe(exchange.steps, exchange.answered)
+
+    def queued(self) -> list[tuple[str, float]]:
+        """For each unanswered plan: its model's name, and the seconds that it still needs."""
+        return self._batcher.queued() + [one for relay in self._relays.values() for one in relay.queued()]
+
+    async def fault(self) -> str | None:
+        """Why a served model cannot answer, if so. An engine that is only the second model can be done without."""
+        served = [relay for model, relay in self._relays.items() if model in self._scorer.models]
+        return self._batcher.fault or next(filter(None, await asyncio.gather(*map(Relay.fault, served))), None)
 
     def stopping(self) -> None:
         """Gives the bodies that are still arriving a few more seconds. Requests that have arrived are finished."""
@@ -104,11 +120,11 @@ class Service:
         finally:
             self._uploads.discard(upload)
 
-    async def _plan(self, exchange: _Exchange, data: bytes) -> tuple[Strategy, Step | answers.Response]:
+    async def _plan(self, exchange: _Exchange, data: bytes) -> tuple[Strategy, Plan | answers.Response]:
         """Parses and encodes the body. Returns the request's strategy and its first step."""
         dialect, headers = exchange.dialect, exchange.request.headers
 
-        def begin() -> tuple[Strategy, Step | answers.Response]:
+        def begin() -> tuple[Strategy, Plan | answers.Response]:
             body = dialect.read(decode_body(data, headers, self._policy.max_body_bytes))
             strategy = self._scorer.strategy(body, exchange.started, dialect.limits(self._limits))
             return strategy, advance(strategy, None)
@@ -118,11 +134,11 @@ class Service:
         exchange.small = short and isinstance(step, Plan) and _probabilities(step) <= INLINE_PROBABILITIES
         return strategy, step
 
-    async def _run(self, exchange: _Exchange, strategy: Strategy, step: Step | answers.Response) -> answers.Response:
+    async def _run(self, exchange: _Exchange, strategy: Strategy, step: Plan | answers.Response) -> answers.Response:
         """Runs each step that the strategy asks for, until it gives the answers."""
         while not isinstance(step, answers.Response):
             exchange.steps.append(step)
-            if isinstance(step, Call) or step.spare:
+            if step.spare:
                 result = await self._attempt(step, exchange.deadline)
             else:
                 result = await self._logits(step, exchange.deadline)
@@ -131,6 +147,8 @@ class Service:
 
     async def _logits(self, plan: Plan, deadline: float) -> Logits:
         """Queues one pass and waits for it. A long state or a spare pass that would be late even alone is refused."""
+        if relay := self._relays.get(plan.model):
+            return await relay.logits(plan, deadline)
         seconds, most = self._batcher.seconds(plan), self._policy.request_timeout
         if plan.encoded.in_windows and not plan.parts and seconds > most:
             raise too_large(f"It would take about {seconds:.0f} seconds, and this server allows {most:g}. {QUICK_WAY}")
@@ -138,14 +156,12 @@ class Service:
             raise overloaded(f"It would need about {seconds:.0f} seconds, more than the request has left.", seconds)
         return await asyncio.wrap_future(self._batcher.submit(plan, deadline))
 
-    async def _attempt(self, step: Step, deadline: float) -> Result:
+    async def _attempt(self, step: Plan, deadline: float) -> Result:
         """Runs a step that the request can do without. If it fails or is late, the error is its result."""
         deadline -= min(REPLY_SECONDS, self._policy.request_timeout / 4)
         with suppress(TimeoutError):
             if (seconds := deadline - time.monotonic()) > 0:
                 async with asyncio.timeout(seconds):
-                    if isinstance(step, Call):
-                        return await asyncio.wrap_future(self.callers.submit(step.server.ask, step.body, seconds))
                     try:
                         return await self._logits(step, deadline)
                     except RequestError as error:
@@ -161,8 +177,8 @@ def _probabilities(plan: Plan) -> int:
     return plan.request.options.permutations * sum(len(one.options) for one in plan.request.questions.values())
 
 
-def _reads_long_state(step: Step) -> bool:
-    return isinstance(step, Plan) and not step.spare and step.encoded.in_windows
+def _reads_long_state(step: Plan) -> bool:
+    return not step.spare and step.encoded.in_windows
 
 
 @asynccontextmanager

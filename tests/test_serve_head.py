@@ -11,8 +11,8 @@ import httpx2
 import pytest
 import typesafe_sdk
 
+from schema_head.model.settings import KEY_VARIABLE
 from schema_head.protocol import SetupError
-from schema_head.scoring.settings import KEY_VARIABLE
 from schema_head.serving.command import _parser, _serve
 from schema_head.serving.policy import policy_from
 from schema_head.serving.server import bind

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from schema_head.data.flags import COLUMN_FLAG, Parser, add_data_flags
 from schema_head.grading.table import GRADERS
+from schema_head.model.settings import is_url
 from schema_head.protocol import SetupError
 from schema_head.scoring.settings import number
 
@@ -26,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--output", required=True, type=Path, metavar="DIR", help="the model folder to write")
     add("--minutes", type=number(0.01, kind=float), metavar="N", help="the time to fit into (default: the recipe's)")
     add("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
-    teacher = "a model, or a server with its key in $SCHEMA_HEAD_TEACHER_KEY, that answers the unlabelled rows"
+    teacher = "answers the unlabelled rows: as --model elsewhere; a server's key is in $SCHEMA_HEAD_TEACHER_KEY"
     add("--teacher", metavar="MODEL|URL", help=teacher)
     add = parser.add_argument_group("aligning a grader with your labels").add_argument
     add("--grader", choices=list(GRADERS), help="learn from what it asks about each labelled row")
@@ -46,6 +47,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_args(argv)
+    if any(is_url(name or "") for name in (args.start, args.backbone)):
+        parser.error("--from and --backbone need a model's weights; another server can be the --teacher")
     if args.column and not args.grader:
         parser.error("--column needs --grader")
     for flag in ("text_column", "tag_separator", "teacher"):

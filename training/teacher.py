@@ -14,17 +14,16 @@ from rich.progress import Progress
 
 from schema_head.data.outputs import write_text
 from schema_head.data.records import Record
-from schema_head.evaluation.engines import Engine, LocalEngine, RemoteEngine
+from schema_head.evaluation.engines import Engine, LocalEngine
 from schema_head.evaluation.predictions import escalation_failed
 from schema_head.evaluation.terminal import printable
 from schema_head.model.legacy.runs import upgraded_model
 from schema_head.model.legacy.teacher import take_answers_by_row
-from schema_head.model.settings import is_url
+from schema_head.model.settings import Calling
 from schema_head.model.spec import choose
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
-from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.settings import Settings
 from schema_head.training.data import LISTED_ROWS, Data, targets
 from schema_head.training.recipe import Holdout
@@ -55,7 +54,7 @@ def teach(data: Data, teacher: str, device: str, work: Path, saved: SavedAnswers
         saved.add(Shard.model_validate(shard))
     # Once training has begun its data must stay as it is, so a refusal stands and the teacher is not needed.
     if not (training_began(work) and all(key in saved.lessons for key, _ in waiting)):
-        with _open(teacher, device, waiting[0][1]) as engine:
+        with _open(teacher, device) as engine:
             _ask(engine, dict(waiting), saved, progress)
 
     lessons = [(record, saved.lessons[key]) for key, record in waiting]
@@ -103,16 +102,16 @@ def _request(record: Record) -> Body:
     return record.body | {"questions": _unlabelled(record)}
 
 
-def _open(teacher: str, device: str, first: Record) -> AbstractContextManager[Engine]:
-    if is_url(teacher):
-        server = RemoteScorer(teacher, "jev-latest", os.environ.get(KEY_VARIABLE) or None)
-        return RemoteEngine(server).opened(_unlabelled(first))
-    return LocalEngine(settings := Settings(model=[teacher], device=device), choose(settings)).opened({})
+def _open(teacher: str, device: str) -> AbstractContextManager[Engine]:
+    calling = Calling(os.environ.get(KEY_VARIABLE, ""), lends_key=True)
+    settings = Settings(model=[teacher], device=device, calling=calling)
+    return LocalEngine(settings, choose(settings)).opened({})
 
 
 def _ask(engine: Engine, records: Mapping[str, Record], saved: SavedAnswers, progress: Progress) -> None:
     """Asks about each of the records, by key, that has no saved answer. One that was refused is tried again."""
-    if saved.teacher and upgraded_model(saved.teacher, engine.identity) != engine.identity:
+    identity = engine.identity.get("engine", engine.identity)  # A server is known by what it says of itself.
+    if saved.teacher and upgraded_model(saved.teacher, identity) != identity:
         raise SetupError(f"The teacher has changed since it gave the answers in {saved.folder}. Remove that folder.")
     missing = [key for key in records if key not in saved.lessons or saved.lessons[key].refusal]
     if known := len(records) - len(missing):
@@ -125,7 +124,7 @@ def _ask(engine: Engine, records: Mapping[str, Record], saved: SavedAnswers, pro
                 lessons[keys[index]] = _lesson(records[keys[index]], outcome)
                 progress.advance(task)
         finally:
-            saved.add(Shard(teacher=engine.identity, lessons=lessons))
+            saved.add(Shard(teacher=identity, lessons=lessons))
 
 
 def _lesson(record: Record, outcome: Outcome) -> Lesson:

@@ -7,7 +7,7 @@ import pytest
 
 import schema_head
 from schema_head.api import model as api
-from schema_head.scoring import remote
+from schema_head.model.remote import client
 from tests.api.test_predict import wire
 from tests.support import FIXTURES, NOUL, answered, assert_same, running_server
 
@@ -39,19 +39,22 @@ def test_another_servers_faults_stay_with_their_rows(theirs):
     scripts = {"fine": answered, "long": lambda _: (422, {}, {}), "odd": lambda body: answered(body, 1.5)}
     theirs.script = lambda body: scripts[body["state"]](body)
     fine, long, odd = schema_head.load(theirs.url, served_model="other").predict(list(scripts), NOUL)
-    assert (fine.answers["q"].noul, long.error.code, odd.error.code) == (0.75, "http_422", "bad_response")
-    assert {"state": "fine", "questions": NOUL, "model": "other"} in [body for _, _, body in theirs.seen]
+    assert (fine.answers["q"].noul, long.error.code, odd.error.code) == (0.75, "engine_refused", "bad_response")
+    assert {body["model"] for _, _, body in theirs.seen} == {"other"}
 
 
-def test_read_all_is_sent_only_when_it_is_given(theirs):
-    theirs.script, model = answered, schema_head.load(theirs.url)
-    for given in ({}, {"read_all": False}, {"read_all": True}):
+@pytest.mark.parametrize("ours", [False, True])
+def test_options_go_only_to_our_server_and_only_when_they_are_given(theirs, ours, monkeypatch):
+    monkeypatch.setattr("schema_head.model.remote.server.PROBE", NOUL)
+    theirs.script = lambda body: (200, {}, answered(body)[2] | {"metadata": {"x_fingerprint": "f"} if ours else {}})
+    model = schema_head.load(theirs.url)
+    for given in ({}, {"read_all": False}, {"read_all": True}, {"permutations": 2}):
         model.predict(["a"], NOUL, **given)
-        assert theirs.seen[-1][2].get("options", {}) == given
+        assert theirs.seen[-1][2].get("options", {}) == (given if ours else {})
 
 
 def test_answers_outlive_a_server_that_is_lost(theirs, monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(client, "FIRST_WAIT_SECONDS", 0)
     monkeypatch.setattr(api, "CHUNK_ROWS", 2)
     theirs.script = lambda body: answered(body) if body["state"] == "up" else (503, {}, {})
     model = schema_head.load(theirs.url)

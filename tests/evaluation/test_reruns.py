@@ -8,9 +8,10 @@ import pytest
 import eval_head
 from schema_head.evaluation import run
 from schema_head.evaluation.predictions import TRAINED_WARNING, escalation_failed, read_predictions
+from schema_head.model.settings import KEY_VARIABLE
 from schema_head.model.trained_states import state_hash, write_trained_states
 from schema_head.scoring.loading import load
-from schema_head.scoring.settings import KEY_VARIABLE, Settings
+from schema_head.scoring.settings import Settings
 from tests.support import answered, write_model
 from tests.training.tables import read_table
 
@@ -35,7 +36,7 @@ def over_url(data, theirs, out, monkeypatch):
 
     def call(*flags, **settings):
         scorer = load(Settings(device="cpu", **settings))
-        monkeypatch.setattr("schema_head.scoring.remote._PROBE", {"trial": {"type": "noul"}})
+        monkeypatch.setattr("schema_head.scoring.remote.PROBE", {"trial": {"type": "noul"}})
         theirs.script = lambda body: (200, {}, scorer.score(body))
         return eval_head.main(list(map(str, [data, "--url", theirs.url, "--output", out, *flags])))
 
@@ -43,7 +44,7 @@ def over_url(data, theirs, out, monkeypatch):
 
 
 def asked(theirs):
-    states, theirs.seen = [body["state"] for _, _, body in theirs.seen], []
+    states, theirs.seen = [body["state"] for _, _, body in theirs.seen if "probe" not in body["questions"]], []
     return sorted(states)
 
 
@@ -182,7 +183,7 @@ def test_a_verdict_whose_escalation_failed_is_graded_again(evaluate, theirs, tmp
     assert [escalation_failed(line["response"]) for line in lines] == [False, True]
     theirs.script, theirs.seen = answered, []
     assert graded(evaluate, tmp_path, *flags) == 0
-    assert {body["state"]["response"] for *_, body in theirs.seen} == {"In Oslo"}
+    assert {body["state"]["response"] for *_, body in theirs.seen[1:]} == {"In Oslo"}
     assert "failed_escalations" not in report(out)
 
 

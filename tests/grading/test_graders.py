@@ -55,7 +55,8 @@ def test_every_sentence_is_a_claim(tiny):
 def test_only_a_fragment_is_read_with_its_question(theirs):
     theirs.script = answered
     whole = "Our shop never opens on a Sunday."
-    Grader(schema_head.load(theirs.url)).faithfulness(answer=f"At nine. {whole}", context=CONTEXT, question="When?")
+    grader = Grader(schema_head.load(theirs.url))
+    grader.faithfulness(answer=f"At nine. {whole}", context=CONTEXT, question="When?", evidence=False)
     asked = {body["state"]["response"]: body["state"].get("question") for *_, body in theirs.seen[-2:]}
     assert asked == {"At nine.": "When?", whole: None}
 
@@ -82,7 +83,7 @@ def test_empty_texts_have_defined_results(tiny):
 def test_a_server_that_knows_no_evidence_still_grades(theirs):
     theirs.script = lambda body: (422, {}, {"detail": "unknown option"}) if "options" in body else answered(body)
     result = Grader(schema_head.load(theirs.url)).faithfulness(answer=TRUE, context=CONTEXT)
-    assert (result.passed, result.warnings[0][:21]) == (True, "There is no evidence.")
+    assert (result.passed, result.warnings) == (True, ())
 
 
 def test_a_log_is_graded_with_its_report(evaluate, out, tmp_path, tiny):

@@ -10,9 +10,10 @@ import eval_head
 from schema_head.evaluation.comparison import compare
 from schema_head.evaluation.results import Graded
 from schema_head.model.kinds.head import HeadPredictor
+from schema_head.model.settings import ESCALATION_KEY_VARIABLE, KEY_VARIABLE
 from schema_head.protocol import SetupError
 from schema_head.scoring.loading import load
-from schema_head.scoring.settings import ESCALATION_KEY_VARIABLE, KEY_VARIABLE, Settings
+from schema_head.scoring.settings import Settings
 from schema_head.serving.runner import ModelRunner
 from tests.support import NOUL, answered, assert_same, probabilities, request, running_server, write_model
 
@@ -85,7 +86,12 @@ def test_another_server_gets_the_unsure_questions_and_only_its_own_key(ask, esca
     answer = ask(escalating(theirs.url), body)["answers"]["q"]
     assert answer["noul"] == pytest.approx((scorer.score(body)["answers"]["q"]["noul"] + 0.75) / 2, abs=1e-4)
     assert answer["x_model"] == "remote:theirs"
-    assert theirs.seen == [("/v1/systemone", "Bearer theirs", request("Hi.", NOUL) | {"model": "jev-latest"})]
+    sent = {
+        "model": "jev-latest",
+        "state": "Hi.",
+        "questions": {"q": {"type": "noul", "instructions": "Is this true?"}},
+    }
+    assert theirs.seen[1:] == [("/v1/systemone", "Bearer theirs", sent)]
 
 
 def check_first_stands(response, scorer, cause):
@@ -103,7 +109,8 @@ def check_first_stands(response, scorer, cause):
         ((401, {}, {}), "HTTP 401"),
         ((503, {"retry-after-ms": "1"}, {}), "HTTP 503"),
         ((200, {}, {"answers": {"urgent": {"noul": 7}}}), "not a probability"),
-        ((200, {}, ["no"]), "not a System One server"),
+        ((200, {}, ["no"]), "not a model's server"),
+        ((200, {}, {"no": 1}), "not a System One server"),
     ],
 )
 def test_a_failing_server_leaves_the_first_answer(reply, cause, ask, escalating, scorer, theirs):

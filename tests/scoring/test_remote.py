@@ -1,5 +1,6 @@
 """Against a scripted server on loopback."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -15,17 +16,29 @@ import eval_head
 import schema_head
 from schema_head.evaluation.engines import RemoteEngine
 from schema_head.evaluation.predictions import read_predictions
+from schema_head.model.remote import client as calls
+from schema_head.model.remote.address import parse_address
+from schema_head.model.settings import KEY_VARIABLE, Calling
 from schema_head.protocol.errors import SetupError
-from schema_head.scoring import remote
-from schema_head.scoring.settings import KEY_VARIABLE
+from schema_head.scoring.remote import RemoteScorer
 from tests.support import NOUL, answered, request, wait_until
 
 
+def remote(theirs, **calling):
+    return RemoteScorer(calls.Client(parse_address(theirs.url), Calling(lends_key=True, **calling)), "m")
+
+
+def once(server, state="a"):
+    ((_, outcome),) = server.outcomes([request(state, NOUL)])
+    return outcome
+
+
 def ask(theirs, states, concurrency=1, waits=None):
-    engine = RemoteEngine(remote.RemoteScorer(theirs.url, "m", None, concurrency, 4, 30))
-    stopped = threading.Event()
-    stopped.wait = (waits if waits is not None else []).append
-    with engine.opened({}), mock.patch.object(remote, "threading", mock.Mock(Event=lambda: stopped)):
+    async def sleep(seconds):
+        (waits if waits is not None else []).append(seconds)
+
+    engine = RemoteEngine(remote(theirs, concurrency=concurrency, retries=4))
+    with engine.opened({}), mock.patch.object(calls, "asyncio", mock.Mock(wraps=asyncio, sleep=sleep)):
         return [outcome for _, outcome in engine.outcomes([{"state": state, "questions": NOUL} for state in states])]
 
 
@@ -50,7 +63,8 @@ def test_retries_wait_as_long_as_the_server_says(theirs, caplog):
         (lambda _: (429, {"Retry-After": "3000"}, {}), "asks to wait 3000 seconds", 1),
         (lambda _: (307, {"Location": "/elsewhere"}, {}), "no redirect is followed", 1),
         (lambda _: (401, {}, {"error": {"code": "unauthorized", "message": "Wrong key."}}), "HTTP 401: Wrong key", 1),
-        (lambda _: (200, {}, "<html>"), "not a System One server", 1),
+        (lambda _: (200, {}, "<html>"), "not a model's server", 1),
+        (lambda _: (501, {}, {}), "answered HTTP 501", 1),
         (lambda body: answered(body, model="swapped"), "changed during the run", 1),
     ],
 )
@@ -84,32 +98,33 @@ def test_our_key_goes_only_to_our_server(theirs, monkeypatch, info, given, sent)
 
 
 def test_our_own_server_is_known(client):
-    assert remote._is_ours(client.get("/model_info")) is True
+    assert calls.is_ours(client.get("/model_info")) is True
 
 
 def test_a_server_that_was_starting_gets_the_key_later_and_another_says_why_not(theirs, monkeypatch):
     monkeypatch.setenv(KEY_VARIABLE, "ours")
-    monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0)
-    pages, body = [(503, {}, {}), (200, {}, {"x_software": "schema-head"}), (404, {}, {})], request(questions=NOUL)
+    monkeypatch.setattr(calls, "FIRST_WAIT_SECONDS", 0)
+    pages = [(503, {}, {}), (200, {}, {"x_software": "schema-head"}), (404, {}, {})]
     theirs.pages = lambda _: pages.pop(0)
     theirs.script = lambda body: answered(body) if theirs.seen[-1][1] else (401, {}, {})
-    assert remote.RemoteScorer(theirs.url, "m", None).ask(body).response["model"] == "theirs"
-    assert f"${KEY_VARIABLE} was not sent" in str(remote.RemoteScorer(theirs.url, "m", None).ask(body))
+    assert once(remote(theirs)).response["model"] == "theirs"
+    with pytest.raises(SetupError, match=f"{KEY_VARIABLE} was not sent"):
+        once(remote(theirs))
     assert [key for _, key, _ in theirs.seen] == [None, "Bearer ours", None]
 
 
 def test_a_server_that_is_busy_with_our_other_requests_is_not_given_up(theirs, monkeypatch):
-    monkeypatch.setattr(remote, "FIRST_WAIT_SECONDS", 0)
-    server, others = remote.RemoteScorer(theirs.url, "m", None, retries=1), ["other"] * 4
+    monkeypatch.setattr(calls, "FIRST_WAIT_SECONDS", 0)
+    server, others = remote(theirs, retries=1), ["other"] * 4
 
     def script(body):
         if body["state"] == "patient" and others:
-            server.ask(request(others.pop(), NOUL))
+            once(server, others.pop())
             return 429, {}, {}
         return answered(body)
 
     theirs.script = script
-    assert server.ask(request("patient", NOUL)).response["model"] == "theirs"
+    assert once(server, "patient").response["model"] == "theirs"
 
 
 def test_ctrl_c_does_not_wait_for_a_slow_server(theirs):
@@ -162,7 +177,7 @@ def test_the_command_sends_no_label_and_reports_each_rows_fault(theirs, tmp_path
     fine, long, odd = read_predictions(tmp_path / "o" / "predictions.jsonl")
     assert (fine["rows"][0]["p"], long["error"]["code"], odd["error"]["code"]) == (
         [0.25, 0.75],
-        "http_422",
+        "too_long",
         "bad_response",
     )
     for path, key, body in theirs.seen[1:]:
