@@ -12,6 +12,7 @@ from schema_head.model.remote.faults import Fault
 from schema_head.model.remote.reader import identity_of
 from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
+from schema_head.render.prose import closed
 from schema_head.scoring import loading
 from schema_head.scoring.escalation import local_identity
 from schema_head.scoring.outcomes import Body, Outcome, Reply
@@ -68,7 +69,7 @@ class LocalEngine:
                     raise SetupError(_RESUMES.format(f"The model at {self._spec.given} changed during the run."))
                 yield index, outcome
         except Fault as error:
-            raise SetupError(_RESUMES.format(error)) from None
+            raise SetupError(_RESUMES.format(closed(str(error)))) from None
 
 
 class RemoteEngine:
@@ -102,7 +103,7 @@ class RemoteEngine:
                     raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
                 yield index, outcome
         except SetupError as error:
-            raise SetupError(_RESUMES.format(error)) from None
+            raise SetupError(_RESUMES.format(closed(str(error)))) from None
 
     def _identity_of(self, response: dict[str, Any]) -> dict[str, Any]:
         return _placed(identity_of(response, self.name), self._server.client)

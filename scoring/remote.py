@@ -10,6 +10,7 @@ from schema_head.model.remote.client import Client
 from schema_head.model.remote.faults import Fault
 from schema_head.model.remote.reader import PROBE, TRIAL_STATE
 from schema_head.protocol import RequestError, SetupError
+from schema_head.render.prose import closed
 from schema_head.scoring.outcomes import Body, Outcome, Reply
 
 
@@ -32,9 +33,11 @@ class RemoteScorer:
             outcome = self.client.run(self._ask({"state": TRIAL_STATE, "questions": questions or PROBE}))
         except Fault as error:
             if error.refusal and error.refusal.lacks_model:
-                raise SetupError(f"{error} Name its model with --model.") from None
+                raise SetupError(f"{closed(str(error))} Name its model with --model.") from None
             if error.refusal and error.refusal.lacks_route:
-                raise SetupError(f"{error} For a chat model, give --model {url} in place of --url.") from None
+                raise SetupError(
+                    f"{closed(str(error))} For a chat model, give --model {url} in place of --url."
+                ) from None
             raise
         if isinstance(outcome, RequestError) and (questions or outcome.code != "unknown_question"):
             raise SetupError(f"{url} refused a trial request: {outcome}")

@@ -82,8 +82,9 @@ class Relay:
             self._down = f"The model's engine fails even its trial request ({error.code})."
         except Fault as error:
             self._note(error)
-            # Only the trial shows whether the model answers, but an engine that gives no response at all is down.
-            if error.public.status != 429 and (thorough or not error.refusal):
+            if error.public.status == 429:
+                self._down = ""
+            elif thorough or not error.refusal:  # An error in place of the list leaves it to the next check's trial.
                 self._down = error.public.message
         else:
             if thorough:

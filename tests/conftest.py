@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -95,6 +96,10 @@ def theirs():
     """Another maker's server, on loopback. `theirs.script` answers every request but the first trial."""
 
     class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            with suppress(ConnectionError, json.JSONDecodeError):  # The client hangs up on calls that it drops.
+                super().handle()
+
         def do_GET(self):
             listening.fetched.append((self.path, self.headers["authorization"]))
             self.reply(*listening.pages(self.path))

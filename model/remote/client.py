@@ -23,6 +23,7 @@ from schema_head.model.remote.address import Address
 from schema_head.model.remote.faults import Fault, Refusal, failed, fault, read_refusal
 from schema_head.model.settings import ENGINE_KEY_VARIABLE, KEY_VARIABLE, Calling
 from schema_head.protocol import RequestError, SetupError, parse_json
+from schema_head.render.prose import closed
 
 INFO_ROUTE = "/model_info"
 SOFTWARE = "schema-head"  # As `x_software` at INFO_ROUTE. Other makers' servers have the same `model_type` as ours.
@@ -138,7 +139,8 @@ class Client:
                 refusal, wait = read_refusal(response, self._hidden), _retry_after(response.headers, wait)
                 if own := refusal.of_request():
                     raise own
-                problem, public = f"{refusal}{self._advice(response)}", refusal.for_callers(wait)
+                advice = self._advice(response)
+                problem, public = f"{closed(str(refusal)) if advice else refusal}{advice}", refusal.for_callers(wait)
                 # A 401 is not final while the key waits for a server that has yet to say what it is.
                 withheld = self._login and "authorization" not in headers and self._trusted is not False
                 if not (refusal.is_transient or (refusal.status == 401 and withheld)):
@@ -155,7 +157,8 @@ class Client:
         """The headers, with the key if it may be sent. For a lent key, the server is first asked what it is."""
         headers = {"content-type": "application/json"}
         if self._trusted is None:
-            self._trusted = is_ours(await self._http.get(INFO_ROUTE))
+            with suppress(httpx2.RequestError):
+                self._trusted = is_ours(await self._http.get(INFO_ROUTE))
         if not (self._login and self._trusted):
             return headers
         if not (self._login.isascii() and self._login.isprintable()):  # httpx2's own message would quote it.

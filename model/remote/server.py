@@ -13,7 +13,7 @@ from schema_head.model.remote import system_one
 from schema_head.model.remote.address import CHAT_ROUTE, SYSTEM_ONE_ROUTE, Address
 from schema_head.model.remote.chat import Chat, likeliest
 from schema_head.model.remote.client import INFO_ROUTE, Client
-from schema_head.model.remote.faults import REFUSED, Fault
+from schema_head.model.remote.faults import Fault
 from schema_head.model.remote.reader import PROBE, TRIAL_STATE, Heard, Reader, identity_of
 from schema_head.model.remote.system_one import ALIAS, SystemOne
 from schema_head.model.settings import Calling
@@ -32,7 +32,7 @@ _ANSWER_TO_ANY_NAME = ("llamacpp", "sglang")
 # What a chat request is tried with, until the engine takes it.
 _LIST_LENGTHS = (100, 20)
 _NO_THINKING: dict[str, Any] = {"chat_template_kwargs": {"enable_thinking": False}}
-_SWITCHES = (_NO_THINKING | {"reasoning_effort": "none"}, _NO_THINKING, {})
+_SWITCHES: tuple[dict[str, Any], ...] = (_NO_THINKING | {"reasoning_effort": "none"}, _NO_THINKING, {})
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ async def _connect(client: Client, retries: int) -> Server:
         try:
             return await routes[route](client, model, entry, retries)
         except RequestError as error:
-            if error.code != REFUSED:  # Which is how Ollama answers for a chat model on the first route.
+            if error.status != 422:  # Which is how Ollama answers for a chat model on the first route.
                 raise SetupError(f"{address.root} failed its trial request: {error}") from None
             tried.append(f"{route}: {error}")
         except Fault as error:
@@ -138,7 +138,8 @@ async def _by_system_one(client: Client, model: str, entry: Mapping[str, Any], r
     ours = bool(identity["fingerprint"])
     rounds = not ours and np.allclose(p, p.round(2), rtol=0, atol=1e-8)
     images = ours and (await client.page(INFO_ROUTE, retries)).get("has_image_understanding") is True
-    reader = SystemOne(client, model, ours, rounds)
+    # Asked by an alias, ours would hand some texts to another of its models.
+    reader = SystemOne(client, str(identity["model"]) if ours else model, ours, rounds)
     return Server(client, model, reader, identity, entry, (), questions, columns, images)
 
 
@@ -151,7 +152,7 @@ async def _by_chat(client: Client, model: str, entry: Mapping[str, Any], retries
         try:
             heard = await _trial(reader, PROBE, retries)
         except RequestError as error:
-            if error.code != REFUSED or not tries:
+            if error.status != 422 or not tries:
                 raise
         else:
             response, mass = heard.received.body, float(np.exp(next(iter(heard.logits.values()))).sum())

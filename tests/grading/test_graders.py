@@ -164,10 +164,13 @@ def test_the_command_does_so_too(evaluate, tmp_path, monkeypatch, capsys, name, 
 
 
 def scripted(theirs, p):
-    """A grader whose model gives `p(state, instructions)` to each noul."""
-    theirs.script = lambda body: answered(
-        body, p(body["state"], *(q["instructions"] for q in body["questions"].values()))
-    )
+    """A grader whose model gives `p(state, instructions)` to each noul. Evidence may leave the response out."""
+
+    def script(body):
+        state = {"response": ""} | (body["state"] if isinstance(body["state"], dict) else {})
+        return answered(body, p(state, *(q["instructions"] for q in body["questions"].values())))
+
+    theirs.script = script
     return Grader(schema_head.load(theirs.url))
 
 

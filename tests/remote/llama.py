@@ -13,7 +13,7 @@ from tests.support import wait_until
 
 
 def write_gguf(snapshot, path):
-    """Converts SmolLM2's weights, vocabulary and chat template. Matrices become float16."""
+    """Converts SmolLM2's weights, vocabulary and chat template, as float32: a generic CPU build is quickest so."""
     config, tokenizer, settings = (
         json.loads((snapshot / f"{name}.json").read_text()) for name in ("config", "tokenizer", "tokenizer_config")
     )
@@ -45,8 +45,7 @@ def write_gguf(snapshot, path):
         if count := heads.get(name.split(".")[-2]):
             # transformers rotates a head's two halves against each other, and llama.cpp rotates neighbours.
             weight = weight.unflatten(0, (count, 2, -1)).transpose(1, 2).flatten(0, 2)
-        stored = weight.half() if weight.ndim == 2 else weight.float()
-        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored.numpy())
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), weight.float().numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

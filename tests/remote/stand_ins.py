@@ -165,17 +165,20 @@ def listening(engine):
     """Serves the engine on loopback, at `engine.url`. While it is `gone`, it hangs up without a word."""
 
     class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            with suppress(ConnectionError, json.JSONDecodeError):  # The client hangs up on calls that it drops.
+                super().handle()
+
         def do_POST(self):
             data = self.rfile.read(int(self.headers["content-length"] or 0))
             try:
                 status, content = 200, engine.respond(self.path, self.headers["authorization"], data)
             except Refused as refusal:
                 status, content = refusal.args[0], engine.error(*refusal.args)
-            with suppress(ConnectionError):
-                if not engine.gone:
-                    self.send_response(status)
-                    self.end_headers()
-                    self.wfile.write(json.dumps(content).encode())
+            if not engine.gone:
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(json.dumps(content).encode())
 
         do_GET = do_POST
 

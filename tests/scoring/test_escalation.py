@@ -121,7 +121,6 @@ def test_a_failing_server_leaves_the_first_answer(reply, cause, ask, escalating,
 def test_a_late_server_leaves_the_first_answer(escalating, scorer, theirs, make_client):
     release = threading.Event()
     theirs.script = lambda body: release.wait() and answered(body)
-    theirs.handle_error = lambda *_: None  # Nobody reads its answer.
     client = make_client(escalating(theirs.url), request_timeout=3)
     response = client.post("/v1/systemone", json=BODY).json()
     release.set()

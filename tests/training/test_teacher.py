@@ -123,6 +123,13 @@ def test_a_teacher_gets_only_its_own_key(learn, theirs, monkeypatch, key, sent):
     assert {given for _, given, _ in theirs.seen} == {sent}
 
 
+def test_a_server_is_named_in_its_url_and_stored_as_it_always_was(learn, theirs, tmp_path):
+    learn(by=f"{theirs.url}#nimble", rows=9)
+    assert {body["model"] for *_, body in theirs.seen} == {"nimble"}
+    known = {"model": "theirs", "fingerprint": None, "temperatures": {}, "remote": True, "server": theirs.url[7:]}
+    assert json.loads((tmp_path / "m.teacher" / "1.json").read_text())["teacher"] == known
+
+
 def test_a_local_model_teaches(learn, tiny_folder):
     assert "model-labelled, by tiny" in (learn(by=tiny_folder, rows=20) / "README.md").read_text()
 
