@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Each is imported and asked in turn, so a kind that needs no torch goes first.
 KINDS = [
+    "schema_head.model.kinds.remote",
     "schema_head.model.legacy.label_head",
     "schema_head.model.kinds.labels",
     "schema_head.model.kinds.head",
