@@ -1,6 +1,8 @@
-"""How well a model tells the topics of SIB-200 in each language, even in those that it would refuse.
+"""How well a model tells texts' topics in each language, even in those that it would refuse.
 
 python -m benchmarks.languages TABLE... [--model NAME] [--each ROWS] [--nouls]
+
+A table is one of SIB-200's, or messages.csv here: short support messages, model-written and model-labelled.
 """
 
 import argparse
@@ -18,7 +20,7 @@ Row = dict[str, str]
 
 
 def sample(paths: Sequence[Path], each: int, skip: int) -> dict[str, list[Row]]:
-    """For each language, `each` rows of every topic, after the first `skip`. So guessing gets a seventh."""
+    """For each language, `each` rows of every topic, after the first `skip`."""
     by_topic = defaultdict(list)
     for path in paths:
         with path.open(encoding="utf-8", newline="") as file:

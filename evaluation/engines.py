@@ -9,7 +9,7 @@ from schema_head.data.inputs import read_questions
 from schema_head.model.folder import QUESTIONS_FILE
 from schema_head.model.remote.client import Client
 from schema_head.model.remote.faults import Fault
-from schema_head.model.remote.reader import identity_of
+from schema_head.model.remote.reader import identity_of, metadata_of
 from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
 from schema_head.render.prose import closed
@@ -98,7 +98,9 @@ class RemoteEngine:
     def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
         try:
             for index, outcome in self._server.outcomes(bodies):
-                if isinstance(outcome, Reply) and (now := self._identity_of(outcome.response)) != self.identity:
+                response = outcome.response if isinstance(outcome, Reply) else None
+                routed = response and metadata_of(response).get("x_routed_from") == self.identity["model"]
+                if response and not routed and (now := self._identity_of(response)) != self.identity:
                     url = self._server.client.address.root
                     raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
                 yield index, outcome

@@ -87,6 +87,11 @@ def escalation_failed(response: Body) -> bool:
     return escalation_of(response).get("failed") is True
 
 
+def was_routed(line: Prediction) -> bool:
+    """Whether another model answered the row, because the run's own could not read it."""
+    return "x_routed_from" in ((line.get("response") or {}).get("metadata") or {})
+
+
 def as_text(value: Text, indent: int | None = None) -> str:
     return value or "" if isinstance(value, str | None) else json.dumps(value, indent=indent, ensure_ascii=False)
 

@@ -100,6 +100,7 @@ class Metadata(BaseModel, frozen=True):
     x_escalation: dict[str, Any] | None = Field(
         default=None, description="On a server that escalates: below what, and to which model."
     )
+    x_routed_from: str | None = Field(default=None, description="The first model, if it could not read the request.")
     x_warnings: list[str]
     batch_requests: PositiveInt
 

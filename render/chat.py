@@ -19,11 +19,11 @@ NAME = "chat-v1"  # Users' temperatures are fitted to these exact words, so othe
 MOST_TOKENS = 32768  # Of the state and one question, however many positions the model has.
 
 # Unquoted, a short state reads as the user's own request. It ends before a space, where a cut changes no token.
-_OPENING = 'Read the text, then answer the question about it.\n\nText:\n"""\n{}\n"""\n\nQuestion:'
-_NOUL_LABELS = ("Yes", "No")
-_LETTERS = tuple(string.ascii_uppercase)
+OPENING = 'Read the text, then answer the question about it.\n\nText:\n"""\n{}\n"""\n\nQuestion:'
+NOUL_LABELS = ("Yes", "No")
+LETTERS = tuple(string.ascii_uppercase)
 # Past 26 options every label has two letters, so that none is the start of another.
-_CODES = tuple(map("".join, [*product(_LETTERS, repeat=2), *product(_LETTERS, string.ascii_lowercase)]))
+_CODES = tuple(map("".join, [*product(LETTERS, repeat=2), *product(LETTERS, string.ascii_lowercase)]))
 
 
 class ChatEncoder:
@@ -34,21 +34,21 @@ class ChatEncoder:
         self.context_length = min(MOST_TOKENS, max_positions)
         self._tokenizer, self._share = tokenizer, share
         # The labels that are one token where the answer begins, each with the tokens that spell it.
-        self.labels = {label: ids for label in (*_NOUL_LABELS, *_LETTERS, *_CODES) if (ids := self._spellings(label))}
+        self.labels = {label: ids for label in (*NOUL_LABELS, *LETTERS, *_CODES) if (ids := self._spellings(label))}
         self._rows = {label: row for row, label in enumerate(self.labels)}
-        self._codes = [code for code in _CODES if code in self.labels and code not in _NOUL_LABELS]
-        if lacking := [label for label in (*_NOUL_LABELS, *_LETTERS) if label not in self.labels]:
+        self._codes = [code for code in _CODES if code in self.labels and code not in NOUL_LABELS]
+        if lacking := [label for label in (*NOUL_LABELS, *LETTERS) if label not in self.labels]:
             raise SetupError(f"The tokenizer has no single token for the answer {lacking[0]!r}. Use another model.")
 
     def _spellings(self, label: str) -> Ids:
-        forms = [label, label.lower()] if label in _NOUL_LABELS else [label]
+        forms = [label, label.lower()] if label in NOUL_LABELS else [label]
         found = (self._tokenizer.next_token(gap + form) for form in forms for gap in ("", " "))
         return tuple(dict.fromkeys(token for token in found if token is not None))
 
     def encode(self, request: Request, max_work: int | None = None) -> Encoded:
         refuse_images(request)
         frame = self._tokenizer.frame
-        state = Block(frame.opening + self._ids(frame.lead + _OPENING.format(laid_out(request.state)), "The state"))
+        state = Block(frame.opening + self._ids(frame.lead + OPENING.format(laid_out(request.state)), "The state"))
         prompts: dict[tuple[str, tuple[int, ...]], Prompt] = {}
         rotations: list[list[Prompt]] = [[] for _ in range(request.options.permutations)]
         tokens = state.stop if self._share else 0
@@ -81,10 +81,10 @@ class ChatEncoder:
     def _labels(self, key: str, question: Question, order: Sequence[int]) -> Sequence[str]:
         """Each option's label, in canonical order. A letter goes with a place, and Yes and No with a meaning."""
         if not (question.named or question.ordered):
-            return _NOUL_LABELS
-        known = _LETTERS if len(order) <= len(_LETTERS) else self._codes
+            return NOUL_LABELS
+        known = LETTERS if len(order) <= len(LETTERS) else self._codes
         if len(order) > len(known):
-            field, most = f"questions.{key}.criteria", max(len(known), len(_LETTERS))
+            field, most = f"questions.{key}.criteria", max(len(known), len(LETTERS))
             message = f"{field} has {len(order)} options, and this model's vocabulary has labels for only {most}."
             raise RequestError("bad_option_count", message, ("questions", key, "criteria"), kind="too_many_options")
         return [label for _, label in sorted(zip(order, known, strict=False))]

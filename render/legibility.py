@@ -100,7 +100,7 @@ def _lost_words(own: Sequence[Field], template: Template, tokenizer: Tokenizer) 
     foreign = dict.fromkeys(word for field in own for word in field.text.split() if not word.isascii())
     characters = set("".join(foreign))
     other = set(filter(_is_other_alphabet, characters))
-    lacking = {one for one in characters - template.spellings.keys() if is_numbered(one, tokenizer)}
+    lacking = {one for one in characters - template.spellings.keys() if one.isalpha() and is_numbered(one, tokenizer)}
     lost = {word for word in foreign if not lacking.isdisjoint(word)}
     mixed = [word for word in foreign if not other.isdisjoint(word)]
     sample = ["".join(filter(other.__contains__, word)) for word in mixed[:SAMPLE_WORDS]]

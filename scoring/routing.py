@@ -32,7 +32,7 @@ def routed(plan: Callable[[ServedModel], Plan], first: ServedModel, others: Sequ
         refusal = error
     for model in others:
         try:
-            return replace(plan(model), routed=True)
+            return replace(plan(model), routed_from=first.name)
         except RequestError as error:
             if error.code == "too_long":  # It reads the text, so this is what the caller can mend.
                 refusal = error

@@ -178,7 +178,7 @@ class HeadScorer:
             answers[key] = answer(question, rows, temperature, request.options, self.settings.confidence)
             if (score := remarks.scope_scores.get(place)) is not None:
                 answers[key] = scoped(answers[key], score)
-            if plan.routed:
+            if plan.routed_from:
                 answers[key] = answers[key].model_copy(update={"x_model": plan.model.name})
 
         images: Any = {"image_tokens": encoded.image_tokens} if encoded.image_tokens else None
@@ -200,6 +200,7 @@ class HeadScorer:
             x_dtype=info.dtype,
             x_trained=(told.trained if told else plan.model.was_trained_on(request.state)) or None,
             x_escalation={"failed": True} if told and told.unescalated else None,
+            x_routed_from=plan.routed_from,
             x_warnings=[*info.warnings, *encoded.warnings, *remarks.warnings, *plan.doubts],
             batch_requests=len(logits.by_request),
         )

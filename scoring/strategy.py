@@ -33,7 +33,7 @@ class Plan:
     effort: float  # From which the server estimates its time.
     started: float
     escalates: bool = False  # It asks a second model.
-    routed: bool = False  # Its model stands in for one that cannot read the request.
+    routed_from: str | None = None  # The model that it stands in for, which cannot read the request.
     doubts: tuple[str, ...] = ()  # Warnings about the request itself.
     parts: tuple[Encoded, ...] = ()  # If given, these requests about parts of the state are run in place of `encoded`.
 

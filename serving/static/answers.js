@@ -95,7 +95,9 @@ function column(draft, question, { model, answers, metadata }) {
     answer.x_model &&
       (escalated
         ? note(own(model), " was unsure, so ", own(answer.x_model), " was asked too.")
-        : note("Answered by ", own(model), " alone.")),
+        : metadata.x_routed_from
+          ? note("Answered by ", own(model), ", since ", own(metadata.x_routed_from), " cannot read this.")
+          : note("Answered by ", own(model), " alone.")),
     ...(answer.x_evidence ? evidence(draft, answer.x_evidence) : []),
   );
 }

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+import eval_head
 from schema_head import RequestError, load_scorer
 from schema_head.model import releases
 from schema_head.scoring.loading import load
@@ -52,6 +53,7 @@ def test_another_model_answers_and_is_named(both, published, named):
     response = both.score(request(JAPANESE, evidence=True) | named)
     assert {response["model"], *(one["x_model"] for one in response["answers"].values())} == {"checkpoint"}
     assert_same(response, published.score(request(JAPANESE)))
+    assert response["metadata"]["x_routed_from"] == "tiny"
     readable = both.score(request("Ask Иван about the parcel.") | named)
     assert readable["model"] == "tiny"
     assert not any("x_model" in one for one in readable["answers"].values())
@@ -92,3 +94,17 @@ def test_in_a_file_that_row_alone_is_refused_or_passed_on(evaluate, out, tmp_pat
     assert evaluate(tmp_path / "t.csv", "--questions", tmp_path / "q.json", *flags) == status
     _, english, japanese = (out / "t.scored.csv").read_text(encoding="utf-8-sig").splitlines()
     assert ("cannot read" in english, "cannot read" in japanese) == (False, bool(status))
+
+
+def test_a_run_on_a_server_goes_on_and_calibrates_the_first_model_alone(both, theirs, tmp_path, monkeypatch):
+    theirs.script = lambda body: (200, {}, both.score(body))
+    monkeypatch.setattr("tests.conftest.answered", theirs.script)  # The trial too.
+    rows = [
+        {"state": JAPANESE if n < 5 else f"Note {n}.", "questions": {"q": {"type": "noul", "label": n % 2 == 0}}}
+        for n in range(40)
+    ]
+    (data := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    flags = "--url", theirs.url, "--output", tmp_path / "out", "--calibrate", tmp_path / "t.json"
+    assert eval_head.main(list(map(str, (data, *flags)))) == 0
+    report = json.loads((tmp_path / "out" / "report.json").read_text())
+    assert (report["overall"]["clean"]["n"], report["calibration"]["types"]["noul"]["before"]["n"]) == (40, 35)
