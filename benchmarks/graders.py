@@ -15,13 +15,13 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 import schema_head
 from benchmarks.timing import Json
 from benchmarks.workloads import read_rows
-from schema_head import Grader, RequestError
+from schema_head import Grader, Rating, RequestError
 from schema_head.model.runtime import tune_process
-
-VERDICTS = {"preference": "winner", "rubric": "level"}  # Any other grader's is `passed`.
 
 
 def _verdict(grader: Grader, row: Json) -> object:
@@ -29,7 +29,9 @@ def _verdict(grader: Grader, row: Json) -> object:
     if name == "relevance":
         return grader.context_relevance(fields["question"], fields["passage"]).passed
     result = getattr(grader, name)(**fields, **({"evidence": False} if name == "faithfulness" else {}))
-    return not result.passed if name == "refusal" else getattr(result, VERDICTS.get(name, "passed"))
+    if name == "rubric":
+        return result
+    return result.winner if name == "preference" else result.passed != (name == "refusal")
 
 
 def swapped(rows: Sequence[Json]) -> list[Json]:
@@ -48,6 +50,10 @@ def swapped(rows: Sequence[Json]) -> list[Json]:
 
 
 def _line(name: str, pairs: list[tuple[object, object]]) -> str:
+    if rated := [(label, said.score) for label, said in pairs if isinstance(said, Rating)]:
+        pairs = [(label, getattr(said, "level", None)) for label, said in pairs]
+        given = dict(sorted(Counter(level for _, level in pairs if level is not None).items()))
+        return f"{_line(name, pairs)}; correlation {np.corrcoef(*zip(*rated, strict=True))[0, 1]:.2f}; levels {given}"
     labels, right = Counter(label for label, _ in pairs), Counter(label for label, said in pairs if said == label)
     each = ", ".join(f"{right[label]} of {labels[label]} labelled {label}" for label in sorted(labels, key=str))
     return f"{name}: {right.total()} of {len(pairs)} right ({each})"

@@ -1,6 +1,6 @@
 """Fits the faithfulness grader's calibration, and measures its verdict on answers of more and more claims.
 
-python -m benchmarks.verdicts FILE[:ROWS]... [--model NAME]
+python -m benchmarks.verdicts FILE[:FIRST:END]... [--model NAME] [--dtype TYPE]
 
 The files are those of `benchmarks.graders`, with one claim in each answer. A longer answer is put together from the
 claims of one file. Half of the answers are unfaithful: one claim is false, and so is a fifth of the others.
@@ -32,7 +32,7 @@ def _fitted(sources: Sequence[Source]) -> str:
     for _ in range(30):  # Newton's method for logistic regression.
         now = 1 / (1 + np.exp(-x @ weights))
         weights += np.linalg.solve(x.T * now * (1 - now) @ x, x.T @ (labels - now))
-    return f"{len(p)} claims give POWER {weights[0]:.2f} and SCALE {np.exp(weights[1]):.2f}."
+    return f"{len(p)} claims give SUPPORTED_FIT {1 / (1 + np.exp(weights[1] / weights[0])):.2f}, {weights[0]:.2f}."
 
 
 def _answer(source: Source, length: int, faithful: bool, rng: np.random.Generator) -> list[float]:
@@ -55,11 +55,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+")
     parser.add_argument("--model")
+    parser.add_argument("--dtype", default="auto")
     args = parser.parse_args()
     tune_process()
-    scorer, sources = schema_head.load_scorer(model=args.model)[0], []
-    for name, _, count in (file.partition(":") for file in args.files):
-        rows = read_rows(Path(name))[: int(count) if count else None]
+    scorer, sources = schema_head.load_scorer(model=args.model, dtype=args.dtype)[0], []
+    for name, *ends in (file.split(":") for file in args.files):
+        rows = read_rows(Path(name))[slice(*map(int, ends)) if ends else slice(None)]
         bodies = (about(row["fields"]["context"], [BACKED.format(row["fields"]["answer"])])[0] for row in rows)
         p = np.array([response["answers"]["claim_1"]["noul"] for response in scorer.score_many(bodies)])
         labels = np.array([row["label"] for row in rows])

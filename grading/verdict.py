@@ -1,27 +1,28 @@
 """Turns a model's answers about claims into the probability that a whole answer is faithful.
 
-`python -m benchmarks.verdicts` fits and checks these numbers, and docs/grading.md has its figures.
+`python -m benchmarks.verdicts` fits and checks these numbers, and docs/claims.md has its figures.
 """
 
 from collections.abc import Sequence
 
-POWER, SCALE = 0.83, 0.77  # Fitted on single claims, half of them supported.
+from schema_head.grading.base import calibrated
+
+SUPPORTED_FIT = 0.58, 0.83  # `even` and `power` of `calibrated`, from single claims, half of them supported.
 OUTWEIGHED = 6  # One claim's doubt is never shared among more claims than this.
 # A model finds a subject "covered" when the context is only near it, so it takes twice the odds to say that it is.
-COVERED_ODDS = 2
+COVERED = 2 / 3
 
 _SMALLEST = 1e-9
 
 
 def supported(p: float) -> float:
     """The probability that the context supports a claim, to which the model gives `p`."""
-    odds: float = SCALE * (p / max(1 - p, _SMALLEST)) ** POWER
-    return odds / (1 + odds)
+    return calibrated(p, *SUPPORTED_FIT)
 
 
 def absent(p: float) -> float:
     """The probability that the context lacks something, where the model gives `p` that it is there."""
-    return COVERED_ODDS * (1 - p) / (COVERED_ODDS * (1 - p) + p)
+    return 1 - calibrated(p, COVERED)
 
 
 def faithful(claims: Sequence[float]) -> float:

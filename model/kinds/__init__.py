@@ -13,10 +13,13 @@ if TYPE_CHECKING:
 
 # Each is imported and asked in turn, so a kind that needs no torch goes first.
 KINDS = [
+    "schema_head.model.kinds.remote",
     "schema_head.model.legacy.label_head",
     "schema_head.model.kinds.labels",
     "schema_head.model.kinds.head",
     "schema_head.model.kinds.checkpoint",
+    "schema_head.model.kinds.decider",
+    "schema_head.model.kinds.gliclass",
     "schema_head.model.kinds.entailment",
     "schema_head.model.kinds.language",
 ]

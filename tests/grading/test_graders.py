@@ -56,7 +56,8 @@ def test_every_sentence_is_a_claim(tiny):
 def test_only_a_fragment_is_read_with_its_question(theirs):
     theirs.script = answered
     whole = "Our shop never opens on a Sunday."
-    Grader(schema_head.load(theirs.url)).faithfulness(answer=f"At nine. {whole}", context=CONTEXT, question="When?")
+    grader = Grader(schema_head.load(theirs.url))
+    grader.faithfulness(answer=f"At nine. {whole}", context=CONTEXT, question="When?", evidence=False)
     asked = [one["instructions"] for one in theirs.seen[-1][-1]["questions"].values()]
     assert asked == [BACKED.format("Question: When? Answer: At nine."), BACKED.format(whole)]
 
@@ -66,7 +67,8 @@ def test_claims_share_their_context_in_requests_of_a_bounded_size(theirs):
     answer = " ".join(f"Shop {n} opens at nine." for n in range(40))
     for context, sizes in ((CONTEXT, [32, 8]), ("word " * 3000, [3] * 13 + [1])):
         theirs.seen.clear()
-        assert grader.faithfulness(answer=answer, context=context).unsupported == ["Shop 37 opens at nine."]
+        result = grader.faithfulness(answer=answer, context=context, evidence=False)
+        assert result.unsupported == ["Shop 37 opens at nine."]
         assert sorted((len(body["questions"]) for *_, body in theirs.seen), reverse=True) == sizes
 
 
@@ -92,7 +94,7 @@ def test_empty_texts_have_defined_results(tiny):
 def test_a_server_that_knows_no_evidence_still_grades(theirs):
     theirs.script = lambda body: (422, {}, {"detail": "unknown option"}) if "options" in body else answered(body)
     result = Grader(schema_head.load(theirs.url)).faithfulness(answer=TRUE, context=CONTEXT)
-    assert (result.passed, result.warnings[0][:21]) == (True, "There is no evidence.")
+    assert (result.passed, result.warnings) == (True, ())
 
 
 def test_a_log_is_graded_with_its_report(evaluate, out, tmp_path, tiny):
@@ -216,7 +218,8 @@ def test_only_what_the_context_lacks_may_be_called_missing(theirs):
 
 def test_chunks_saved_as_text_are_read_as_chunks(theirs):
     grader = scripted(theirs, lambda state, _: 0.9 if state["context"] == CONTEXT else 0.1)
-    assert all(grader.faithfulness(answer=TRUE, context=saved(CONTEXT)).passed for saved in (repr, json.dumps))
+    for saved in (repr, json.dumps):
+        assert grader.faithfulness(answer=TRUE, context=saved(CONTEXT), evidence=False).passed
 
 
 def test_an_answer_that_claims_nothing_passes_but_reasoning_alone_is_empty(tiny):
