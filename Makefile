@@ -1,6 +1,8 @@
 BIN := .venv/bin
 # The packages that two formats are compared with. They run without their dependencies, which are large.
 MAKERS := decider-ai==1.10.0 gliclass==0.1.21
+# Many tests use one core alone, so two workers of one thread each finish sooner than one of two.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install serve lint test test-full
 
@@ -27,9 +29,9 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-full: install
 	sh scripts/install.sh full,ray
 	$(BIN)/python -m pip install --no-compile --no-deps $(MAKERS)
-	$(BIN)/pytest -m full
+	$(PYTEST) -m full

@@ -94,6 +94,20 @@ def test_an_evaluation_run_resumes(tmp_path):
     assert [line["index"] for line in read_predictions(path)] == [0, 1, 2]
 
 
+def test_a_graded_run_is_a_baseline(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "graded-run", tmp_path / "work"))
+    model = ["--model", FIXTURES / "format-5" / "shared-model", "--snapshot", STORED / "backbone", "--device", "cpu"]
+    flags = "log.jsonl --grader correctness --questions criteria.json --baseline run --output new"
+    assert eval_head.main([*flags.split(), *map(str, model)]) == 0
+    stored, now = (json.loads(Path(name, "report.json").read_text()) for name in ("run", "new"))
+    assert {name: one["compared"] for name, one in now["baseline"]["graders"].items()} == {
+        "correctness": 1,
+        "polite": 2,
+    }
+    assert now["baseline"]["reused_verdicts"] == 3
+    assert all(now["graders"][name] == stored["graders"][name] for name in ("correctness", "polite"))
+
+
 @pytest.mark.parametrize("name", ["base", "large"])
 def test_a_bundled_model_is_small_and_follows_its_recipe(name):
     recipe, manifest = read_recipe(CONFIGS / f"{name}.toml"), read_manifest(BUNDLED / name)
