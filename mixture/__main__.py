@@ -59,14 +59,17 @@ def build(
         *constructed.many_options(usable["clinc150"], public // 120, rng),
         *constructed.near_twins(public // 50, rng),
         *constructed.unreadable(asked, public // 30, rng),
-        *limits.amounts(pairs, rng),
-        *limits.dates(pairs, rng),
+        *limits.amid([*limits.amounts(pairs, rng), *limits.dates(pairs, rng)], _states(usable["dbpedia"]), rng),
         *(_graded(usable["evouna"], pairs, rng) if pairs else ()),
         *(_long(usable, pages, articles, long, rng) if long else ()),
         *(_grading(verdicts_of, usable, articles, grading, rng) if grading else ()),
         *(_rehearsed([name for name in FILES if name not in files], rehearse, rng) if rehearse else ()),
         *(row for name in held_out for row in _held(name, sources, rng)),
     ]
+
+
+def _states(rows: Sequence[Json]) -> list[str]:
+    return [row["state"] for row in rows]
 
 
 def _graded(answers: list[Json], count: int, rng: random.Random) -> list[Json]:
@@ -77,7 +80,7 @@ def _long(
     usable: Mapping[str, list[Json]], pages: list[Json], articles: list[Json], count: int, rng: random.Random
 ) -> list[Json]:
     # Not boolq's paragraphs, which the benchmark of long states buries its texts in.
-    filler = [row["state"] for row in usable["dbpedia"]]
+    filler = _states(usable["dbpedia"])
     filler += [passage for row in articles for passage in row["state"].split("\n\n")]
     return [
         *long_texts.buried(usable, filler, count, rng),

@@ -3,9 +3,11 @@
 import datetime
 import operator
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mixture.records import Json, noul, record
+
+FILLER_WORDS = 85
 
 # What is measured, how a value is written, its usual size, and a sentence that states it.
 _AMOUNTS = (
@@ -61,6 +63,16 @@ def amounts(pairs: int, rng: random.Random) -> Iterator[Json]:
                 state = {"rule": f"The {name} must be {condition}.", "case": sentence.format(written)}
                 ask = {"type": "choice", "instructions": "Apply the rule.", "criteria": {"meets": None, "breaks": None}}
                 yield record("limits", state, [ask | {"label": "meets" if label else "breaks"}])
+
+
+def amid(rows: Sequence[Json], filler: Sequence[str], rng: random.Random) -> Iterator[Json]:
+    """Every third pair stands after unrelated text. That makes it long enough for a model's shared layers."""
+    for at in range(0, len(rows), 2):
+        lead = " ".join(" ".join(rng.sample(filler, 8)).split()[:FILLER_WORDS]) if at % 3 == 0 else ""
+        for row in rows[at : at + 2]:
+            state = row["state"]
+            padded = f"{lead}. {state}" if isinstance(state, str) else {"background": lead, **state}
+            yield row | {"state": padded} if lead else row
 
 
 def dates(pairs: int, rng: random.Random) -> Iterator[Json]:

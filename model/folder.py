@@ -14,8 +14,8 @@ from schema_head.render.template import StoredTemplate
 
 # 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
 # 4 adds `pooling`, `tags`, a question's `scope_line`, and the template's `prefix` and `max_row_tokens`.
-# 5 adds `text_column`, and the template's `chat` and `shared_layers`.
-FORMAT_VERSION = 5
+# 5 adds `text_column`, and the template's `chat` and `shared_layers`. 6 adds its `shared_from_tokens`.
+FORMAT_VERSION = 6
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
 ADAPTER_FOLDER = "adapter"

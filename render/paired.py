@@ -110,7 +110,7 @@ class PairedEncoder:
     ) -> tuple[tuple[Block, ...], QuestionSpans]:
         """The blocks of the state followed by one question, and where that question's parts stand in them."""
 
-        shared = self._template.shared_layers
+        shared = self._template.shared_layers if len(state) >= self._template.shared_from_tokens else 0
         stem = Stem(state, shared, shared / self._layers) if shared and state else None
 
         def block(ids: Ids, start: int = 0, *parents: Block) -> Block:

@@ -39,6 +39,8 @@ class StoredTemplate(Template):
     chat: bool = Field(default=True, exclude_if=bool)
     # In so many of the lowest layers the state does not see the question. Hashes of older templates lack it too.
     shared_layers: NonNegativeInt = Field(default=0, exclude_if=not_)
+    # A shorter state sees the question in every layer, since it would save little time for what it loses.
+    shared_from_tokens: NonNegativeInt = Field(default=0, exclude_if=not_)
 
     @model_validator(mode="after")
     def _options_are_marked(self) -> Self:

@@ -77,6 +77,7 @@ class Changes(_Section):
 
     name: str | None = None
     shared_layers: NonNegativeInt | None = None
+    shared_from_tokens: NonNegativeInt | None = None
     window_tokens: PositiveInt | None = None
 
 
