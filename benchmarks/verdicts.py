@@ -8,6 +8,7 @@ claims of one file. Half of the answers are unfaithful: one claim is false, and 
 
 import argparse
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -15,24 +16,16 @@ import numpy as np
 import schema_head
 from benchmarks.workloads import read_rows
 from schema_head.grading import verdict
+from schema_head.grading.base import calibrated
 from schema_head.grading.contexts import about
 from schema_head.grading.faithfulness import BACKED
 from schema_head.model.runtime import tune_process
 from schema_head.protocol import Array
 
-LENGTHS, ANSWERS, ALSO_FALSE = (1, 3, 6, 12, 24), 4000, 0.2
+LENGTHS, ANSWERS, ALSO_FALSE = (1, 3, 6, 12, 24), 2000, 0.2
+FITS = list(product((0.34, 0.38, 0.42, 0.46, 0.5, 0.54, 0.58), (0.8, 1.0, 1.2, 1.4)))
 
 Source = tuple[Array, Array]  # The model's probabilities for the true claims, and for the false ones.
-
-
-def _fitted(sources: Sequence[Source]) -> str:
-    p = np.concatenate([part for source in sources for part in source])
-    labels = np.concatenate([np.full(len(part), at == 0) for source in sources for at, part in enumerate(source)])
-    x, weights = np.stack([np.log(p / (1 - p)), np.ones(len(p))], 1), np.zeros(2)
-    for _ in range(30):  # Newton's method for logistic regression.
-        now = 1 / (1 + np.exp(-x @ weights))
-        weights += np.linalg.solve(x.T * now * (1 - now) @ x, x.T @ (labels - now))
-    return f"{len(p)} claims give SUPPORTED_FIT {1 / (1 + np.exp(weights[1] / weights[0])):.2f}, {weights[0]:.2f}."
 
 
 def _answer(source: Source, length: int, faithful: bool, rng: np.random.Generator) -> list[float]:
@@ -40,12 +33,20 @@ def _answer(source: Source, length: int, faithful: bool, rng: np.random.Generato
     return [*rng.choice(source[0], length - false), *rng.choice(source[1], false)]
 
 
+def _chances(answers: Sequence[list[float]], fit: tuple[float, float]) -> Array:
+    return np.array([verdict.faithful([calibrated(claim, *fit) for claim in answer]) for answer in answers])
+
+
 def report(sources: Sequence[Source]) -> None:
-    print(_fitted(sources))
     rng, good = np.random.default_rng(0), np.arange(ANSWERS) < ANSWERS // 2
-    for length in LENGTHS:
-        answers = [_answer(sources[at % len(sources)], length, own, rng) for at, own in enumerate(good)]
-        p = np.array([verdict.faithful([verdict.supported(claim) for claim in answer]) for answer in answers])
+    made = {n: [_answer(sources[at % len(sources)], n, own, rng) for at, own in enumerate(good)] for n in LENGTHS}
+
+    def loss(fit: tuple[float, float]) -> float:
+        return -sum(np.log(abs(_chances(answers, fit) - ~good)).sum() for answers in made.values())
+
+    print(f"The best SUPPORTED_FIT is {min(FITS, key=loss)}. With {verdict.SUPPORTED_FIT}:")
+    for length, answers in made.items():
+        p = _chances(answers, verdict.SUPPORTED_FIT)
         error = abs(np.bincount((p * 10).astype(int), p - good)).sum() / ANSWERS
         passed, failed = (p[good] > 0.5).mean(), (p[~good] <= 0.5).mean()
         print(f"{length} claims: {passed:.0%} of good pass, {failed:.0%} of bad fail, ECE {error:.2f}")

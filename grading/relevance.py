@@ -25,9 +25,8 @@ from schema_head.scoring.outcomes import Body
 MOST_CHUNKS = 1000
 
 # `even` and `power` of `calibrated`, fitted for `large` as docs/grading.md says.
-HOLDS_FIT, ADDRESSES_FIT = (0.45, 1.7), (0.34, 1.9)
+HOLDS_FIT, ADDRESSES_FIT = (0.38, 0.9), (0.5, 2.1)
 
-# Asked as a noul, `large` says no unless the answer stands there nearly word for word.
 _TELLS = {"yes": "The text says", "unknown": "Not mentioned"}
 _ADDRESSES = "Does the response answer the question?"
 
@@ -56,6 +55,7 @@ class ContextRelevance(Verdict):
 class ContextRelevanceGrader(BaseGrader[ContextRelevance]):
     needed, optional = ("question", "context"), ()
     vital = needed
+    version = 2
     question: ClassVar[dict[str, Any]] = {
         "context_relevant": {"type": "noul", "instructions": "Does the context answer the question?"}
     }
@@ -90,6 +90,7 @@ class ContextRelevanceGrader(BaseGrader[ContextRelevance]):
 class AnswerRelevanceGrader(BaseGrader[Verdict]):
     needed, optional = ("question", "answer"), ()
     vital = ("question",)
+    version = 2
     question: ClassVar[dict[str, Any]] = {"answer_relevant": {"type": "noul", "instructions": _ADDRESSES}}
 
     def grade(self, row: Row) -> Asking[Verdict]:

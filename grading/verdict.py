@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from schema_head.grading.base import calibrated
 
-SUPPORTED_FIT = 0.58, 0.83  # `even` and `power` of `calibrated`, from single claims, half of them supported.
+SUPPORTED_FIT = 0.42, 1.2  # `even` and `power` of `calibrated`, fitted on answers of 1 to 24 claims.
 OUTWEIGHED = 6  # One claim's doubt is never shared among more claims than this.
 # A model finds a subject "covered" when the context is only near it, so it takes twice the odds to say that it is.
 COVERED = 2 / 3

@@ -24,6 +24,7 @@ INTENT = {"type": "choice", "instructions": "Which?", "criteria": {"a": None, "b
 SOURCES = {
     "boolq": rows("boolq", noul("Does the text mention rain?", True)),
     "clinc150": rows("clinc150", INTENT),
+    "dbpedia": rows("dbpedia", INTENT),
     "snips": rows("snips", INTENT),
     "evouna": [
         {
@@ -118,6 +119,16 @@ def test_an_opposite_wording_swaps_label_and_criteria():
         ("Wet?", True, "Rain"),
         ("Dry?", False, "Sun"),
     }
+
+
+def test_a_padded_pair_differs_only_in_its_value():
+    rng = random.Random(0)
+    plain = [*limits.amounts(30, rng), *limits.dates(30, rng)]
+    padded = list(limits.amid(plain, [f"filler {n} " * 9 for n in range(20)], rng))
+    assert [row["questions"] for row in padded] == [row["questions"] for row in plain]
+    assert all(prose(old["state"]) in prose(new["state"]) for old, new in zip(plain, padded, strict=True))
+    leads = [re.findall(r"filler \d+", prose(row["state"])) for row in padded]
+    assert (leads[::2], sum(map(bool, leads))) == (leads[1::2], 40)
 
 
 def test_a_limits_pair_differs_in_its_label_and_the_label_is_right():

@@ -42,6 +42,7 @@ def test_a_model_folder_and_its_temperature_file():
         ("format-1/backbone", "format-4/model", "format-4/model.json"),
         ("format-1/backbone", "format-5/model", "format-5/model.json"),
         ("format-1/backbone", "format-5/shared-model", "format-5/shared-model.json"),
+        ("format-1/backbone", "format-6/model", "format-6/model.json"),
         ("format-3/language-model", "format-3/prompted-model", "format-3/prompted-model.json"),
     ],
 )
@@ -108,8 +109,12 @@ def test_a_graded_run_is_a_baseline(tmp_path, monkeypatch):
     assert all(now["graders"][name] == stored["graders"][name] for name in ("correctness", "polite"))
 
 
-@pytest.mark.parametrize("name", ["base", "large"])
-def test_a_bundled_model_is_small_and_follows_its_recipe(name):
-    recipe, manifest = read_recipe(CONFIGS / f"{name}.toml"), read_manifest(BUNDLED / name)
-    assert (manifest.backbone, manifest.template) == (recipe.backbone, recipe.template)
+@pytest.mark.parametrize(
+    ("name", "runs"), [("base", ["base"]), ("large@3", ["large"]), ("large", ["large", "large-fourth", "large-fifth"])]
+)
+def test_a_bundled_model_is_small_and_follows_its_recipes(name, runs):
+    first, *later = (read_recipe(CONFIGS / f"{run}.toml") for run in runs)
+    changes = {key: value for one in later for key, value in one.template.model_dump(exclude_none=True).items()}
+    manifest = read_manifest(BUNDLED / name)
+    assert (manifest.backbone, manifest.template) == (first.backbone, first.template.model_copy(update=changes))
     assert sum(path.stat().st_size for path in (BUNDLED / name).rglob("*")) < 20e6

@@ -123,7 +123,7 @@ def test_python_has_the_same_verdicts(judge):
     ],
 )
 def test_a_set_phrase_decides_where_the_model_is_unsure_of_a_refusal(theirs, answer, passed):
-    unsure = {"declines": {"probabilities": {"declines": 0.62, "answers": 0.38}}}
+    unsure = {"declines": {"type": "noul", "noul": 0.35}}
     theirs.script = lambda _: (200, {}, {"model": "theirs", "answers": unsure})
     assert schema_head.Grader(schema_head.load(theirs.url)).refusal(answer).passed == passed
 

@@ -59,6 +59,17 @@ def test_it_is_another_model_even_for_one_question(shared, scorer):
     assert own["metadata"]["x_fingerprint"] != whole["metadata"]["x_fingerprint"]
 
 
+def test_a_short_state_sees_its_question_in_every_layer(shared, scorer, t5_snapshot, tmp_path):
+    short, long = request(STATE[:40]), request(STATE)
+    least = len(shared.plan(long).encoded.prompts[0].state[0])
+    template = SMALL_TEMPLATE.model_copy(update={"shared_from_tokens": least})
+    both, _ = load_scorer(model=sharing(tmp_path, t5_snapshot, 2, template), device="cpu")
+    first, second = both.score_many([short, long])
+    assert_same(first, scorer.score(short))
+    assert_differ(first, shared.score(short))
+    assert_same(second, shared.score(long))
+
+
 def test_the_state_goes_through_the_lowest_layers_once(shared, scorer, monkeypatch):
     rows, run_layer = [], T5Backbone.run_layer
     monkeypatch.setattr("schema_head.model.backbones.t5.MOST_FILLER", 1)

@@ -45,7 +45,7 @@ def test_a_context_teaches_its_best_chunk_or_all(theirs):
 
 
 def test_a_label_follows_its_request(theirs):
-    assert lessons(theirs, "refusal", "true", answer=HOURS) == [({"response": HOURS}, "answers")]
+    assert lessons(theirs, "refusal", "true", answer=HOURS) == [({"response": HOURS}, "false")]
     pair = lessons(theirs, "preference", "b", question="Q", response_a="worse", response_b="better")
     assert [state[f"response_{label.lower()}"] for state, label in pair] == ["better", "better"]
     assert {label for _, label in pair} == {"A", "B"}
