@@ -26,7 +26,7 @@ def sample(paths: Sequence[Path], each: int, skip: int) -> dict[str, list[Row]]:
         with path.open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
                 by_topic[row["language"], row["category"]].append(row)
-    found = defaultdict(list)
+    found: dict[str, list[Row]] = defaultdict(list)
     for (language, _), rows in sorted(by_topic.items()):
         found[language] += rows[skip : skip + each]
     return found

@@ -18,9 +18,9 @@ class Release:
     languages: tuple[str, ...] = ()  # All that it reads, as docs/models.md measures them. With none, any is tried.
 
 
-_LARGE_READS = ("en", "de", "es", "fr", "it", "pt", "ro")
+_LARGE_READS = ("en", "de", "es", "fr", "it", "nl", "pt", "ro", "sv")
 RELEASES = {  # Oldest first.
-    "base@3": Release("9c27220d15530d7c", "base", languages=("en", "de", "es", "fr", "pt", "ro")),
+    "base@3": Release("9c27220d15530d7c", "base", languages=("en", "de")),
     "large@3": Release("4dc5304bf7212671", "large@3", languages=_LARGE_READS),
     "large@4": Release("e4a47ab5e7247f5f", "large", languages=_LARGE_READS),
     "xl@1": Release("31bfec1fa65c6fdd", "xl", keeps_answers_in_int8=False),
