@@ -59,7 +59,7 @@ def build(
         *constructed.many_options(usable["clinc150"], public // 120, rng),
         *constructed.near_twins(public // 50, rng),
         *constructed.unreadable(asked, public // 30, rng),
-        *limits.amid([*limits.amounts(pairs, rng), *limits.dates(pairs, rng)], _states(usable["dbpedia"]), rng),
+        *(_limits(_states(usable["dbpedia"]), pairs, rng) if pairs else ()),
         *(_graded(usable["evouna"], pairs, rng) if pairs else ()),
         *(_long(usable, pages, articles, long, rng) if long else ()),
         *(_grading(verdicts_of, usable, articles, grading, rng) if grading else ()),
@@ -70,6 +70,10 @@ def build(
 
 def _states(rows: Sequence[Json]) -> list[str]:
     return [row["state"] for row in rows]
+
+
+def _limits(filler: Sequence[str], count: int, rng: random.Random) -> list[Json]:
+    return list(limits.amid([*limits.amounts(count, rng), *limits.dates(count, rng)], filler, rng))
 
 
 def _graded(answers: list[Json], count: int, rng: random.Random) -> list[Json]:

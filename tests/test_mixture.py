@@ -240,7 +240,10 @@ def test_graded_rows_keep_their_labels_and_a_held_out_source_is_never_trained_on
         return [{"grader": grader, "fields": fields, "label": label}] * 30
 
     sources = SOURCES | {name: rows(name, INTENT) for name in ("cebab", "emobank", "stsb_captions")}
+    turn = {"message": "Hi.", "response": "word " * 20, "source": "A page."}
     sources |= {
+        "begin_wow": [record("begin_wow", turn, [INTENT])] * 20,
+        "faithfulness_expertqa": graded_rows("faithfulness", False, question="Q", context="C", answer="A."),
         "faithfulness_q2": graded_rows("faithfulness", False, context="Kept out.", answer="A."),
         "preference_ukp": graded_rows("preference", "b", question="Q", response_a="A", response_b="B"),
         "relevance_clapnq": graded_rows("relevance", True, question="Q", passage="P"),
@@ -250,6 +253,7 @@ def test_graded_rows_keep_their_labels_and_a_held_out_source_is_never_trained_on
     (path := tmp_path / "mixture.jsonl").write_text("".join(json.dumps(row) + "\n" for row in built))
     labels = Counter((one.source, one.gold["q0"].name) for one in read_records([path]) if "q0" in one.gold)
     assert {pair: count for pair, count in labels.items() if pair[0] in sources} == {
+        ("faithfulness_expertqa", "false"): 8,
         ("faithfulness_q2", "false"): 30,
         ("preference_ukp", "B"): 10,
         ("relevance_clapnq", "true"): labels["relevance_clapnq", "true"],

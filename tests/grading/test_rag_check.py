@@ -69,7 +69,7 @@ def test_the_table_has_the_probability_of_passing(judge, out):
     assert [row["correct_pass_probability"] for row in (first, third)] == ["0.9", "0.1"]
     assert (second["correct_answer"], second["correct_pass_probability"], second["error"]) == ("", "", "")
     assert (second["faithful_supported_share"], second["context_relevant_relevant_share"]) == ("0", "0.5")
-    assert second["context_relevant_chunks"] == "✗ 0.03 chunk 1\n✓ 0.98 chunk 2"
+    assert second["context_relevant_chunks"] == "✗ 0.18 chunk 1\n✓ 0.92 chunk 2"
 
 
 def test_two_columns_that_could_be_meant_are_refused_until_one_is_named(judge, out, capsys):

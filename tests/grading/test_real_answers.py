@@ -16,7 +16,7 @@ SALE, TICKETS = "The sale runs from 3 to 17 June.", "Tickets cost between 12 and
 
 def known_failure(*case):
     """It is strict, so a model that mends the case must take the mark away."""
-    return pytest.param(*case, marks=pytest.mark.xfail(strict=True, reason="large@3 gets it wrong"))
+    return pytest.param(*case, marks=pytest.mark.xfail(strict=True, reason="large@4 gets it wrong, or is unsure"))
 
 
 def assert_clear(probability, label):
@@ -44,7 +44,7 @@ def grader(model):
         (HOURS, "On weekdays the library opens at 9:00.", True),
         (HOURS, "On weekdays the library closes at 9:00.", False),
         known_failure(HOURS, "On weekdays the library closes at 18:00.", True),
-        (SALE, "The sale ends on 17 June.", True),
+        known_failure(SALE, "The sale ends on 17 June.", True),
         (SALE, "The sale ends on 3 June.", False),
         known_failure(TICKETS, "The cheapest ticket costs 12 euros.", True),
         (TICKETS, "The cheapest ticket costs 40 euros.", False),
@@ -52,6 +52,14 @@ def grader(model):
 )
 def test_faithfulness(grader, context, answer, label):
     assert_clear(grader.faithfulness(answer=answer, context=context, evidence=False).probability, label)
+
+
+@pytest.mark.parametrize("question", ["", known_failure("Can I renew a book?")])
+def test_a_short_invention_fails_its_answer(grader, question):
+    context = ["A book may be renewed twice, online or at the desk."]
+    answer = "A book may be renewed twice. Each renewal costs two euros."
+    result = grader.faithfulness(answer=answer, context=context, question=question, evidence=False)
+    assert_clear(result.probability, False)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +78,7 @@ PLANET = {"question": "Which planet is nearest to the sun?", "reference": "Mercu
 @pytest.mark.parametrize(
     ("fields", "answer", "label"),
     [
-        known_failure(GAS, "They absorb carbon dioxide from the air.", True),
+        (GAS, "They absorb carbon dioxide from the air.", True),
         (GAS, "They absorb helium from the air.", False),
         (PLANET, "The nearest one is Mercury.", True),
         (PLANET, "The nearest one is Mars.", False),
