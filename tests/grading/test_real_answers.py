@@ -54,7 +54,7 @@ def test_faithfulness(grader, context, answer, label):
     assert_clear(grader.faithfulness(answer=answer, context=context, evidence=False).probability, label)
 
 
-@pytest.mark.parametrize("question", ["", known_failure("Can I renew a book?")])
+@pytest.mark.parametrize("question", ["", "Can I renew a book?"])
 def test_a_short_invention_fails_its_answer(grader, question):
     context = ["A book may be renewed twice, online or at the desk."]
     answer = "A book may be renewed twice. Each renewal costs two euros."
