@@ -201,7 +201,7 @@ def test_json_lines_of_every_shape(tmp_path):
     [
         ("t.json", "{\n}", "An array of objects"),
         ("t.json", "[{},", "Invalid JSON"),
-        ("t.jsonl.gz", gzip.compress(b"{}\n" * 9)[:-9], "cannot be read"),
+        ("t.jsonl.gz", gzip.compress(b"{}\n" * 9, mtime=0)[:-9], "cannot be read"),
         ("t.xls", "", "no known kind"),
     ],
 )
