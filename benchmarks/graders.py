@@ -50,13 +50,17 @@ def swapped(rows: Sequence[Json]) -> list[Json]:
 
 
 def _line(name: str, pairs: list[tuple[object, object]]) -> str:
-    if rated := [(label, said.score) for label, said in pairs if isinstance(said, Rating)]:
-        pairs = [(label, getattr(said, "level", None)) for label, said in pairs]
-        given = dict(sorted(Counter(level for _, level in pairs if level is not None).items()))
-        return f"{_line(name, pairs)}; correlation {np.corrcoef(np.array(rated, float).T)[0, 1]:.2f}; levels {given}"
+    if not (rated := [(label, said.score) for label, said in pairs if isinstance(said, Rating)]):
+        return f"{name}: {_right(pairs)}"
+    levels = [(label, getattr(said, "level", None)) for label, said in pairs]
+    given = dict(sorted(Counter(level for _, level in levels if level is not None).items()))
+    return f"{name}: {_right(levels)}; correlation {np.corrcoef(np.array(rated, float).T)[0, 1]:.2f}; levels {given}"
+
+
+def _right(pairs: Sequence[tuple[object, object]]) -> str:
     labels, right = Counter(label for label, _ in pairs), Counter(label for label, said in pairs if said == label)
     each = ", ".join(f"{right[label]} of {labels[label]} labelled {label}" for label in sorted(labels, key=str))
-    return f"{name}: {right.total()} of {len(pairs)} right ({each})"
+    return f"{right.total()} of {len(pairs)} right ({each})"
 
 
 def main() -> None:

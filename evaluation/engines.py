@@ -6,10 +6,11 @@ from typing import Any, Protocol, Self
 
 from schema_head.data.flags import column_names
 from schema_head.data.inputs import read_questions
+from schema_head.evaluation.predictions import routed_from
 from schema_head.model.folder import QUESTIONS_FILE
 from schema_head.model.remote.client import Client
 from schema_head.model.remote.faults import Fault
-from schema_head.model.remote.reader import identity_of, metadata_of
+from schema_head.model.remote.reader import identity_of
 from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
 from schema_head.render.prose import closed
@@ -99,7 +100,7 @@ class RemoteEngine:
         try:
             for index, outcome in self._server.outcomes(bodies):
                 response = outcome.response if isinstance(outcome, Reply) else None
-                routed = response and metadata_of(response).get("x_routed_from") == self.identity["model"]
+                routed = response and routed_from(response) == self.identity["model"]
                 if response and not routed and (now := self._identity_of(response)) != self.identity:
                     url = self._server.client.address.root
                     raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")

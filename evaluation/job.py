@@ -24,7 +24,7 @@ from schema_head.evaluation.fields import Fields
 from schema_head.evaluation.folder import PAGE_FILE, PREDICTIONS_FILE, REPORT_FILE, Inputs, RunFolder, claimed
 from schema_head.evaluation.gate import Gate, suggestions
 from schema_head.evaluation.listing import Entry, Listing, Place, listing
-from schema_head.evaluation.predictions import Prediction, read_predictions, was_routed
+from schema_head.evaluation.predictions import Prediction, read_predictions
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import Graded, Results, gather, left_out
 from schema_head.evaluation.run import score_rows
@@ -192,8 +192,7 @@ def _evaluate_one(
         if job.max_error is not None:
             report["threshold"] = threshold_report(clean, job.max_error)
         if job.calibrate:
-            routed = {line["index"] for line in read_predictions(folder.predictions) if was_routed(line)}
-            if not (own := [item for item in clean if item.index not in routed]):
+            if not (own := [item for item in clean if not item.routed]):
                 cause = "every labelled row failed, was trained on, or went to another model"
                 raise SetupError(f"--calibrate has nothing to fit: {cause}.")
             report["calibration"] = calibrate(own, engine.identity["temperatures"])

@@ -8,6 +8,7 @@ from typing import Any
 
 from schema_head.data.records import BadRow, Record
 from schema_head.model.legacy.rows import upgraded
+from schema_head.model.remote.reader import metadata_of
 from schema_head.protocol import RequestError, SetupError, Text
 from schema_head.scoring.outcomes import Body, Outcome, warnings_of
 from schema_head.scoring.scope import is_void
@@ -37,7 +38,7 @@ def parts_of(line: Prediction) -> dict[str, Part]:
 
 
 def _parts(response: Body) -> dict[str, Part]:
-    facts = (response.get("metadata") or {}).get("x_graders", {})
+    facts = metadata_of(response).get("x_graders", {})
     return {key: Part(response["answers"].get(key), own) for key, own in facts.items()}
 
 
@@ -73,12 +74,12 @@ def prediction(index: int, record: Record, outcome: Outcome) -> Prediction:
 
 def is_trained(response: Body) -> bool:
     """Whether a model that answered was trained on the row."""
-    return (response.get("metadata") or {}).get("x_trained") is True
+    return metadata_of(response).get("x_trained") is True
 
 
 def escalation_of(response: Body) -> dict[str, Any]:
     """What the response says of a second model. `remote` identifies one on another server, if that answered."""
-    given = (response.get("metadata") or {}).get("x_escalation")
+    given = metadata_of(response).get("x_escalation")
     return given if isinstance(given, dict) else {}
 
 
@@ -87,9 +88,9 @@ def escalation_failed(response: Body) -> bool:
     return escalation_of(response).get("failed") is True
 
 
-def was_routed(line: Prediction) -> bool:
-    """Whether another model answered the row, because the run's own could not read it."""
-    return "x_routed_from" in ((line.get("response") or {}).get("metadata") or {})
+def routed_from(response: Body) -> object:
+    """The model that could not read the request, if another answered in its place."""
+    return metadata_of(response).get("x_routed_from")
 
 
 def as_text(value: Text, indent: int | None = None) -> str:

@@ -19,6 +19,7 @@ from schema_head.evaluation.predictions import (
     option_names,
     out_of_scope,
     remarks,
+    routed_from,
 )
 from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
@@ -46,6 +47,7 @@ class Graded:
     out_of_scope: bool = False
     levels: tuple[str, ...] = ()  # A score's texts, in the order of `keys`.
     trained: bool = False  # Whether the model was trained on its row.
+    routed: bool = False  # Whether another model answered, because the run's own could not read the row.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -166,6 +168,7 @@ def _add(results: Results, line: Prediction) -> None:
             facts = {name: row[name] for name in ("question", "type", "task", "source", "variant", "label")}
             facts |= {"suite": suite, "keys": keys, "logits": logits, "out_of_scope": bool(outside)}
             facts |= {"levels": () if names == keys else names, "trained": is_trained(response)}
+            facts |= {"routed": bool(routed_from(response))}
             results.graded.append(Graded(line["index"], p=p / p.sum(), **facts))
 
 

@@ -232,7 +232,7 @@ class _Cutter:
             title.used = True
         leans = any(len(one.split()) <= FRAGMENT_WORDS or refers_back(one) for one in readings)
         # After a whole sentence it is no reply to the question, beside which a model would find it better backed.
-        replies = all(one.fragment for one in self.statements)
+        replies = not self.statements or self.statements[-1].fragment
         fragment = leans and replies and not before and not any(title.subject for title in titles)
         self.statements.append(Statement(span, readings, missing, before, fragment))
         self._last = self.statements[-1] if readings else None

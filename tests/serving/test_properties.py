@@ -4,7 +4,7 @@ import json
 import math
 
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
@@ -91,7 +91,10 @@ def spoil(draw, value):
 def test_a_valid_request_gets_distributions(client, body):
     body = json.loads(data := json.dumps(body))  # Two halves of an emoji become one.
     response = client.post(ROUTE, content=data)
-    assume(response.json().get("error", {}).get("code") != "unreadable_text")
+    if response.json().get("error", {}).get("code") == "unreadable_text":
+        assert response.status_code == 422
+        assert not json.dumps(body, ensure_ascii=False).isascii()
+        return
     assert response.status_code == 200, response.text
     assert_distributions(body, response.json())
 
