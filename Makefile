@@ -2,7 +2,8 @@ BIN := .venv/bin
 # The packages that two formats are compared with. They run without their dependencies, which are large.
 MAKERS := decider-ai==1.10.0 gliclass==0.1.21
 # Many tests use one core alone, so two workers of one thread each finish sooner than one of two.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Dozens start a process, which takes three times as long where Python may not keep its bytecode.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install serve lint test test-full
 
