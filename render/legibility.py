@@ -103,7 +103,9 @@ def _lost_words(own: Sequence[Field], template: Template, tokenizer: Tokenizer) 
     lacking = {one for one in characters - template.spellings.keys() if one.isalpha() and is_numbered(one, tokenizer)}
     lost = {word for word in foreign if not lacking.isdisjoint(word)}
     mixed = [word for word in foreign if not other.isdisjoint(word)]
-    sample = ["".join(filter(other.__contains__, word)) for word in mixed[:SAMPLE_WORDS]]
+    # Indian scripts write vowels as marks, without which a word is no longer one.
+    kept = other | {one for one in characters if unicodedata.category(one)[0] == "M" and not tokenizer.lacks(one)}
+    sample = ["".join(filter(kept.__contains__, word)) for word in mixed[:SAMPLE_WORDS]]
     if (count := sum(map(len, sample))) >= SPELLED_LETTERS:
         tokens = len(tokenizer.encode(" ".join(sample)).ids)
         lost.update(mixed if tokens >= SPELLED_SHARE * count else ())

@@ -60,6 +60,12 @@ def test_a_vocabulary_with_the_words_reads_them():
     assert gap("он не мастер", [*"аеилмнорст", "он ", "не ", "мастер"]) is None
 
 
+def test_the_vowel_marks_of_a_word_are_part_of_it():
+    text = "मेरा पैसा वापस"
+    assert gap(text, sorted(set(text) - {" "})).grave
+    assert gap(text, [*sorted(set(text) - {" "}), "मेरा ", "पैसा ", "वापस"]) is None
+
+
 @pytest.mark.parametrize(
     ("value", "code"),
     [
