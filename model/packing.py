@@ -3,6 +3,7 @@
 import platform
 from collections import Counter
 from collections.abc import Callable, Collection
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from schema_head.model.runtime import discard
 
 SMALLEST_WEIGHT = 2**17  # Below this many elements, the call costs more than it saves.
 TYPICAL_ROWS = 256
+MOST_FILLER = 32
 
 
 class PackedLinear(nn.Module):
@@ -32,6 +34,17 @@ class PackedLinear(nn.Module):
         """The product, and then "add" or "mul" with `other`."""
         output: Tensor = torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, operation)
         return output
+
+
+def add_product(layer: Any, x: Tensor, residual: Tensor) -> Tensor:
+    """Adds a linear layer's output to `residual`, in the same step if it is one of ours."""
+    output: Tensor = layer.combine(x, "add", residual) if hasattr(layer, "combine") else residual + layer(x)
+    return output
+
+
+def filler_rows(count: int) -> int:
+    """The rows that round a count up to one of 16 in each doubling. oneDNN compiles kernels for each new count."""
+    return -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5))
 
 
 def has_operators(library: object, *names: str) -> bool:

@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForTextEncoding, PreTra
 from transformers.models.auto import modeling_auto
 
 from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.bert import BertBackbone, is_bert
 from schema_head.model.backbones.causal import CausalBackbone, can_share
 from schema_head.model.backbones.pixtral import PixtralReader
 from schema_head.model.backbones.stock import StockBackbone
@@ -128,6 +129,8 @@ def _wrap(whole: PreTrainedModel, files: Path) -> Backbone:
         return T5Backbone(whole)
     if config.is_encoder_decoder:
         return StockBackbone(whole.get_encoder(), chat=False)
+    if is_bert(config):
+        return BertBackbone(whole, chat=False)
     chat = is_causal(config)
     reader = PixtralReader(whole, files) if config.model_type == "mistral3" else None
     stock = StockBackbone(whole, chat=chat, reader=reader)

@@ -9,6 +9,7 @@ from transformers import PreTrainedModel
 
 from schema_head.model.adapters import Adapters
 from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.bert import BertBackbone
 from schema_head.model.backbones.causal import CausalBackbone
 from schema_head.model.backbones.loading import CONFIG_FILE, load_backbone, outline, random_backbone, read_config
 from schema_head.model.backbones.stock import StockBackbone
@@ -99,7 +100,7 @@ class Backbones:
             if backbone.int8:
                 if shared.users:  # One that a model loaded for itself is quantised already.
                     quantise(backbone.module, backbone.stack)
-            elif isinstance(backbone, T5Backbone | CausalBackbone):
+            elif isinstance(backbone, T5Backbone | CausalBackbone | BertBackbone):
                 # Others may read a layer's weight without calling it.
                 pack_linears(backbone.text_model)
         trim_heap()

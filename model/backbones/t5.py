@@ -16,15 +16,13 @@ from schema_head.model.backbones.base import Backbone, by_block
 from schema_head.model.backbones.stems import apart_from_stems
 from schema_head.model.backbones.tiles import TiledAttention, join
 from schema_head.model.int8 import Int8Linear
-from schema_head.model.packing import PackedLinear
+from schema_head.model.packing import PackedLinear, add_product, filler_rows
 from schema_head.model.pooling import Tap
 from schema_head.model.predictor import Pause, no_pause
 from schema_head.render.blocks import Block, Sharing, token_count
 
 # Rows in one feed-forward call, which bounds its intermediate tensors.
 FEED_FORWARD_ROWS = 2048
-# oneDNN compiles kernels for each new count of rows, so filler tokens round it up to one of 16 in each doubling.
-MOST_FILLER = 32
 
 _Fusing = PackedLinear | Int8Linear
 
@@ -72,7 +70,7 @@ class T5Backbone(Backbone):
     ) -> tuple[Tensor, dict[Tap, Tensor]]:
         """Takes the blocks' tokens through these layers. Returns their output, and that of each tapped layer."""
         count = len(hidden)
-        if filler := -count % min(MOST_FILLER, 1 << max(0, count.bit_length() - 5)):
+        if filler := filler_rows(count):
             blocks, hidden = [*blocks, Block((0,) * filler)], torch.cat([hidden, hidden[:1].expand(filler, -1)])
         dtype = torch.float32 if self.int8 else self._first.q.weight.dtype
         mix = TiledAttention(blocks, self._first.relative_attention_bias(self._buckets).T.to(dtype), pause)
@@ -81,7 +79,7 @@ class T5Backbone(Backbone):
             attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
             q, k, v = (getattr(attention, part)(normed).unflatten(1, (attention.n_heads, -1)) for part in "qkv")
             del normed  # On the longest requests, each such tensor is 40 MB.
-            return _add(attention.o, mix(q, by_block(blocks, k), by_block(blocks, v)), hidden)
+            return add_product(attention.o, mix(q, by_block(blocks, k), by_block(blocks, v)), hidden)
 
         tapped: dict[Tap, Tensor] = {}
         for index in layers:
@@ -105,7 +103,7 @@ class T5Backbone(Backbone):
         dense, normed = layer.DenseReluDense, _norm(layer.layer_norm, hidden, dtype)
         gated = self.config.is_gated_act and self.config.dense_act_fn == "gelu_pytorch_tanh"
         if gated and all(isinstance(part, _Fusing) for part in (dense.wi_0, dense.wi_1, dense.wo)):
-            return _add(dense.wo, dense.wi_1.combine(normed, "mul", dense.wi_0.gelu(normed)), hidden)
+            return add_product(dense.wo, dense.wi_1.combine(normed, "mul", dense.wi_0.gelu(normed)), hidden)
         return torch.add(hidden, dense(normed))
 
     @cached_property
@@ -123,7 +121,3 @@ def _norm(layer: Any, hidden: Tensor, dtype: torch.dtype) -> Tensor:
     length = torch.linalg.vector_norm(hidden, dim=1, keepdim=True, dtype=torch.float32)
     scale = torch.full_like(length, layer.variance_epsilon).addcmul_(length, length, value=1 / hidden.shape[1]).rsqrt_()
     return (hidden * scale).to(dtype).mul_(layer.weight.to(dtype))
-
-
-def _add(layer: Any, x: Tensor, residual: Tensor) -> Tensor:
-    return layer.combine(x, "add", residual) if isinstance(layer, _Fusing) else torch.add(residual, layer(x))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForSequenceClassification, PreTrainedModel
 
+from schema_head.model.backbones.deberta import lay_out_deberta
 from schema_head.model.backbones.loading import load_whole
 from schema_head.model.backbones.shared import Backbones
 from schema_head.model.backbones.stock import StockBackbone, like_lengths
@@ -41,6 +42,8 @@ class EntailmentPredictor(Network):
         super().__init__(backbones.add(backbone, spec), encoder)
         if backbone.int8:
             quantise(whole, backbone.stack)
+        if whole.config.model_type == "deberta-v2":
+            lay_out_deberta(backbone.module)
         self._entails = torch.zeros(len(whole.config.id2label or ()), dtype=torch.bool, device=whole.device)
         self._entails[entailment_label(whole.config)] = True
         self.info = published_info(self, spec, whole, tokenizer.frame, "NLI")
@@ -59,9 +62,11 @@ class EntailmentPredictor(Network):
                 found.update(zip(batch, whole(**inputs, **defaults).logits.float(), strict=True))
         return torch.stack([found[block] for block in premises])
 
+    def _log_odds(self, logits: Tensor) -> list[float]:
+        return (logits[:, self._entails][:, 0] - logits[:, ~self._entails].logsumexp(1)).tolist()
+
     def read(self, prompts: Sequence[Prompt], features: Tensor) -> list[Reading]:
-        margins = features[:, self._entails][:, 0] - features[:, ~self._entails].logsumexp(1)
-        odds = dict(zip(distinct_blocks(prompts), margins.tolist(), strict=True))
+        odds = dict(zip(distinct_blocks(prompts), self._log_odds(features), strict=True))
         rows = ([odds[block] for block in prompt.blocks] for prompt in prompts)
         # A noul with one hypothesis is false at even odds.
         lone = (prompt.questions[0].type == "noul" and len(prompt.blocks) == 1 for prompt in prompts)

@@ -72,7 +72,7 @@ def test_a_short_state_sees_its_question_in_every_layer(shared, scorer, t5_snaps
 
 def test_the_state_goes_through_the_lowest_layers_once(shared, scorer, monkeypatch):
     rows, run_layer = [], T5Backbone.run_layer
-    monkeypatch.setattr("schema_head.model.backbones.t5.MOST_FILLER", 1)
+    monkeypatch.setattr("schema_head.model.packing.MOST_FILLER", 1)
     monkeypatch.setattr(T5Backbone, "run_layer", lambda *given: rows.append(len(given[2])) or run_layer(*given))
     tokens = shared.score(body := request(STATE))["usage"]["input_tokens"]
     state = len(shared.plan(body).encoded.prompts[0].state[0])
