@@ -2,9 +2,9 @@
 
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from schema_head.model.files import read_settings
 from schema_head.model.pooling import Pooling
@@ -14,7 +14,8 @@ from schema_head.render.template import StoredTemplate
 
 # 2 adds the template's `version` and `passage_tokens`. 3 adds its `similarity`, and `prompt`.
 # 4 adds `pooling`, `tags`, a question's `scope_line`, and the template's `prefix` and `max_row_tokens`.
-# 5 adds `text_column`, and the template's `chat` and `shared_layers`. 6 adds its `shared_from_tokens`.
+# 5 adds `text_column`, and the template's `chat` and `shared_layers`.
+# 6 adds its `shared_from_tokens`, and the prompt `shortlist-v1`.
 FORMAT_VERSION = 6
 MANIFEST_FILE = "model.json"
 HEAD_FOLDER = "head"
@@ -41,6 +42,18 @@ class StoredPrompt(BaseModel):
     system: str | None = None  # In place of the chat template's own system message.
 
 
+class ShortlistPrompt(BaseModel):
+    """How an NLI model is asked beside a sentence encoder, in a folder that has no head."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: Literal["shortlist-v1"]
+    encoder: BackboneSource  # Its vector is the mean of its tokens'.
+    # For each type of question, what a cosine of 1 with the state adds to an option's logit.
+    likeness: Annotated[dict[QuestionType, FiniteFloat], Field(min_length=len(get_args(QuestionType)))]
+    even_odds: FiniteFloat  # The logit at which a noul without descriptions is as likely true as false.
+
+
 class _Versioned(BaseModel):
     format_version: int
 
@@ -52,7 +65,7 @@ class Manifest(_Versioned):
     release_date: date
     backbone: BackboneSource
     template: StoredTemplate | None  # None for a model continued from a published checkpoint, which keeps its prompt.
-    prompt: StoredPrompt | None = None
+    prompt: Annotated[StoredPrompt | ShortlistPrompt, Field(discriminator="name")] | None = None
     questions: dict[str, Known] = {}  # All that a fixed-label model answers.
     pooling: Pooling | None = None  # With it, the head is a label term.
     tags: Tags | None = None  # The nouls that share one column of a table.

@@ -50,7 +50,8 @@ class NextToken(Network):
         layer, self._tokens = whole.get_output_embeddings(), list(tokens)
         self._weight = layer.weight[self._tokens].float()
         self._bias = None if layer.bias is None else layer.bias[self._tokens].float()
-        if not self._agrees_with(whole, Block(trial[0].ids[:4])):
+        # A bundled model is known to pass the checks at start-up, which take seconds.
+        if not spec.fingerprint and not self._agrees_with(whole, Block(trial[0].ids[:4])):
             kind = backbone.config.model_type
             raise SetupError(f"{spec.snapshot}: a {kind} makes its logits in a way that is not supported.")
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from schema_head.model.legacy.versions import RETIRED, how_to_get
 
-DEFAULT_MODEL, MULTILINGUAL_MODEL = "large", "xl"
+DEFAULT_MODEL = "large"
+FOR_OTHER_LANGUAGES = ("multi@1", "xl@1")  # The lightest first. The last is given any text.
 BUNDLED = Path(str(files("schema_head.model") / "bundled"))
 
 
@@ -19,10 +20,14 @@ class Release:
 
 
 _LARGE_READS = ("en", "de", "es", "fr", "it", "nl", "pt", "ro", "sv")
+# As its sentence encoder's makers list them, with the codes that py3langid may give to some of them.
+_MULTI_READS = """ar bg bs ca cs da de el en es et fa fi fr gl gu he hi hr hu hy id it ja ka ko ku lt lv mk mn mr ms my
+nb nl nn no pl pt ro ru sk sl sq sr sv th tr uk ur vi zh"""
 RELEASES = {  # Oldest first.
     "base@3": Release("9c27220d15530d7c", "base", languages=("en", "de")),
     "large@3": Release("4dc5304bf7212671", "large@3", languages=_LARGE_READS),
     "large@4": Release("e4a47ab5e7247f5f", "large", languages=_LARGE_READS),
+    "multi@1": Release("239e4ea4e2d15fee", "multi", keeps_answers_in_int8=False, languages=tuple(_MULTI_READS.split())),
     "xl@1": Release("31bfec1fa65c6fdd", "xl", keeps_answers_in_int8=False),
 }
 

@@ -11,7 +11,7 @@ from schema_head.render.legibility import FEWEST_LETTERS, Gap, fields, grave_gap
 
 KNOWN_CHANCE = 0.02  # A text is taken to be in another language only if the known ones have less than this.
 SURE_CHANCE = 0.25  # And one other has this much. Random letters spread their chance thinly.
-SAMPLE_WORDS = 200
+SAMPLE_WORDS, SAMPLE_CHARACTERS = 200, 4000  # Some scripts have no spaces between words.
 
 # Odd English is taken for Nigerian Pidgin, technical English for Latin, and code for no language.
 _LIKE_ENGLISH = ("pcm", "la", "zxx")
@@ -31,7 +31,7 @@ def language_gap(value: Text, known: Collection[str]) -> Gap | None:
 def foreign(text: str, known: Collection[str]) -> str | None:
     """The text's language, if it is surely none of those known. Names and code say nothing of it, and are left out."""
     words = [word for word in text.split() if not (word.istitle() or _CODE.search(word))]
-    sample = " ".join(words[:: 1 + len(words) // SAMPLE_WORDS])
+    sample = " ".join(words[:: 1 + len(words) // SAMPLE_WORDS])[:SAMPLE_CHARACTERS]
     if size("".join(filter(str.isalpha, sample))) < FEWEST_LETTERS or (len(words) < 2 and sample.isascii()):
         return None
     ranked: list[tuple[str, float]] = _identifier().rank(sample)

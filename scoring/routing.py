@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from schema_head.model.releases import MULTILINGUAL_MODEL, RELEASES
+from schema_head.model.releases import FOR_OTHER_LANGUAGES, RELEASES
 from schema_head.protocol import Request, RequestError, Text
 from schema_head.render.languages import language_gap
 from schema_head.render.legibility import Gap
@@ -17,7 +17,7 @@ UNREADABLE = "unreadable_text"
 def check_readable(request: Request, model: ServedModel) -> None:
     for field, value in _texts(request, model):
         if gap := _grave_gap(value, model):
-            other = f"--model {MULTILINGUAL_MODEL}"
+            other = f"--model {_reader(value, model)}"
             advice = f"Use {other}, or serve both with {_flag(model)} {other} and name no model in the request."
             raise RequestError(UNREADABLE, f"{'.'.join(field)}: {model.name} {gap}. {advice}", field)
 
@@ -45,6 +45,15 @@ def _grave_gap(value: Text, model: ServedModel) -> Gap | None:
         return gap
     known = next((one.languages for one in RELEASES.values() if one.fingerprint == model.info.fingerprint), None)
     return language_gap(value, known) if known else None
+
+
+def _reader(value: Text, instead_of: ServedModel) -> str:
+    """The lightest bundled model that may read the value."""
+    others = {
+        name: one for name in FOR_OTHER_LANGUAGES if (one := RELEASES[name]).fingerprint != instead_of.info.fingerprint
+    }
+    found = (name for name, one in others.items() if not (one.languages and language_gap(value, one.languages)))
+    return next(found).partition("@")[0]
 
 
 def _flag(model: ServedModel) -> str:

@@ -50,13 +50,15 @@ def test_the_ready_line(server):
 
 
 @pytest.mark.full
-def test_jevcompat_passes_every_must_but_that_in_korean(server, tmp_path):
-    report = tmp_path / "report.json"
-    subprocess.run([BIN / "jevcompat", "test", server["serving"], "--json", report], capture_output=True)
-    musts = [one for one in json.loads(report.read_text())["results"] if one["level"] == "MUST"]
-    (failed,) = (one for one in musts if one["status"] == "fail")
-    assert (failed["id"], "unreadable_text" in failed["findings"][0]["message"]) == ("request.unicode", True)
-    assert sum(one["status"] == "pass" for one in musts) >= 31
+def test_with_multi_jevcompat_passes_every_must_and_other_languages_are_answered(tmp_path):
+    report, states = tmp_path / "report.json", ["मेरा पार्सल अभी तक नहीं आया है।", "С моей карты дважды списали деньги."]
+    with running_server("--model", "large", "--model", "multi") as both:
+        subprocess.run([BIN / "jevcompat", "test", both["serving"], "--json", report], check=True)
+        with httpx2.Client(base_url=both["serving"], timeout=120, trust_env=False) as http:
+            answers = [ask(http, request(state))["answers"]["team"] for state in states]
+    musts = [one["status"] for one in json.loads(report.read_text())["results"] if one["level"] == "MUST"]
+    assert ("fail" in musts, musts.count("pass") >= 32) == (False, True)
+    assert [(one["x_model"], one["choice"]) for one in answers] == [("multi", "shipping"), ("multi", "billing")]
 
 
 def test_the_sdk_gets_right_answers(server):

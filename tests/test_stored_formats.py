@@ -43,10 +43,12 @@ def test_a_model_folder_and_its_temperature_file():
         ("format-1/backbone", "format-5/model", "format-5/model.json"),
         ("format-1/backbone", "format-5/shared-model", "format-5/shared-model.json"),
         ("format-1/backbone", "format-6/model", "format-6/model.json"),
+        ("format-6/nli-model", "format-6/shortlist-model", "format-6/shortlist-model.json"),
         ("format-3/language-model", "format-3/prompted-model", "format-3/prompted-model.json"),
     ],
 )
-def test_a_model_folder_keeps_its_answers_and_fingerprint(backbone, model, answers):
+def test_a_model_folder_keeps_its_answers_and_fingerprint(backbone, model, answers, monkeypatch):
+    monkeypatch.chdir(FIXTURES)  # A folder may name a second backbone by its path from here.
     scorer, _ = load_scorer(FIXTURES / backbone, model=FIXTURES / model, device="cpu")
     for body, stored in json.loads((FIXTURES / answers).read_text()):
         # The answers were stored when a long state's best passages were all that was read by default.

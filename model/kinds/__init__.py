@@ -18,6 +18,7 @@ KINDS = [
     "schema_head.model.kinds.labels",
     "schema_head.model.kinds.head",
     "schema_head.model.kinds.checkpoint",
+    "schema_head.model.kinds.shortlist",
     "schema_head.model.kinds.decider",
     "schema_head.model.kinds.gliclass",
     "schema_head.model.kinds.entailment",

@@ -12,6 +12,7 @@ from schema_head.model.backbones.base import by_block
 from schema_head.model.backbones.loading import is_causal
 from schema_head.model.backbones.shared import Backbones
 from schema_head.model.encoders import chat_wrapper, load_tokenizer, read_tokenizer
+from schema_head.model.folder import StoredPrompt
 from schema_head.model.kinds import Engines
 from schema_head.model.next_token import NextToken, load_language_model
 from schema_head.model.passes import Reading
@@ -35,14 +36,15 @@ class LanguagePredictor(NextToken):
     def __init__(self, spec: Spec, backbones: Backbones) -> None:
         whole, backbone = load_language_model(spec, backbones)
         prompt = spec.manifest.prompt if spec.manifest else None
-        tokenizer = load_tokenizer(spec.snapshot, backbone, prompt.system if prompt else None)
+        tokenizer = load_tokenizer(spec.snapshot, backbone, prompt.system if isinstance(prompt, StoredPrompt) else None)
         encoder = ChatEncoder(tokenizer, backbone.max_positions, share=backbone.sharing is Sharing.PREFIX)
         spellings = list(encoder.labels.values())
         tokens = [token for ids in spellings for token in ids]
         super().__init__(spec, whole, backbones.add(backbone, spec), encoder, tokens)
         self._starts = np.cumsum([0, *map(len, spellings[:-1])])
         warnings: tuple[str, ...] = ()
-        if (mass := self._label_mass(whole.get_output_embeddings(), encoder.encode(TRIAL).prompts)) < LOW_MASS:
+        layer, trial = whole.get_output_embeddings(), encoder.encode(TRIAL).prompts
+        if not spec.fingerprint and (mass := self._label_mass(layer, trial)) < LOW_MASS:
             warnings = (LOW_MASS_WARNING.format(mass),)
             _log.warning(warnings[0])
         self.info = published_info(self, spec, whole, tokenizer.frame, "language", warnings=warnings)

@@ -23,7 +23,10 @@ def assert_keeps_its_answers(model, version, fingerprint):
 
 
 # xl is too large to download. The prompt and fingerprint of such a folder are pinned in `fixtures/format-3`.
-@pytest.mark.parametrize("name", ["base@3", *(pytest.param(f"large@{n}", marks=pytest.mark.full) for n in (3, 4))])
+@pytest.mark.parametrize(
+    "name", ["base@3", *(pytest.param(name, marks=pytest.mark.full) for name in ("large@3", "large@4", "multi@1"))]
+)
+@pytest.mark.filterwarnings("ignore:`torch.jit.script`:DeprecationWarning")
 def test_a_version_keeps_its_fingerprint_and_answers(name):
     assert_keeps_its_answers(name, name, RELEASES[name].fingerprint)
 

@@ -32,7 +32,7 @@ def refusal(scorer, body):
 def test_the_refusal_names_the_flag_and_no_path(scorer, tiny_folder, state):
     error = refusal(scorer, request(state))
     assert error.field == "state"
-    assert "--model xl" in error.message
+    assert "--model multi" in error.message
     assert str(tiny_folder) not in error.message
 
 
