@@ -6,8 +6,7 @@ Language models have inputs that are large for every token. Those are also smoot
 """
 
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
 
 import torch
@@ -21,7 +20,7 @@ TURNED = 32  # The neighbouring inputs that are mixed.
 LARGEST, ZERO = 127, 128  # Inputs are unsigned, because oneDNN is a thousand times slower on signed ones without AMX.
 CHUNK = 2**18  # Elements that are rounded at a time, so that the steps between stay in the processor's cache.
 SMOOTHING_FLOOR = 0.3  # Of the usual input's mean square. An input may be quiet in a short sample only.
-_GELU = (2 / torch.pi) ** 0.5
+_GELU = -2 * (2 / torch.pi) ** 0.5
 
 
 def has_int8(device: torch.device) -> bool:
@@ -54,7 +53,7 @@ def _rounded(rows: Tensor, factors: Tensor | None, *, in_pairs: bool) -> tuple[T
     step = max(1, CHUNK // rows.shape[1])
     for part, integers, scale in zip(rows.split(step), whole.split(step), scales.split(step), strict=True):
         turned = _turned(part.float() if factors is None else part * factors)
-        torch.amax(turned.abs(), 1, keepdim=True, out=scale)
+        torch.maximum(turned.amax(1, keepdim=True), turned.amin(1, keepdim=True).neg_(), out=scale)
         if in_pairs:
             sums = turned[:, :-1:2] + turned[:, 1::2]
             torch.maximum(scale, sums.abs_().amax(1, keepdim=True), out=scale)
@@ -104,12 +103,16 @@ class Int8Linear(nn.Module):
         """The product, and then GELU's tanh form. torch's own kernel rounds the last few elements differently."""
         output = self.forward(x)
         for rows in output.split(max(1, CHUNK // output.shape[1])):
-            rows *= (rows * rows).mul_(0.044715 * _GELU).add_(_GELU).mul_(rows).tanh_().add_(1).mul_(0.5)
+            # The same function as a sigmoid, since exp takes a third of the time of tanh.
+            rows /= (rows * rows).mul_(0.044715 * _GELU).add_(_GELU).mul_(rows).exp_().add_(1)
         return output
 
     def combine(self, x: Tensor, operation: str, other: Tensor) -> Tensor:
         """The product, and then "add" or "mul" with `other`."""
         return self.forward(x).add_(other) if operation == "add" else self.forward(x).mul_(other)
+
+
+_Made = dict[nn.Module, Int8Linear]
 
 
 def quantise(module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object] | None = None) -> None:
@@ -119,10 +122,11 @@ def quantise(module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[],
     """
     if not any(map(_linears, stack)):
         raise SetupError(f"--dtype int8 finds no layers to work on in a {type(module).__name__}. Use another type.")
-    inputs = Inputs()
-    if sample:
-        _quantise_in_passing(module, stack, sample, inputs)
-    replace_layers(module, {layer for part in stack for layer in _linears(part)}, partial(Int8Linear, inputs=inputs))
+    inputs, layers = Inputs(), {layer for part in stack for layer in _linears(part)}
+    for parameter in set(module.parameters()) - {layer.get_parameter("weight") for layer in layers}:
+        parameter.data = parameter.data.float()
+    made = _made_in_passing(layers, sample, inputs) if sample else {}
+    replace_layers(module, layers, lambda layer: made.get(layer) or Int8Linear(layer, inputs))
     module.float()
 
 
@@ -130,11 +134,9 @@ def quantised_bytes(module: nn.Module, stack: Sequence[nn.Module]) -> int:
     """The memory that `quantise` needs: a byte for each weight that it replaces, and four for every other.
 
     Those others include the word vectors, the output layer and a mixture's experts, which are not linear layers.
-    One part of the stack at a time is also held in float32.
     """
     replaced = sum(layer.get_parameter("weight").numel() for part in stack for layer in _linears(part))
-    whole, *parts = (sum(weight.numel() for weight in one.parameters()) for one in (module, *stack))
-    return replaced + torch.float32.itemsize * (whole - replaced + max(parts, default=0))
+    return replaced + torch.float32.itemsize * (sum(weight.numel() for weight in module.parameters()) - replaced)
 
 
 def _linears(part: nn.Module) -> list[nn.Module]:
@@ -142,31 +144,21 @@ def _linears(part: nn.Module) -> list[nn.Module]:
 
 
 @torch.no_grad()
-def _quantise_in_passing(
-    module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object], inputs: Inputs
-) -> None:
-    """Quantises each part as the sample goes through it, so that only one at a time is in float32."""
-    seen: dict[nn.Module, tuple[Tensor, Tensor]] = {}
+def _made_in_passing(layers: Collection[nn.Module], sample: Callable[[], object], inputs: Inputs) -> _Made:
+    """Makes each layer's int8 form when the sample first reaches it, so that no weight is ever held in float32."""
+    made: _Made = {}
+    last: tuple[Tensor, Tensor] | None = None  # An input and its smoothing, which the next layers may share.
 
-    def measure(layer: nn.Module, arguments: tuple[Tensor]) -> None:
-        (x,) = arguments
-        squares = x.square().flatten(0, -2).mean(0)
-        smoothing = (squares + SMOOTHING_FLOOR * squares.median()).clamp_min_(1e-12) ** -0.25
-        seen[layer] = next((pair for pair in seen.values() if pair[0] is x), (x, smoothing))
+    def forward(layer: nn.Module, x: Tensor) -> Tensor:
+        nonlocal last
+        if not last or last[0] is not x:
+            squares = x.float().square().flatten(0, -2).mean(0)
+            last = x, (squares + SMOOTHING_FLOOR * squares.median()).clamp_min_(1e-12) ** -0.25
+        if layer not in made:
+            made[layer] = Int8Linear(layer, inputs, last[1])
+        return made[layer].forward(x)
 
-    def widen(part: nn.Module, _: object) -> None:
-        for layer in _linears(part.float()):
-            layer.register_forward_pre_hook(measure)
-
-    def narrow(part: nn.Module, *_: object) -> None:
-        replace_layers(part, seen, lambda layer: Int8Linear(layer, inputs, seen[layer][1]))
-        seen.clear()
-
-    within = {parameter for part in stack for parameter in part.parameters()}
-    for parameter in set(module.parameters()) - within:
-        parameter.data = parameter.data.float()
-    with ExitStack() as hooks:
-        for part in stack:
-            hooks.enter_context(part.register_forward_pre_hook(widen))
-            hooks.enter_context(part.register_forward_hook(narrow))
-        sample()
+    for layer in layers:
+        layer.forward = partial(forward, layer)
+    sample()
+    return made
