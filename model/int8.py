@@ -3,8 +3,10 @@
 Weights have a scale for each output, and inputs one for each token. Both are first turned by the same orthogonal
 matrix, which leaves their product as it is but spreads an outlier over its neighbours.
 Language models have inputs that are large for every token. Those are also smoothed: scaled down, and their weights up.
+And they are turned a second time, across the first turn's groups.
 """
 
+import math
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from functools import cache, partial
@@ -17,6 +19,7 @@ from schema_head.model.packing import TYPICAL_ROWS, has_operators, replace_layer
 from schema_head.protocol import SetupError
 
 TURNED = 32  # The neighbouring inputs that are mixed.
+TURNED_GROUPS = 64  # The groups of those that a second turn mixes.
 LARGEST, ZERO = 127, 128  # Inputs are unsigned, because oneDNN is a thousand times slower on signed ones without AMX.
 CHUNK = 2**18  # Elements that are rounded at a time, so that the steps between stay in the processor's cache.
 SMOOTHING_FLOOR = 0.3  # Of the usual input's mean square. An input may be quiet in a short sample only.
@@ -29,18 +32,24 @@ def has_int8(device: torch.device) -> bool:
 
 
 @cache
-def _hadamard(width: int) -> Tensor:
+def _hadamard(width: int, most: int) -> Tensor:
     """The largest Hadamard matrix whose size divides the width. It stretches a vector by the root of that size."""
     with torch.inference_mode(False):
         matrix = torch.ones(1, 1)
-        while len(matrix) < TURNED and width % (2 * len(matrix)) == 0:
+        while len(matrix) < most and width % (2 * len(matrix)) == 0:
             matrix = torch.kron(matrix, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
     return matrix
 
 
-def _turned(rows: Tensor) -> Tensor:
-    matrix = _hadamard(rows.shape[1])
-    return torch.mm(rows.reshape(-1, len(matrix)), matrix).view(rows.shape)
+def _turns(width: int, *, twice: bool) -> tuple[Tensor, Tensor]:
+    within = _hadamard(width, TURNED)
+    return within, _hadamard(width // len(within), TURNED_GROUPS if twice else 1)
+
+
+def _turned(rows: Tensor, factors: Tensor | None) -> Tensor:
+    within, across = _turns(rows.shape[1], twice=factors is not None)
+    turned = torch.mm((rows.float() if factors is None else rows * factors).reshape(-1, len(within)), within)
+    return (turned if len(across) == 1 else across @ turned.view(-1, len(across), len(within))).view(rows.shape)
 
 
 def _rounded(rows: Tensor, factors: Tensor | None, *, in_pairs: bool) -> tuple[Tensor, Tensor]:
@@ -52,7 +61,7 @@ def _rounded(rows: Tensor, factors: Tensor | None, *, in_pairs: bool) -> tuple[T
     whole, scales = torch.empty(rows.shape, dtype=torch.int8), torch.empty(len(rows), 1)
     step = max(1, CHUNK // rows.shape[1])
     for part, integers, scale in zip(rows.split(step), whole.split(step), scales.split(step), strict=True):
-        turned = _turned(part.float() if factors is None else part * factors)
+        turned = _turned(part, factors)
         torch.maximum(turned.amax(1, keepdim=True), turned.amin(1, keepdim=True).neg_(), out=scale)
         if in_pairs:
             sums = turned[:, :-1:2] + turned[:, 1::2]
@@ -87,7 +96,8 @@ class Int8Linear(nn.Module):
         width = integers.shape[1]
         self.weight: Tensor = torch.ops.onednn.qlinear_prepack(integers, [TYPICAL_ROWS, width])
         self.bias = layer.bias
-        self._scales, self._zeros = scales[:, 0] / len(_hadamard(width)), torch.zeros(1, dtype=torch.int32)
+        stretch = math.prod(map(len, _turns(width, twice=smoothing is not None)))
+        self._scales, self._zeros = scales[:, 0] / stretch, torch.zeros(1, dtype=torch.int32)
         self._inputs, self._smoothing = inputs, smoothing
 
     def forward(self, x: Tensor) -> Tensor:
