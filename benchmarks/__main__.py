@@ -23,6 +23,8 @@ BENCHMARKS = {
         engine.bulk,
         engine.bfloat16,
         rivals.encoders,
+        rivals.labels,
+        rivals.llama,
         rivals.pipelines,
         engine.head,
         over_http.idle,

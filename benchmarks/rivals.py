@@ -1,63 +1,38 @@
-"""`large`, end to end, against what else could run on this machine. It needs the `benchmarks` extra."""
+"""Our models, end to end, against what else could run on this machine. It needs the `benchmarks` extra."""
 
-import logging
+import csv
+import subprocess
 import sys
 import tempfile
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
-from onnxruntime.quantization import quantize_dynamic
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
-from transformers import T5EncoderModel, pipeline
+from transformers import AutoModel, T5EncoderModel, pipeline
 
 from benchmarks import workloads, zero_shot
+from benchmarks.exported import EXACT, Engine, exported, padded
+from benchmarks.llama import completion, in_q8
 from benchmarks.timing import Json, Row, faster, medians
 from schema_head import HeadScorer, load_scorer
-from schema_head.model.folder import read_manifest
 from schema_head.model.hub import locate
-from schema_head.model.releases import BUNDLED
 from schema_head.render.blocks import Block
 
-logging.getLogger().setLevel(logging.WARNING)  # Importing ONNX Runtime's quantiser makes every library talk.
-
-Run = Callable[[], Any]  # It gives a sequence, with the encoder's output first.
-
-
-def _onnx_runtime(path: Path, inputs: Json) -> Run:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or its threads spin on into our turn.
-    return partial(onnxruntime.InferenceSession(path, options).run, None, inputs)
+HERE = Path(__file__).parent
+PEER_BATCH = 32  # Texts of like length, as sentence-transformers batches them.
 
 
-def _openvino(path: Path, inputs: Json) -> Run:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # Or the import reports itself to its makers.
-    import openvino
-
-    settings = {"INFERENCE_NUM_THREADS": torch.get_num_threads(), "INFERENCE_PRECISION_HINT": "f32"}
-    return partial(openvino.Core().compile_model(path, "CPU", settings), inputs)
+def _tokens(scorer: HeadScorer, body: Json) -> Sequence[int]:
+    return scorer.plan(body).encoded.prompts[0].ids
 
 
-def _exported(stock: T5EncoderModel, ids: torch.Tensor, folder: Path) -> dict[str, Run]:
-    exact, by_tensor, by_block = (folder / f"{name}.onnx" for name in ("exact", "tensor", "block"))
-    torch.onnx.export(stock, (ids,), exact, input_names=["ids"], verbose=False, dynamo=False)
-    quantize_dynamic(exact, by_tensor, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
-    blocks = MatMulNBitsQuantizer(str(exact), bits=8, is_symmetric=True, accuracy_level=4)
-    blocks.process()
-    blocks.model.save_model_to_file(str(by_block))
-    inputs = {"ids": ids.numpy()}
-    return {
-        "ONNX Runtime, float32": _onnx_runtime(exact, inputs),
-        "ONNX Runtime, int8 with a scale for each tensor": _onnx_runtime(by_tensor, inputs),
-        "ONNX Runtime, int8 in blocks": _onnx_runtime(by_block, inputs),
-        "OpenVINO, int8 in blocks": _openvino(by_block, inputs),
-    }
+def _in_bulk(engine: Engine, rows: Sequence[Sequence[int]], together: int) -> None:
+    ordered = sorted(rows, key=len)
+    for start in range(0, len(rows), together):
+        engine(padded(ordered[start : start + together]))
 
 
 def _error(rounded: Any, exact: Any) -> str:
@@ -66,29 +41,57 @@ def _error(rounded: Any, exact: Any) -> str:
 
 @torch.no_grad()
 def encoders(_: HeadScorer) -> Iterator[Row]:
-    """Times our whole request against other engines' bare encoder, and gives int8's error in the last layer."""
-    ours = {dtype: load_scorer(model="large", device="cpu", dtype=dtype)[0] for dtype in ("float32", "int8")}
-    body = workloads.sized(ours["int8"], 128, workloads.opinions(1))
-    tokens = ours["int8"].plan(body).encoded.prompts[0].ids
-    exact, rounded = (
-        workloads.network(one).shared.backbone.prefill([Block(tokens)], ["final"]) for one in ours.values()
+    """Times whole requests to `large` against other engines' bare encoder, and gives int8's error in the last layer."""
+    exact, ours = (load_scorer(model="large", device="cpu", dtype=dtype)[0] for dtype in ("float32", "int8"))
+    body, bodies = workloads.sized(ours, 128, one := workloads.opinions(1)), workloads.mixed(ours, 6, 60, 400, one)
+    tokens, rows = _tokens(ours, body), [_tokens(ours, own) for own in bodies]
+    features = [workloads.network(own).backbone.prefill([Block(tuple(tokens))], ["final"]) for own in (ours, exact)]
+    theirs = exported(
+        T5EncoderModel.from_pretrained(ours.models[0].spec.snapshot, attn_implementation="eager"), int8=True
     )
-    source = read_manifest(BUNDLED / "large").backbone
-    stock = T5EncoderModel.from_pretrained(locate(source.name, source.revision), attn_implementation="eager")
-    theirs: dict[str, Run] = {"transformers, float32": partial(stock, ids := torch.tensor([tokens]))}
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        theirs |= _exported(stock, ids, Path(folder))
-    logging.disable(logging.NOTSET)
-    outputs = {name: np.asarray(run()[0]) for name, run in theirs.items()}
-    in_float32, in_int8, *others = medians([*(partial(one.score, body) for one in ours.values()), *theirs.values()], 9)
-    work = f"`large`: one request of {len(tokens)} tokens, in"
-    for (name, output), seconds in zip(outputs.items(), others, strict=True):
-        if "int8" in name:
-            rival = f"{name} (error {_error(output, outputs['transformers, float32'])})"
-            yield faster(f"{work} int8 (error {_error(rounded.numpy(), exact.numpy())})", rival, in_int8, seconds)
-        else:
-            yield faster(f"{work} float32", name, in_float32, seconds)
+    outputs = {name: np.array(engine(padded([tokens]))[0]) for name, engine in theirs.items()}
+    errors = {name: f"{name} (error {_error(output, outputs[EXACT])})" for name, output in outputs.items()}
+
+    calls = [partial(engine, padded([tokens])) for engine in theirs.values()]
+    in_int8, in_float32, unrounded, *others = medians(
+        [partial(ours.score, body), partial(exact.score, body), *calls], 7
+    )
+    work, rounded = f"`large` in int8 (error {_error(*features)})", list(theirs)[1:]
+    yield faster(f"`large` in float32: one request of {len(tokens)} tokens", EXACT, in_float32, unrounded)
+    for name, seconds in zip(rounded, others, strict=True):
+        yield faster(f"{work}: one request of {len(tokens)} tokens", errors[name], in_int8, seconds)
+    # So few rows differ too much in length for padding to pay.
+    bulk = [partial(_in_bulk, theirs[name], rows, 1) for name in rounded]
+    in_int8, *others = medians([partial(ours.score_many, bodies), *bulk], 3)
+    for name, seconds in zip(rounded, others, strict=True):
+        yield faster(f"{work}: in bulk, 60 to 400 tokens", errors[name], in_int8, seconds)
+
+
+def labels(_: HeadScorer) -> Iterator[Row]:
+    """Times a fixed-label model, from the text to the response, against its bare encoder. Both are in float32."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = "--text-column=text", "--label-column=team", "--minutes=0.1", f"--output={folder}/model"
+        command = [sys.executable, "-m", "train_head", HERE.parent / "examples" / "tickets.csv", *flags]
+        subprocess.run(list(map(str, command)), check=True, capture_output=True)
+        ours, _info = load_scorer(model=Path(folder, "model"), device="cpu")
+    theirs = exported(AutoModel.from_pretrained(ours.models[0].spec.snapshot), int8=False)[EXACT]
+    with (HERE.parent / "examples" / "tickets.csv").open(encoding="utf-8-sig", newline="") as file:
+        texts, questions = [row["text"] for row in csv.DictReader(file)], ours.models[0].info.questions
+    bodies = [{"state": f"{text} Order {n}.", "questions": questions} for n in range(16) for text in texts]
+    rows = [_tokens(ours, body) for body in bodies]
+    one = medians([partial(ours.score, bodies[0]), partial(theirs, padded(rows[:1]))], 51)
+    yield faster(f"A fixed-label model: one text of {len(rows[0])} tokens", EXACT, *one)
+    many = medians([partial(ours.score_many, bodies), partial(_in_bulk, theirs, rows, PEER_BATCH)], 7)
+    yield faster(f"A fixed-label model: {len(rows)} such texts", EXACT, *many)
+
+
+def llama(_: HeadScorer) -> Iterator[Row]:
+    """Times `xl` against llama.cpp, which must be on the PATH."""
+    ours, _info = load_scorer(model="xl", device="cpu", dtype="int8")
+    body = workloads.sized(ours, 512, workloads.NOUL)
+    with in_q8(ours.models[0].spec.snapshot) as http:
+        seconds = medians([partial(ours.score, body), partial(completion, http, _tokens(ours, body))], 2)
+    yield faster("`xl` in int8: one request of 512 tokens", "llama.cpp, Q8_0", *seconds)
 
 
 def pipelines(_: HeadScorer) -> Iterator[Row]:

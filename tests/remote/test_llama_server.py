@@ -17,10 +17,11 @@ pytestmark = pytest.mark.full
 def engine(tmp_path_factory):
     if not (program := shutil.which("llama-server")):
         pytest.skip("llama-server is not on the path. conda-forge has it, as llama.cpp.")
-    from tests.remote.llama import llama_server, write_gguf
+    from benchmarks.llama import llama_server, write_gguf
 
+    # In float32, because a build for any processor is quickest so.
     model = write_gguf(locate(SMOL), tmp_path_factory.mktemp("gguf") / "smol.gguf")
-    with llama_server(program, model, "--alias", "smol", "--ctx-size", 512, "--parallel", 1) as running:
+    with llama_server(program, model, "--alias", "smol", "--ctx-size", 512, "--parallel", 1, "--threads", 1) as running:
         yield running
     model.unlink()
 
