@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from transformers import AutoTokenizer
 
 from schema_head.model.backbones.base import Backbone
+from schema_head.model.backbones.t5 import T5Backbone
 from schema_head.model.legacy.branched import branched_encoder
 from schema_head.model.legacy.prose import first_prose
 from schema_head.model.runtime import quietly
@@ -57,7 +58,10 @@ def paired_encoder(template: StoredTemplate, backbone: Backbone, files: Path) ->
         raise SetupError(f"shared_layers must be under {backbone.layers}, the count of this backbone's layers.")
     placer = Placer(template, read_texts(template, backbone, files), partial(unit_vectors, backbone))
     encoder = branched_encoder(template, backbone.sharing) or PairedEncoder
-    return encoder(placer, causal=backbone.chat, max_positions=backbone.max_positions, layers=backbone.layers)
+    watches = encoder is PairedEncoder and isinstance(backbone, T5Backbone)
+    return encoder(
+        placer, causal=backbone.chat, max_positions=backbone.max_positions, layers=backbone.layers, watches=watches
+    )
 
 
 def fixed_encoder(

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from schema_head.model.combining import combine
-from schema_head.model.predictor import Logits, Remarks
+from schema_head.model.predictor import Gaze, Logits, Remarks
 from schema_head.protocol import Array
 from schema_head.render.blocks import Block, Encoded, Prompt, token_count
 
@@ -21,6 +21,7 @@ class Reading:
 
     logits: list[Array]  # For each question, its options in canonical order.
     remarks: Remarks | None = None  # About the whole request, which is then this one prompt.
+    gaze: Gaze | None = None  # If the prompt is watched.
 
 
 def all_prompts(batch: Sequence[Encoded]) -> list[Prompt]:
@@ -30,6 +31,9 @@ def all_prompts(batch: Sequence[Encoded]) -> list[Prompt]:
 def gathered(batch: Sequence[Encoded], readings: Mapping[Prompt, Reading], prefill_ms: float, head_ms: float) -> Logits:
     """Puts the prompts' readings together by request."""
     remarks = {encoded: own for encoded in batch if (own := readings[encoded.prompts[0]].remarks)}
+    for encoded in batch:
+        if encoded.watched:
+            remarks[encoded] = Remarks(gazes=[gaze for one in encoded.rotations[0] if (gaze := readings[one].gaze)])
     return Logits({encoded: _by_question(encoded, readings) for encoded in batch}, prefill_ms, head_ms, remarks)
 
 

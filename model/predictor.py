@@ -10,6 +10,7 @@ from schema_head.render.blocks import Encoded
 from schema_head.render.texts import Texts
 
 Pause = Callable[[], None]
+Gaze = Callable[[str], float]  # From a passage of the state to how much a question attended to it.
 
 UNCALIBRATED = (
     "This model is uncalibrated, so its probabilities may be far too sure. Fit temperatures with eval-head "
@@ -65,6 +66,7 @@ class Remarks:
     warnings: Sequence[str] = ()
     input_tokens: int | None = None  # If those of the encoded request were an estimate.
     told: Told | None = None
+    gazes: Sequence[Gaze] = ()  # For each question, if the request is `watched`.
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,7 @@ class Prompt:
     state: tuple[range, ...]
     questions: tuple[QuestionSpans, ...]
     sample: bool = False  # It reads a few sentences of a long state, only to show what answer is usual there.
+    watched: bool = False  # Evidence wants to know where its question looks.
 
     @property
     def ids(self) -> Ids:
@@ -90,6 +91,11 @@ class Encoded:
     def in_windows(self) -> bool:
         """Whether it reads all of a long state, and so would be less work without `read_all`."""
         return any(count > 1 for count in self.readings)
+
+    @property
+    def watched(self) -> bool:
+        """Whether the model will tell where each question looks."""
+        return bool(self.rotations) and all(prompt.watched for prompt in self.rotations[0])
 
     @cached_property
     def prompts(self) -> tuple[Prompt, ...]:

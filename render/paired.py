@@ -1,7 +1,7 @@
 """The `paired` layout: each question is read in one block with the state, and its id is never shown."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from schema_head.protocol import QuestionType, Request, check_work, too_long
@@ -31,10 +31,10 @@ KnownBlocks = dict[tuple[Ids, tuple[Block, ...]], Block]  # A request's blocks, 
 class PairedEncoder:
     reads_images = False
 
-    def __init__(self, placer: Placer, *, causal: bool, max_positions: int, layers: int) -> None:
+    def __init__(self, placer: Placer, *, causal: bool, max_positions: int, layers: int, watches: bool) -> None:
         self._placer, self._template, self.texts = placer, placer.template, placer.texts
         self.name, self.context_length = self._template.name, min(self._template.max_state_tokens, max_positions)
-        self._max_positions, self._layers = max_positions, layers
+        self._max_positions, self._layers, self._watches = max_positions, layers, watches
         # For a causal model the question goes on with the state's turn. For an encoder the state is a whole text.
         self._closing = () if causal else self.texts.closing
         # The words around the options are the same in every question, so they say nothing of what to look for.
@@ -61,6 +61,9 @@ class PairedEncoder:
             for turn, shown in enumerate(rotations):
                 if (key := (ids, question.rotation(0 if ids.alone else turn))) not in prompts:
                     prompts[key] = [self._prompt(window, *key, blocks) for window in windows]
+                    # Attention in one window says nothing of the others.
+                    if self._watches and request.options.evidence and len(windows) == 1 and not turn:
+                        prompts[key] = [replace(prompts[key][0], watched=True)]
                     counted |= (new := set(distinct_blocks(prompts[key])) - counted)
                     check_work(tokens := tokens + token_count(new), max_work, in_windows=max(counts) > 1)
                 shown += prompts[key]

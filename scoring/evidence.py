@@ -1,7 +1,8 @@
 """Finds the passages that move one question's answer, by asking it again about parts of the state.
 
 A small state is asked about without each passage in turn. That would cost too much for a larger one, whose passages
-are read alone: first in groups, and then one by one from the groups that stand out.
+are read alone: those that the question attended to most or, if the model cannot tell that, first in groups and then
+one by one from the groups that stand out.
 """
 
 import math
@@ -12,6 +13,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from schema_head.model.predictor import Gaze
 from schema_head.protocol import Array, Question
 from schema_head.render.excerpts import Excerpt, size
 from schema_head.render.prose import prose
@@ -19,6 +21,7 @@ from schema_head.render.prose import prose
 MOST_PASSAGES = 3
 # Costs are in characters. The budget is this many times the request's own, but enough for a small state.
 EFFORT, LEAST_BUDGET = 2.4, 2400
+GUIDED_EFFORT = 0.8  # In place of the first, where attention says which passages to read.
 FEW, FEW_IN_FIELDS = 4, 8  # So many passages are removed in turn at any cost. Fields say little one at a time.
 FRAME = 20  # What a model reads around a question.
 GROUP_SHARE = 0.6  # Of the budget.
@@ -59,6 +62,7 @@ class Isolation:
         whole = len(self._long) * self._extra <= self._left
         count = len(self._long) if whole else min(MOST_GROUPS, max(FEWEST_GROUPS, count))
         self._groups = _grouped(self._long, count)
+        self._left -= len(self._groups) * self._extra
         self._nearest = _nearest(self._long, " ".join([text, *(one.text for one in self._short)]))
         self.first = [self._context.union(group) for group in self._groups]
 
@@ -83,9 +87,12 @@ class Isolation:
         return [self._groups[index] for index in order]
 
     def second(self, answer: Array, readings: Readings) -> list[Kept]:
-        groups = self._ranked(answer, readings)
+        return self._singly(self._ranked(answer, readings))
+
+    def _singly(self, groups: Sequence[Sequence[Excerpt]]) -> list[Kept]:
+        """The parts that test short fields, and as many passages as the budget allows, from the first group on."""
         without = [self._context.union(groups[0]) - {one} for one in self._short[:MOST_SHORT_TESTS]]
-        left = self._left - len(groups) * self._extra - len(without) * (size(groups[0]) + self._extra)
+        left = self._left - len(without) * (size(groups[0]) + self._extra)
         order = dict.fromkeys([*groups[0], *self._nearest, *(one for group in groups for one in group)])
         parts = [self._alone(one, groups) for one in order]
         fitting = sum(total <= left for total in accumulate(size(kept - self._context) + self._extra for kept in parts))
@@ -101,17 +108,36 @@ class Isolation:
         return weights
 
 
+class Guided(Isolation):
+    """Reads alone the passages that the question attended to. Attention only says where to look, and is no evidence."""
+
+    def __init__(self, passages: Sequence[Excerpt], question: Question, text: str, budget: float, gaze: Gaze) -> None:
+        super().__init__(passages, question, text, budget)
+        ranked = sorted(self._long, key=lambda one: -gaze(one.text))
+        self._groups, self._left = [ranked[:MOST_PASSAGES], *([one] for one in ranked[MOST_PASSAGES:])], budget
+        # Short fields are tested beside the first group.
+        self.first = [self._context.union(self._groups[0])] * bool(self._short) + self._singly(self._groups)
+
+    def _ranked(self, answer: Array, readings: Readings) -> list[Sequence[Excerpt]]:
+        return self._groups
+
+    def second(self, answer: Array, readings: Readings) -> list[Kept]:
+        return []
+
+
 Search = Removal | Isolation
 
 
-def plan_search(passages: Sequence[Excerpt], question: Question) -> Search:
+def plan_search(passages: Sequence[Excerpt], question: Question, gaze: Gaze | None = None) -> Search:
     options = [f"{name} {prose(text)}" for name, text in question.options.items()]
     text = " ".join([prose(question.instructions), *options]) + " " * FRAME
     cost = size(passages) + len(text)
-    budget = max(LEAST_BUDGET, EFFORT * cost)
+    budget = max(LEAST_BUDGET, (GUIDED_EFFORT if gaze else EFFORT) * cost)
     fields = any(isinstance(key, str) for one in passages for key in one.path)
     few = len(passages) <= (FEW_IN_FIELDS if fields else FEW) or len(passages) * cost <= budget
-    return Removal(passages) if few else Isolation(passages, question, text, budget)
+    if few:
+        return Removal(passages)
+    return Guided(passages, question, text, budget, gaze) if gaze else Isolation(passages, question, text, budget)
 
 
 def strongest(weights: Mapping[Excerpt, float]) -> list[tuple[Excerpt, float]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from schema_head.model.predictor import Logits
+from schema_head.model.predictor import Gaze, Logits
 from schema_head.protocol import Array, RequestError, Response
 from schema_head.protocol.answers import Evidence
 from schema_head.protocol.errors import QUICK_WAY, too_large
@@ -32,18 +32,26 @@ class Explainer:
         passages, questions = excerpts(plan.request.state), plan.request.questions
         self._cutter = Cutter(plan.request.state, passages)
         sources = plan.encoded.sources or [None] * len(questions)
-        self._searches = {
-            key: plan_search(_among(passages, read), question)
-            for (key, question), read in zip(questions.items(), sources, strict=True)
-        }
+        self._passages = [_among(passages, read) for read in sources]
         self._readings: dict[str, dict[Kept, Array]] = {key: {} for key in questions}
-        self._first = self._encode({key: search.first for key, search in self._searches.items()}, 1 + SECOND_ROUND)
+        if plan.encoded.watched:  # Until it is known where the questions look, any passages serve to count the work.
+            self._begin([lambda _: 0.0] * len(questions), 1)
+        else:
+            self._begin([None] * len(questions), 1 + SECOND_ROUND)
 
-    def follow(self, response: Response) -> Generator[Plan, Any, Response]:
+    def _begin(self, gazes: Sequence[Gaze | None], allowance: float) -> None:
+        questions, self._tokens = self._plan.request.questions, 0
+        self._searches = dict(zip(questions, map(plan_search, self._passages, questions.values(), gazes), strict=True))
+        self._first = self._encode({key: search.first for key, search in self._searches.items()}, allowance)
+
+    def follow(self, response: Response, gazes: Sequence[Gaze]) -> Generator[Plan, Any, Response]:
         """Goes on with a strategy that has given `response`, and adds the evidence to that."""
-        asked, searches, readings = self._plan.request.questions, self._searches, self._readings
+        asked, readings = self._plan.request.questions, self._readings
         p = {key: shares_of(question, response.answers[key]) for key, question in asked.items()}
         try:
+            if gazes:
+                self._begin(gazes, 1)
+            searches = self._searches
             yield from self._read(self._first)
             yield from self._read(self._encode({key: searches[key].second(p[key], readings[key]) for key in asked}, 1))
         except RequestError as error:

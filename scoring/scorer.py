@@ -110,12 +110,13 @@ class HeadScorer:
             body = body | {"questions": own} if own else body
         plan = self.plan(body, started, limits)
         explainer = Explainer(plan, limits.work) if plan.request.options.evidence else None
-        last = self.respond(plan, (yield plan))
+        last = self.respond(plan, logits := (yield plan))
+        gazes = logits.about(plan.encoded).gazes
         if self.escalation:
             again, method = partial(self.plan_on, started=plan.started, limits=limits), self.settings.confidence
             last = yield from self.escalation.follow(plan.request, last, again, self.respond, method)
         if explainer:
-            last = yield from explainer.follow(last)
+            last = yield from explainer.follow(last, gazes)
         metadata = last.metadata.model_copy(update={"adapter_elapsed_ms": 1000 * (time.perf_counter() - plan.started)})
         return last.model_copy(update={"metadata": metadata})
 

@@ -15,6 +15,7 @@ from transformers import PreTrainedModel
 from schema_head.model.backbones.base import Backbone, by_block
 from schema_head.model.backbones.stems import apart_from_stems
 from schema_head.model.backbones.tiles import TiledAttention, join
+from schema_head.model.backbones.watching import WATCHED_SHARE, Watcher
 from schema_head.model.int8 import Int8Linear
 from schema_head.model.packing import PackedLinear, add_product, filler_rows
 from schema_head.model.pooling import Tap
@@ -46,7 +47,9 @@ class T5Backbone(Backbone):
     def cost(self, blocks: Sequence[Block]) -> int:
         return token_count(blocks)
 
-    def prefill(self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause) -> Tensor:
+    def prefill(
+        self, blocks: Sequence[Block], taps: Sequence[Tap], pause: Pause = no_pause, watcher: Watcher | None = None
+    ) -> Tensor:
         shared = max((block.stem.layers for block in blocks if block.stem), default=0)
         lower, places = apart_from_stems(blocks) if shared else (blocks, slice(None))
         ids = torch.tensor([token for block in lower for token in block.ids], device=self.device)
@@ -61,12 +64,18 @@ class T5Backbone(Backbone):
             tapped.update({tap: features[places] for tap, features in own.items()})
             return hidden[places]
 
-        hidden, above = self._run(range(shared, self.layers), blocks, below(), taps, pause)
+        hidden, above = self._run(range(shared, self.layers), blocks, below(), taps, pause, watcher)
         tapped |= {**above, "final": self._encoder.final_layer_norm(hidden)}
         return torch.stack([tapped[tap] for tap in taps], dim=1)
 
     def _run(
-        self, layers: range, blocks: Sequence[Block], hidden: Tensor, taps: Sequence[Tap], pause: Pause
+        self,
+        layers: range,
+        blocks: Sequence[Block],
+        hidden: Tensor,
+        taps: Sequence[Tap],
+        pause: Pause,
+        watcher: Watcher | None = None,
     ) -> tuple[Tensor, dict[Tap, Tensor]]:
         """Takes the blocks' tokens through these layers. Returns their output, and that of each tapped layer."""
         count = len(hidden)
@@ -79,6 +88,8 @@ class T5Backbone(Backbone):
             attention, normed = layer.SelfAttention, _norm(layer.layer_norm, hidden, dtype)
             q, k, v = (getattr(attention, part)(normed).unflatten(1, (attention.n_heads, -1)) for part in "qkv")
             del normed  # On the longest requests, each such tensor is 40 MB.
+            if watcher and index + 1 > (1 - WATCHED_SHARE) * self.layers:
+                watcher.see(by_block(blocks, q), by_block(blocks, k), mix.bias_at)
             return add_product(attention.o, mix(q, by_block(blocks, k), by_block(blocks, v)), hidden)
 
         tapped: dict[Tap, Tensor] = {}

@@ -51,7 +51,7 @@ class TiledAttention:
         height = max((tile.height for tile in alone), default=1)
         self._lead = max((tile.queries[0][1].start for tile in alone), default=0)
         width = self._lead + max((token_count(tile.keys) for tile in alone), default=1)
-        line = self._table[:, self._columns(torch.arange(1 - height, width) - self._lead)]
+        line = self.bias_at(torch.arange(1 - height, width) - self._lead)
         self._strip = line.unfold(1, width, 1).flip(1).contiguous()
         self._kept, pairs = {}, 0
         for tile in self._tiles:
@@ -74,6 +74,9 @@ class TiledAttention:
                 else:
                     mixed.append(output[0].transpose(0, 1).to(queries.dtype))
         return (queries if lean else join(mixed)).flatten(1)
+
+    def bias_at(self, distance: Tensor) -> Tensor:
+        return self._table[:, self._columns(distance).to(self._table.device)]
 
     def _columns(self, distance: Tensor) -> Tensor:
         return distance.clamp(-self._reach, self._reach) + self._reach

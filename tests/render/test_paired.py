@@ -22,7 +22,7 @@ def vectors(tokens):
 
 def encoder(template, kind=PairedEncoder, max_positions=10**6):
     placer = Placer(template, Texts(template, Tokenizer(BACKEND.to_str())), vectors)
-    return kind(placer, causal=False, max_positions=max_positions, layers=3)
+    return kind(placer, causal=False, max_positions=max_positions, layers=3, watches=True)
 
 
 def encode(body, template=LISTED_TEMPLATE, max_positions=10**6, **changes):

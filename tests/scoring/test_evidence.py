@@ -6,6 +6,7 @@ import operator
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -58,9 +59,9 @@ def test_a_part_keeps_its_speaker_and_numbers():
     assert Cutter(state, found).only([found[1]]) == [{"role": "user", "content": "Two.", "id": 4}]
 
 
-def searched(state, question, model):
+def searched(state, question, model, gaze=None):
     """The evidence's texts with their weights, and the parts of the state that were read."""
-    search = plan_search(passages := excerpts(state), parse_request(request("", {"q": question})).questions["q"])
+    search = plan_search(passages := excerpts(state), parse_request(request("", {"q": question})).questions["q"], gaze)
     cutter, answer = Cutter(state, passages), model(state)
     readings = {kept: model(cutter.only(kept)) for kept in search.first}
     readings |= {kept: model(cutter.only(kept)) for kept in search.second(answer, readings)}
@@ -86,6 +87,35 @@ def test_the_search_finds_what_a_model_relies_on(state):
     found, parts = searched(state, {"type": "noul", "instructions": "Where?"}, model)
     assert found == [(KEY, pytest.approx(0.7))]
     assert sum(len(prose(part)) for part in parts) < 2.8 * len(prose(state))
+
+
+@pytest.mark.parametrize(
+    "state", [" ".join([*FILLER, KEY, *map(str.upper, FILLER)]), {"claim": "Near.", "context": [*FILLER * 2, KEY]}]
+)
+def test_attention_says_where_to_look_and_the_answers_what_counts(state):
+    def model(part):
+        return np.array([0.9, 0.1] if KEY in prose(part) else [0.2, 0.8])
+
+    gaze = {FILLER[3]: 3, FILLER[9]: 2, KEY: 1}
+    found, parts = searched(state, NOUL["q"], model, lambda text: gaze.get(text, 0))
+    assert found == [(KEY, pytest.approx(0.7))]
+    assert sum(len(prose(part)) for part in parts) < 0.8 * len(prose(state))
+
+
+def test_a_gaze_is_the_top_layers_attention_to_a_passage(scorer):
+    plan = scorer.plan(request("It is late. The box is of size 9. I waited.", NOUL, evidence=True))
+    (gaze,), (prompt,) = scorer.run([plan]).about(plan.encoded).gazes, plan.encoded.prompts
+    predictor, seen = scorer.models[0].predictor, []
+    layer = (module := predictor.backbone.module).encoder.block[-1].layer[0].SelfAttention
+    with layer.register_forward_pre_hook(lambda _, given: seen.append(given[0][0])), torch.no_grad():
+        module(torch.tensor([prompt.ids]))
+        q, k = (part(seen[0]).unflatten(1, (layer.n_heads, -1)).transpose(0, 1) for part in (layer.q, layer.k))
+        bias = module.encoder.block[0].layer[0].SelfAttention.compute_bias(len(prompt.ids), len(prompt.ids))[0]
+        weights = (q @ k.mT + bias).softmax(2)[:, prompt.state[0].stop :].mean((0, 1))
+    start, length = (len(predictor.info.texts.ids(text, 99)) for text in ("It is late.", "The box is of size 9."))
+    assert gaze("The box is of size 9.") == pytest.approx(
+        float(weights[start + 1 : start + length - 1].mean()), rel=1e-4
+    )
 
 
 def test_a_guess_about_a_heading_is_no_evidence():
