@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from schema_head.api.awaiting import awaitable
 from schema_head.api.model import Model, load
 from schema_head.api.values import plain
 from schema_head.grading.base import BaseGrader, R, Verdict, graded
@@ -76,6 +77,14 @@ class Grader:
         asked = {"rating": {"type": "score", "instructions": instructions, "criteria": plain(levels, ("levels",))}}
         return self._grade(RubricGrader(asked), {"answer": answer, "question": question, "reference": reference})
 
+    afaithfulness = awaitable(faithfulness)
+    acorrectness = awaitable(correctness)
+    acontext_relevance = awaitable(context_relevance)
+    aanswer_relevance = awaitable(answer_relevance)
+    arefusal = awaitable(refusal)
+    apreference = awaitable(preference)
+    arubric = awaitable(rubric)
+
     if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt method.
 
         def __getattr__(self, name: str) -> Any:
@@ -90,8 +99,8 @@ class Grader:
 
     def _grade(self, grader: BaseGrader[R], fields: Mapping[str, Any], options: Body | None = None) -> R:
         row = {name: plain(value, (name,)) for name, value in fields.items()}
-        answerer = (self._model or self._best_for(grader))._answerer
-        ((_, result, _),) = graded(grader, [row], answerer.outcomes, options or {})
+        model = self._model or self._best_for(grader)
+        ((_, result, _),) = graded(grader, [row], model._answer, options or {})
         if isinstance(result, RequestError):
             raise result
         return result

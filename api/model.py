@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pydantic import TypeAdapter, ValidationError
 from tqdm import tqdm
 
+from schema_head.api.awaiting import awaitable, while_awaited
 from schema_head.api.predictions import Prediction, Predictions
 from schema_head.api.values import plain, rows_of, state_of
 from schema_head.data.inputs import read_questions
@@ -84,6 +85,8 @@ class Model:
             _log.warning("%d of %d rows have a warning. The first: %s", len(warned), len(result), warned[0])
         return Predictions(result, labels, asked)
 
+    apredict = awaitable(predict)
+
     def _outcomes(self, rows: Iterable[object], shared: Body) -> Iterator[tuple[int, Outcome]]:
         remaining = enumerate(rows)
         while chunk := list(islice(remaining, CHUNK_ROWS)):
@@ -94,10 +97,13 @@ class Model:
                     places.append(place)
                 except RequestError as error:
                     yield place, error
-            for index, outcome in self._answerer.outcomes(bodies):
+            for index, outcome in self._answer(bodies):
                 if isinstance(outcome, RequestError) and outcome.path[:1] == ("questions",) and outcome.status < 500:
                     raise outcome  # Every row would get it.
                 yield places[index], outcome
+
+    def _answer(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
+        return while_awaited(self._answerer.outcomes(bodies))
 
 
 def _prediction(outcome: Outcome, questions: Mapping[str, Question], label: object) -> Prediction:

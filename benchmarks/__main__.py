@@ -7,7 +7,7 @@ import argparse
 
 import torch
 
-from benchmarks import default, engine, language, over_http, rivals
+from benchmarks import default, engine, language, over_http, production, rivals
 from schema_head import load_scorer
 from schema_head.model.runtime import tune_process
 
@@ -28,6 +28,7 @@ BENCHMARKS = {
         rivals.pipelines,
         engine.head,
         over_http.idle,
+        production.production,
         engine.length,
         language.language,
     )

@@ -1,12 +1,7 @@
 """Our models, end to end, against what else could run on this machine. It needs the `benchmarks` extra."""
 
-import csv
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +16,6 @@ from schema_head import HeadScorer, load_scorer
 from schema_head.model.hub import locate
 from schema_head.render.blocks import Block
 
-HERE = Path(__file__).parent
 PEER_BATCH = 32  # Texts of like length, as sentence-transformers batches them.
 
 
@@ -69,15 +63,10 @@ def encoders(_: HeadScorer) -> Iterator[Row]:
 
 def labels(_: HeadScorer) -> Iterator[Row]:
     """Times a fixed-label model, from the text to the response, against its bare encoder. Both are in float32."""
-    with tempfile.TemporaryDirectory() as folder:
-        flags = "--text-column=text", "--label-column=team", "--minutes=0.1", f"--output={folder}/model"
-        command = [sys.executable, "-m", "train_head", HERE.parent / "examples" / "tickets.csv", *flags]
-        subprocess.run(list(map(str, command)), check=True, capture_output=True)
-        ours, _info = load_scorer(model=Path(folder, "model"), device="cpu")
+    with workloads.ticket_model() as folder:
+        ours, _info = load_scorer(model=folder, device="cpu")
     theirs = exported(AutoModel.from_pretrained(ours.models[0].spec.snapshot), int8=False)[EXACT]
-    with (HERE.parent / "examples" / "tickets.csv").open(encoding="utf-8-sig", newline="") as file:
-        texts, questions = [row["text"] for row in csv.DictReader(file)], ours.models[0].info.questions
-    bodies = [{"state": f"{text} Order {n}.", "questions": questions} for n in range(16) for text in texts]
+    bodies = [{"state": text, "questions": ours.models[0].info.questions} for text in workloads.tickets(16)]
     rows = [_tokens(ours, body) for body in bodies]
     one = medians([partial(ours.score, bodies[0]), partial(theirs, padded(rows[:1]))], 51)
     yield faster(f"A fixed-label model: one text of {len(rows[0])} tokens", EXACT, *one)

@@ -1,9 +1,14 @@
 """Requests of known sizes."""
 
+import csv
 import json
 import math
 import random
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -25,6 +30,7 @@ from schema_head.render import schema_v1
 SUBJECTS = ("delivery", "price", "packaging", "support", "website", "refund", "manual", "battery")
 NOUL: Json = {"q": {"type": "noul", "instructions": "Did the team reply?"}}
 
+_TICKETS = Path(__file__).parent.parent / "examples" / "tickets.csv"
 _SENTENCE = "The customer wrote again about the order, and the team replied on the same day."
 
 
@@ -69,6 +75,21 @@ def mixed(scorer: HeadScorer, count: int, shortest: int, longest: int, questions
     """Lengths are evenly spaced in their logarithm, and shuffled."""
     lengths = [round(shortest * math.pow(longest / shortest, n / (count - 1))) for n in range(count)]
     return [sized(scorer, length, questions) for length in random.Random(0).sample(lengths, count)]
+
+
+def tickets(copies: int) -> list[str]:
+    """The example's texts, each made distinct by a number."""
+    with _TICKETS.open(encoding="utf-8-sig", newline="") as file:
+        return [f"{row['text']} Order {number}." for row in csv.DictReader(file) for number in range(copies)]
+
+
+@contextmanager
+def ticket_model() -> Iterator[Path]:
+    """A fixed-label model on the default encoder. It is hardly trained, which does not change its speed."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = "--text-column=text", "--label-column=team", "--minutes=0.01", f"--output={folder}/model"
+        subprocess.run([sys.executable, "-m", "train_head", str(_TICKETS), *flags], check=True, capture_output=True)
+        yield Path(folder, "model")
 
 
 def network(scorer: HeadScorer) -> HeadPredictor:

@@ -1,7 +1,7 @@
 """The commands' parser, and the flags that say how data files are read, which eval-head and train-head share."""
 
 import argparse
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,9 +44,11 @@ class _TextColumn(argparse.Action):
             setattr(namespace, self.dest, (*names, value) if names else value)
 
 
-def add_data_flags(parser: argparse.ArgumentParser, *, questions: str, label_column: str) -> None:
-    """Adds DATA and the table flags. The keywords are the help of the two flags that differ between the commands."""
-    parser.add_argument("data", nargs="+", type=Path, metavar="DATA", help="CSV, TSV, xlsx, JSON, Parquet, or folders")
+def add_data_flags(
+    parser: argparse.ArgumentParser, *, questions: str, label_column: str, path: Callable[[str], object] = Path
+) -> None:
+    """Adds DATA and the table flags. `questions` and `label_column` are the help that differs between the commands."""
+    parser.add_argument("data", nargs="+", type=path, metavar="DATA", help="CSV, TSV, xlsx, JSON, Parquet, or folders")
     add = parser.add_argument_group("tables").add_argument
     add("--questions", type=Path, metavar="FILE", help=questions)
     text = "the state; repeats (default: a trained model's own, or the whole row less its gold columns)"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.data import grids
+from schema_head.data.answer_logs import is_log, log_table
 from schema_head.data.cells import cell_text
 from schema_head.data.folders import FOLDER_KINDS, is_data, users_files
 from schema_head.data.header import Table
@@ -33,17 +34,27 @@ class DataFile:
     remarks: tuple[str, ...] = ()  # On its folder's files that are not read.
 
     @cached_property
+    def is_log(self) -> bool:
+        return is_log(self.path)
+
+    @cached_property
     def is_table(self) -> bool:
+        if self.is_log:  # Otherwise each line is asked its own questions.
+            return bool(self.reading.gold_columns)
         return kind_of(self.path) not in grids.JSON_KINDS or is_flat(self.path, self.reading)
 
     @cached_property
     def table(self) -> Table:
+        if self.is_log:
+            return log_table(self.path, self.reading.text_columns, self.reading.gold_columns)
         return open_table(self.path, self.reading)
 
     def rows(self) -> Iterable[Row]:
         if self.is_table:
             return TableRows(self.path, self.table, self.reading, self.suite)
-        return json_rows(self.path, self.reading, self.suite)
+        return json_rows(
+            self.path, replace(self.reading, encoding="utf-8") if self.is_log else self.reading, self.suite
+        )
 
     def notices(self) -> Iterable[str]:
         return chain(self.remarks, unread_parts(self.path, self.table) if self.is_table else ())

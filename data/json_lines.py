@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, StrictInt, ValidationError
 
 from schema_head.data.labels import read_gold, read_soft_label, without_labels
-from schema_head.data.objects import STATE, are_questions, is_request, json_items
+from schema_head.data.objects import STATE, Item, are_questions, is_request, json_items
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.tables import Reading
 from schema_head.data.text_files import stem_of
@@ -62,20 +62,22 @@ def _may_be_text(value: object, state: object) -> bool:
 
 
 def json_rows(path: Path, reading: Reading, suite: str) -> Iterator[Row]:
-    """A record or a bad row for each object. One without questions is given those of `reading`."""
-    for item in json_items(path, reading.encoding):
-        place, row_id, row = item.place, f"{stem_of(path)}:{item.number}", item.value
-        try:
-            if isinstance(row, RequestError):
-                raise row
-            row_id = _text(row, "id") or row_id
-            body, request, gold, soft = _contents(row, reading)
-        except RequestError as error:
-            yield BadRow(place, row_id, error.code, error.message)
-        else:
-            groups = {"suite": suite, "source": stem_of(path), "split": "all", "variant": "clean"}
-            groups = {key: _text(row, key) or default for key, default in groups.items()}
-            yield Record(place, row_id, body, request, gold, soft=soft, **groups)
+    return (object_row(item, reading, suite, stem_of(path)) for item in json_items(path, reading.encoding))
+
+
+def object_row(item: Item, reading: Reading, suite: str, stem: str) -> Row:
+    """The record or bad row of an object in the file `stem`. One without questions is given those of `reading`."""
+    row_id, row = f"{stem}:{item.number}", item.value
+    try:
+        if isinstance(row, RequestError):
+            raise row
+        row_id = _text(row, "id") or row_id
+        body, request, gold, soft = _contents(row, reading)
+    except RequestError as error:
+        return BadRow(item.place, row_id, error.code, error.message)
+    groups = {"suite": suite, "source": stem, "split": "all", "variant": "clean"}
+    groups = {key: _text(row, key) or default for key, default in groups.items()}
+    return Record(item.place, row_id, body, request, gold, soft=soft, **groups)
 
 
 def _text(row: Mapping[str, Any], key: str) -> str:

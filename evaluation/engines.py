@@ -1,4 +1,4 @@
-"""Engines, which answer an evaluation's requests with a model in this process or on a server."""
+"""Engines, which answer an evaluation's requests with a model in this process or on an engine."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -6,21 +6,16 @@ from typing import Any, Protocol, Self
 
 from schema_head.data.flags import column_names
 from schema_head.data.inputs import read_questions
-from schema_head.evaluation.predictions import routed_from
+from schema_head.evaluation.url_engine import RESUMES, placed
 from schema_head.model.folder import QUESTIONS_FILE
-from schema_head.model.remote.client import Client
 from schema_head.model.remote.faults import Fault
-from schema_head.model.remote.reader import identity_of
 from schema_head.model.spec import Choice
 from schema_head.protocol import SetupError, Text
 from schema_head.render.prose import closed
 from schema_head.scoring import loading
 from schema_head.scoring.escalation import local_identity
 from schema_head.scoring.outcomes import Body, Outcome, Reply
-from schema_head.scoring.remote import RemoteScorer
 from schema_head.scoring.settings import Settings
-
-_RESUMES = "{} Once that is mended, the same command resumes."
 
 
 class LocalEngine:
@@ -47,7 +42,7 @@ class LocalEngine:
         self.scorer = loading.load(self._settings, self._choice)
         self.identity = local_identity(self.scorer.models[0])
         if server := self._spec.server:
-            self.identity["engine"] = _placed(server.identity, server.client)
+            self.identity["engine"] = placed(server.identity, server.client)
         if self.scorer.escalation:
             self.identity["escalation"] = self.scorer.escalation.identity
         try:
@@ -67,54 +62,10 @@ class LocalEngine:
             for index, outcome in self.scorer.outcomes(bodies):
                 own = isinstance(outcome, Reply) and outcome.response["model"] == self.name and outcome.response
                 if own and self._spec.server and own["metadata"]["x_fingerprint"] != self.identity["fingerprint"]:
-                    raise SetupError(_RESUMES.format(f"The model at {self._spec.given} changed during the run."))
+                    raise SetupError(RESUMES.format(f"The model at {self._spec.given} changed during the run."))
                 yield index, outcome
         except Fault as error:
-            raise SetupError(_RESUMES.format(closed(str(error)))) from None
-
-
-class RemoteEngine:
-    """Has a server do all of the scoring, for --url."""
-
-    tags, runs_here = None, False
-
-    def __init__(self, server: RemoteScorer) -> None:
-        self._server, self.name = server, server.model
-
-    def questions(self) -> dict[str, Any]:
-        return self._server.own[0]
-
-    def text_columns(self) -> Sequence[str]:
-        return self._server.own[1]
-
-    @contextmanager
-    def opened(self, questions: Mapping[str, Any]) -> Iterator[Self]:
-        """Tries the server, with these questions if it answers only its own."""
-        if not (trial := self._server.trial() or self._server.trial(questions)):
-            url = self._server.client.address.root
-            raise SetupError(f"The model at {url} answers only its own questions. Give them as --questions.")
-        self.identity = self._identity_of(trial.response)
-        yield self
-
-    def outcomes(self, bodies: Iterable[Body]) -> Iterator[tuple[int, Outcome]]:
-        try:
-            for index, outcome in self._server.outcomes(bodies):
-                response = outcome.response if isinstance(outcome, Reply) else None
-                routed = response and routed_from(response) == self.identity["model"]
-                if response and not routed and (now := self._identity_of(response)) != self.identity:
-                    url = self._server.client.address.root
-                    raise SetupError(f"The model at {url} changed during the run, from {self.identity} to {now}.")
-                yield index, outcome
-        except SetupError as error:
-            raise SetupError(_RESUMES.format(closed(str(error)))) from None
-
-    def _identity_of(self, response: dict[str, Any]) -> dict[str, Any]:
-        return _placed(identity_of(response, self.name), self._server.client)
-
-
-def _placed(identity: dict[str, Any], client: Client) -> dict[str, Any]:
-    """The identity of a server's model as it is stored. Without a fingerprint, only its address tells it apart."""
-    return identity | {"remote": True} | ({} if identity["fingerprint"] else {"server": client.address.host})
+            raise SetupError(RESUMES.format(closed(str(error)))) from None
 
 
 class Engine(Protocol):

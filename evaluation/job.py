@@ -13,7 +13,7 @@ from typing import Any
 from schema_head.data.inputs import DataFile, all_rows
 from schema_head.data.outputs import unused_name, write_json, write_text
 from schema_head.data.records import Record, Row
-from schema_head.evaluation import page, rates, terminal, verdicts
+from schema_head.evaluation import drift, page, rates, terminal, verdicts
 from schema_head.evaluation.calibration import calibrate
 from schema_head.evaluation.changes import write_changes
 from schema_head.evaluation.comparison import align, compare, split_verdicts
@@ -52,6 +52,7 @@ class Job:
     other_inputs: Sequence[Path] = ()  # The files that it reads beside its data.
     fields: Fields | None = None  # The graders', which are checked before any model loads.
     gate: Gate | None = None
+    baseline: tuple[Path, drift.Traffic] | None = None  # Without graders, whose gate has its own.
 
     @cached_property
     def inputs(self) -> Inputs:
@@ -197,6 +198,9 @@ def _evaluate_one(
                 raise SetupError(f"--calibrate has nothing to fit: {cause}.")
             report["calibration"] = calibrate(own, engine.identity["temperatures"])
             write_temperatures(job.calibrate, report["calibration"]["temperature_by_type"], engine.identity, job.inputs)
+        if job.baseline:
+            now = drift.of_run(read_predictions(folder.predictions), engine.identity["fingerprint"])
+            report["drift"] = drift.drift_report(*job.baseline, now)
         lister, origin = partial(job.listing, {name: path}), job.origin(results)
         if job.gate:
             worst = job.gate.review(folder, report, clean, all_rows(job.files))
@@ -233,9 +237,10 @@ def _tell(report: Mapping[str, Any], folder: Path) -> None:
         terminal.warn(f"{more} rarer warnings are in {folder / REPORT_FILE}.")
     terminal.say(f"{report['model']['model']}: {counts(report)}")
     if "graders" not in report or report["labelled_questions"]:
-        terminal.show(summaries(report, TERMINAL_TASKS))
+        terminal.show([*summaries(report, TERMINAL_TASKS), *drift.tables(report, TERMINAL_LINES)])
         print()
-        for sentences in (verdicts.outcome(report), verdicts.threshold(report), *zip(suggestions(report))):
+        said = verdicts.outcome(report), verdicts.threshold(report), drift.outcome(report)
+        for sentences in (*said, *zip(suggestions(report))):
             if text := " ".join(sentences):
                 terminal.say(text)
     if "graders" in report:

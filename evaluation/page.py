@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from schema_head.evaluation import comparison_tables, rates, summaries, verdicts
+from schema_head.evaluation import comparison_tables, drift, rates, summaries, verdicts
 from schema_head.evaluation.gate import suggestions
 from schema_head.evaluation.glossary import GLOSSARY
 from schema_head.evaluation.graded_rows import GradedRow
@@ -101,7 +101,8 @@ def _model_parts(report: Report, results: Results, lister: Lister, more: Sequenc
         "counts": summaries.counts(report),
         "outcome": list(verdicts.outcome(report)),
         "threshold": list(verdicts.threshold(report)),
-        "summaries": [*summaries.summaries(report, most_tasks=len(overall["tasks"])), *more],
+        "drift": list(drift.outcome(report)),
+        "summaries": [*drift.tables(report), *summaries.summaries(report, most_tasks=len(overall["tasks"])), *more],
         "tables": [summaries.metric_table(title, groups) for title, groups in parts.items() if len(groups) > 1],
         "bins": reliability(items),
         "curve": [((step + 1) / len(items), errors[step]) for step in steps],

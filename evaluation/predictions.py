@@ -88,11 +88,6 @@ def escalation_failed(response: Body) -> bool:
     return escalation_of(response).get("failed") is True
 
 
-def routed_from(response: Body) -> object:
-    """The model that could not read the request, if another answered in its place."""
-    return metadata_of(response).get("x_routed_from")
-
-
 def as_text(value: Text, indent: int | None = None) -> str:
     return value or "" if isinstance(value, str | None) else json.dumps(value, indent=indent, ensure_ascii=False)
 

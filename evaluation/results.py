@@ -19,8 +19,8 @@ from schema_head.evaluation.predictions import (
     option_names,
     out_of_scope,
     remarks,
-    routed_from,
 )
+from schema_head.model.remote.reader import routed_from
 from schema_head.protocol import QuestionType
 from schema_head.scoring.outcomes import warnings_of
 

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, ValidationInfo, WithJsonSchema
 
 from schema_head.protocol.errors import QUICK_WAY, RequestError, too_large
 
+MAX_BATCH = 256  # Requests, on /v1/batch.
 MAX_QUESTIONS = 256
 MAX_OPTIONS = 255
 MAX_LEVELS = 10

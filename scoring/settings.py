@@ -9,7 +9,7 @@ from typing import Literal
 from schema_head.model.settings import ENGINE_KEY_VARIABLE, ESCALATION_KEY_VARIABLE, ModelSettings
 
 DEFAULT_PORT = 30171
-_DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
+DTYPES = ("auto", "float32", "bfloat16", "float16", "int8")
 
 ConfidenceMethod = Literal["entropy", "hosted"]
 
@@ -41,8 +41,8 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
         (
             "--model",
             "NAME|DIR|URL",
-            "large (default), base, xl, a folder, NAME[@REVISION] on huggingface.co, or another server's URL[#MODEL] "
-            f"with any key in ${ENGINE_KEY_VARIABLE}",
+            "large (default), base, multi, xl, a folder, NAME[@REVISION] on huggingface.co, or another server's "
+            f"URL[#MODEL] with any key in ${ENGINE_KEY_VARIABLE}",
         ),
         ("--served-model-name", "NAME", "the name to answer to, in the order of --model"),
     ):
@@ -64,7 +64,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add("--device", help="auto (default), cpu, cuda, cuda:N or mps")
     add(
         "--dtype",
-        choices=_DTYPES,
+        choices=DTYPES,
         help="of the backbone (auto: bfloat16 on CUDA; on an x86 CPU, int8 for base and large; else float32)",
     )
     for flag, kind, text in (

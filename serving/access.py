@@ -2,19 +2,16 @@
 
 import json
 import os
-import queue
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import partial
 
 from schema_head.protocol import Response
 from schema_head.scoring.strategy import Plan
+from schema_head.serving.lines import LineWriter, timestamp
 
 SCOPE_KEY = "schema_head.entry"
-BUFFERED_LINES = 10_000
-FLUSH_SECONDS = 2.0
+BUFFERED_BYTES = 2 * 2**20  # About 10,000 lines.
 _STANDARD_ERROR = 2
 
 
@@ -31,6 +28,7 @@ class Entry:
     questions: int | None = None
     input_tokens: int | None = None
     escalated: int | None = None  # The questions that a second model answered, if one was asked. 0 if it failed.
+    parts: Sequence["Entry"] = ()  # The requests of a batch.
 
     def describe(self, steps: Sequence[Plan], answered: Response | None) -> None:
         """Fills in what a scoring request asked of the models, and what it got."""
@@ -42,35 +40,11 @@ class Entry:
             self.escalated = sum(one.x_model != answered.model for one in answered.answers.values()) if answered else 0
 
 
-class AccessLog:
-    """Writes entries from a thread of its own, so that a full pipe cannot stop the server or its exit."""
-
+class AccessLog(LineWriter):
     def __init__(self, on_loss: Callable[[], None]) -> None:
-        self._lines: queue.Queue[bytes] = queue.Queue(BUFFERED_LINES)
-        self._on_loss = on_loss
+        # Not through sys.stderr, which has a lock, for which Python would wait at exit.
+        super().__init__(partial(os.write, _STANDARD_ERROR), on_loss, BUFFERED_BYTES)
 
     def write(self, entry: Entry) -> None:
-        line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds")}
-        line |= {name: value for name, value in vars(entry).items() if value is not None}
-        try:
-            self._lines.put_nowait(json.dumps(line).encode() + b"\n")
-        except queue.Full:
-            self._on_loss()
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        writer = threading.Thread(target=self._drain, name="log", daemon=True)
-        writer.start()
-        try:
-            yield
-        finally:
-            with suppress(queue.Full):
-                self._lines.put_nowait(b"")
-            writer.join(FLUSH_SECONDS)
-
-    def _drain(self) -> None:
-        while line := self._lines.get():
-            try:
-                os.write(_STANDARD_ERROR, line)  # sys.stderr has a lock, for which Python would wait at exit.
-            except OSError:
-                self._on_loss()
+        facts = {name: value for name, value in vars(entry).items() if value is not None and name != "parts"}
+        self.put(json.dumps({"time": timestamp(), **facts}).encode() + b"\n")

@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,19 +18,21 @@ from starlette.types import ASGIApp
 
 from schema_head.model.settings import Calling
 from schema_head.model.spec import choose
-from schema_head.protocol import RequestError
+from schema_head.protocol import RequestError, answers
 from schema_head.scoring.loading import load
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import settings_from
 from schema_head.serving import info, openapi, playground
 from schema_head.serving.access import AccessLog, Entry
+from schema_head.serving.answer_log import AnswerLog
 from schema_head.serving.batcher import Batcher
+from schema_head.serving.batches import Batches
 from schema_head.serving.decisions import Decision
-from schema_head.serving.gate import OWNER_KEY, Gate
+from schema_head.serving.gate import AUTHORISED_KEY, OWNER_KEY, Gate
 from schema_head.serving.metrics import Metrics
 from schema_head.serving.policy import Policy, policy_from
 from schema_head.serving.runner import ModelRunner
-from schema_head.serving.service import Service
+from schema_head.serving.service import Exchange, Service
 from schema_head.serving.wire import Dialect, JsonResponse, Wrapped, error_response
 
 
@@ -58,10 +60,18 @@ def start(args: argparse.Namespace) -> tuple[HeadScorer, App]:
 
 
 def create_app(scorer: HeadScorer, policy: Policy) -> App:
-    metrics = Metrics([model.name for model in scorer.loaded])
+    metrics = Metrics(scorer.loaded)
     log = AccessLog(metrics.lost_lines.inc)
     batcher = Batcher(ModelRunner(scorer, metrics), policy)
-    service = Service(scorer, batcher, policy)
+    answer_log = AnswerLog(policy.log_answers, metrics.lost_answers.inc) if policy.log_answers else None
+
+    def note(exchange: Exchange, answered: answers.Response) -> None:
+        metrics.answers.see(request := exchange.steps[0].request, answered)
+        if answer_log:
+            answer_log.write(exchange.entry.id, request, answered, own_questions=not exchange.body.get("questions"))
+
+    service = Service(scorer, batcher, policy, note)
+    batches = Batches(service, policy, scorer.settings.max_batch_requests)
 
     own_questions = {model: info.questions(model) for model in scorer.models}
 
@@ -70,24 +80,27 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
             raise RequestError("unhealthy", fault, status=503)
         return JsonResponse({"status": "ok"})
 
-    async def metrics_page(_: Request) -> Response:
-        return Response(metrics.page(service.queued()), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    async def metrics_page(request: Request) -> Response:
+        page = metrics.page(service.queued(), has_key=request.scope[AUTHORISED_KEY])
+        return Response(page, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     async def questions(request: Request) -> Response:
         return JsonResponse(own_questions[scorer.model_named(request.query_params.get("model"))])
 
     def record(entry: Entry) -> None:
-        metrics.request(entry)
-        log.write(entry)
+        for one in (*entry.parts, entry):
+            metrics.request(one)
+            log.write(one)
 
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        with log.running(), service.parsers, batcher.running():
+        with log.running(), answer_log.running() if answer_log else nullcontext(), service.parsers, batcher.running():
             yield
 
     first = scorer.models[0]
     routes = [
         Route("/v1/systemone", partial(service.answer, Dialect), methods=["POST"]),
+        Route("/v1/batch", batches.answer, methods=["POST"]),
         Route("/v1/decisions", partial(service.answer, Decision), methods=["POST"]),
         Route("/", partial(service.answer, Wrapped), methods=["POST"]),
         Route("/v1/questions", questions),

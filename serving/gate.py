@@ -19,6 +19,7 @@ from schema_head.serving.wire import error_response
 _ID_HEADERS = ("x-typesafe-request-id", "x-request-id")
 _EXPOSED = (*_ID_HEADERS, "retry-after")
 OWNER_KEY = "schema_head.owner"  # In a request's scope: whether its caller may see this machine's paths.
+AUTHORISED_KEY = "schema_head.authorised"  # And whether it has the key, if there is one.
 
 
 class Gate:
@@ -71,6 +72,7 @@ class Gate:
         if error:
             await error_response(scope, error)(scope, receive, send)
         else:
+            scope[AUTHORISED_KEY] = authorised
             scope[OWNER_KEY] = authorised and is_local_url(f"//{headers.get('host', '')}")
             await self._app(scope, receive, send)
 

@@ -27,6 +27,7 @@ _SCORING = (401, 403, 404, 413, 415, 422, 429, 500, 502, 503, 504)
 # By path: its operation's id, summary, request, response and errors.
 _JSON_ROUTES: dict[str, tuple[str, str, type[BaseModel] | None, type[BaseModel], tuple[int, ...]]] = {
     "/v1/systemone": ("systemOne", "Answer typed questions about a state", Request, Response, _SCORING),
+    "/v1/batch": ("batch", "Answer many such requests", schemas.BatchRequest, schemas.BatchResponse, _SCORING),
     "/v1/decisions": ("decisions", "The same, in OpenAI's format", DecisionRequest, schemas.DecisionResponse, _SCORING),
     "/v1/models": ("models", "List the served models", None, schemas.ModelList, (401,)),
     "/v1/questions": ("questions", "The questions of a fixed-label model", None, schemas.OwnQuestions, (401, 404)),

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 
 from schema_head.model.settings import KEY_VARIABLE
 from schema_head.protocol import Limits
@@ -23,6 +24,7 @@ class Policy:
     limits: Limits = field(default_factory=Limits)
     allowed_origins: tuple[str, ...] = ()
     loopback_only: bool = False  # It has no key, and was not told to go without.
+    log_answers: Path | None = None
 
 
 def _key(text: str) -> str:
@@ -36,6 +38,12 @@ def _origin(text: str) -> str:
     if not (match := re.fullmatch(r"\*|([a-z][a-z0-9+.-]*://[^/\s*]+)/?", text.lower())):
         raise argparse.ArgumentTypeError(f"{text} is not an origin, such as https://example.com")
     return re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", match[1] or "*")
+
+
+def _log_file(text: str) -> Path:
+    if not text.endswith(".jsonl"):
+        raise argparse.ArgumentTypeError(f"{text} must end in .jsonl, or eval-head could not read it")
+    return Path(text)
 
 
 def add_policy_flags(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +63,7 @@ def add_policy_flags(parser: argparse.ArgumentParser) -> None:
     add("--request-timeout", type=number(0.001, kind=float), default=usual.request_timeout, metavar="S", help=late)
     add("--confidence", choices=["entropy", "hosted"], help="the formula of the confidence field (default entropy)")
     add("--any-model-name", action="store_true", help="answer an unknown model name with the first model, not 404")
+    add("--log-answers", type=_log_file, metavar="FILE", help="store callers' texts and their answers, as JSON Lines")
 
     add = parser.add_argument_group("limits").add_argument
     for name, kind, default, what in (
@@ -74,4 +83,6 @@ def add_policy_flags(parser: argparse.ArgumentParser) -> None:
 def policy_from(args: argparse.Namespace) -> Policy:
     limits = Limits(**{part.name: getattr(args, f"max_{part.name}") for part in fields(Limits)})
     sizes = args.batch_wait_ms, args.max_queue, args.request_timeout, args.max_body_bytes
-    return Policy(args.api_key or None, *sizes, limits, tuple(args.allow_origin), loopback_only=args.api_key is None)
+    return Policy(
+        args.api_key or None, *sizes, limits, tuple(args.allow_origin), args.api_key is None, args.log_answers
+    )

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from schema_head.protocol import Fingerprint, Probability, Question
+from schema_head.protocol import Fingerprint, Probability, Question, Request, Response
 from schema_head.protocol.answers import Answerer, OutOfScope, ScopeScore
+from schema_head.protocol.limits import MAX_BATCH
 
 
 class PredicateDecision(BaseModel):
@@ -73,6 +74,22 @@ class ErrorSummary(BaseModel):
 class Error(BaseModel):
     error: ErrorSummary
     detail: list[dict[str, Any]] | dict[str, str] = Field(description="The same, as TypeSafe's hosted API words it.")
+
+
+class BatchRequest(BaseModel, extra="forbid"):
+    requests: list[Request] = Field(max_length=MAX_BATCH)
+
+
+class BatchErrorSummary(ErrorSummary):
+    status: int = Field(description="That which the request would get alone.")
+
+
+class BatchError(BaseModel):
+    error: BatchErrorSummary
+
+
+class BatchResponse(BaseModel):
+    results: list[Response | BatchError] = Field(description="One for each request, in their order.")
 
 
 class Health(BaseModel):

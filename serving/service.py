@@ -1,12 +1,13 @@
 """The life of a scoring request: receive, plan, run, respond."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -14,9 +15,10 @@ from starlette.responses import Response
 from schema_head.model.predictor import Logits
 from schema_head.protocol import RequestError, answers, overloaded
 from schema_head.protocol.errors import QUICK_WAY, too_large
+from schema_head.scoring.routing import UNREADABLE
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.strategy import Plan, Result, Strategy, advance
-from schema_head.serving.access import SCOPE_KEY
+from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.batcher import Batcher
 from schema_head.serving.body import decode_body, is_short_json, read_bytes
 from schema_head.serving.policy import ACCELERATOR_WORK, CPU_WORK, Policy
@@ -27,22 +29,29 @@ from schema_head.serving.wire import Dialect, JsonResponse, error_response
 PARSING_THREADS = 2
 UPLOAD_GRACE_SECONDS = 3.0
 REPLY_SECONDS = 1.0  # Kept before a deadline, to send the first answer if the second is late.
-INLINE_PROBABILITIES = 256  # A smaller response takes less time to build than to hand to a thread.
+INLINE_PROBABILITIES, INLINE_TOKENS = 256, 1024  # A smaller response takes less time to build than to hand to a thread.
 
 Value = TypeVar("Value")
 
 
+Begun = tuple[Strategy, Plan | answers.Response]  # A request's strategy, and its first step.
+
+
 @dataclass
-class _Exchange:
+class Exchange:
     """One request, and how far it has come."""
 
-    request: Request
+    entry: Entry
     dialect: Dialect
     deadline: float
     started: float = field(default_factory=time.perf_counter)
+    body: Any = None
     small: bool = False  # Its body and its response are both small enough for the event loop.
     steps: list[Plan] = field(default_factory=list)
-    answered: answers.Response | None = None
+
+    def part(self, entry: Entry, body: object) -> "Exchange":
+        """The exchange of one request in this batch."""
+        return Exchange(entry, Dialect(), self.deadline, self.started, body, small=True)
 
     async def compute(self, work: Callable[..., Value], *args: object) -> Value:
         """Calls `work`, in a thread unless the request is small. Not on a parser, where it would wait its turn."""
@@ -52,10 +61,13 @@ class _Exchange:
 class Service:
     """Answers the scoring routes."""
 
-    def __init__(self, scorer: HeadScorer, batcher: Batcher, policy: Policy) -> None:
-        self._scorer, self._batcher, self._policy = scorer, batcher, policy
+    def __init__(
+        self, scorer: HeadScorer, batcher: Batcher, policy: Policy, note: Callable[[Exchange, answers.Response], None]
+    ) -> None:
+        """`note` is shown each answered request."""
+        self._scorer, self._batcher, self._policy, self._note = scorer, batcher, policy, note
         work = policy.limits.work or (CPU_WORK if scorer.on_cpu else ACCELERATOR_WORK)
-        self._limits = replace(policy.limits, work=work)
+        self.limits = replace(policy.limits, work=work)
         # A few bytes can hold a large image.
         self._text_only = not any(model.info.reads_images for model in scorer.models)
         self.parsers = ThreadPoolExecutor(PARSING_THREADS, "parse")
@@ -69,19 +81,29 @@ class Service:
         self._uploads: set[asyncio.Timeout] = set()
         self._last_upload: float | None = None  # On the loop's clock.
 
+    def exchange(self, entry: Entry, dialect: Dialect) -> Exchange:
+        return Exchange(entry, dialect, time.monotonic() + self._policy.request_timeout)
+
     async def answer(self, dialect: type[Dialect], request: Request) -> Response:
-        exchange = _Exchange(request, dialect(), time.monotonic() + self._policy.request_timeout)
+        exchange = self.exchange(request.scope[SCOPE_KEY], dialect())
+
+        def begin(data: bytes) -> Begun:
+            exchange.body = decode_body(data, request.headers, self._policy.max_body_bytes)
+            return self.begin(exchange)
+
         try:
-            async with self._admitted(exchange):
-                data = await self._receive(request)
-                async with _while_connected(request):
-                    strategy, step = await self._plan(exchange, data)
-                    exchange.answered = await self._run(exchange, strategy, step)
-                    return await exchange.compute(_respond, exchange.dialect, exchange.answered)
+            async with self.admitted(exchange):
+                data = await self.receive(request)
+                async with while_connected(request):
+                    exchange.small = self._text_only and is_short_json(data, request.headers)
+                    begun = begin(data) if exchange.small else await self.parse(begin, data)
+                    return await self.finish(exchange, begun, lambda one: JsonResponse(exchange.dialect.response(one)))
         except RequestError as error:
             return error_response(request.scope, error, exchange.dialect)
-        finally:
-            request.scope[SCOPE_KEY].describe(exchange.steps, exchange.answered)
+
+    def seconds(self, plan: Plan) -> float:
+        """The time that a plan is estimated to need on a model here."""
+        return 0.0 if plan.model.remote else self._batcher.seconds(plan)
 
     def queued(self) -> list[tuple[str, float]]:
         """For each unanswered plan: its model's name, and the seconds that it still needs."""
@@ -99,18 +121,24 @@ class Service:
             upload.reschedule(self._last_upload)
 
     @asynccontextmanager
-    async def _admitted(self, exchange: _Exchange) -> AsyncIterator[None]:
-        """Holds a place in the queue for the block, and ends it with a 504 at the timeout."""
-        timeout = self._policy.request_timeout
+    async def admitted(self, exchange: Exchange) -> AsyncIterator[None]:
+        """Holds a place in the queue for the block, which must end in time."""
+        async with self.in_time(exchange):
+            with self._batcher.place():
+                yield
+
+    @asynccontextmanager
+    async def in_time(self, exchange: Exchange) -> AsyncIterator[None]:
+        """Ends the block with a 504 at the request's deadline."""
         try:
-            async with asyncio.timeout(timeout):
-                with self._batcher.place():
-                    yield
+            async with asyncio.timeout(exchange.deadline - time.monotonic()):
+                yield
         except TimeoutError:
             advice = f" {QUICK_WAY}" * any(map(_reads_long_state, exchange.steps))
-            raise RequestError("engine_timeout", f"No answer within {timeout:g} seconds.{advice}", status=504) from None
+            message = f"No answer within {self._policy.request_timeout:g} seconds.{advice}"
+            raise RequestError("engine_timeout", message, status=504) from None
 
-    async def _receive(self, request: Request) -> bytes:
+    async def receive(self, request: Request) -> bytes:
         self._uploads.add(upload := asyncio.timeout_at(self._last_upload))
         try:
             async with upload:
@@ -120,21 +148,40 @@ class Service:
         finally:
             self._uploads.discard(upload)
 
-    async def _plan(self, exchange: _Exchange, data: bytes) -> tuple[Strategy, Plan | answers.Response]:
-        """Parses and encodes the body. Returns the request's strategy and its first step."""
-        dialect, headers = exchange.dialect, exchange.request.headers
+    async def parse(self, work: Callable[..., Value], *args: object) -> Value:
+        return await asyncio.wrap_future(self.parsers.submit(work, *args))
 
-        def begin() -> tuple[Strategy, Plan | answers.Response]:
-            body = dialect.read(decode_body(data, headers, self._policy.max_body_bytes))
-            strategy = self._scorer.strategy(body, exchange.started, dialect.limits(self._limits))
-            return strategy, advance(strategy, None)
-
-        short = self._text_only and is_short_json(data, headers)
-        strategy, step = begin() if short else await asyncio.wrap_future(self.parsers.submit(begin))
-        exchange.small = short and isinstance(step, Plan) and _probabilities(step) <= INLINE_PROBABILITIES
+    def begin(self, exchange: Exchange) -> Begun:
+        """Checks and encodes the request."""
+        body = exchange.body = exchange.dialect.read(exchange.body)
+        strategy = self._scorer.strategy(body, exchange.started, exchange.dialect.limits(self.limits))
+        try:
+            step = advance(strategy, None)
+        except RequestError as error:
+            if error.code == UNREADABLE and isinstance(body, dict):
+                exchange.entry.model = self._scorer.model_named(body.get("model")).name
+            raise
+        exchange.small &= isinstance(step, Plan) and _is_small(step)
         return strategy, step
 
-    async def _run(self, exchange: _Exchange, strategy: Strategy, step: Plan | answers.Response) -> answers.Response:
+    async def finish(self, exchange: Exchange, begun: Begun, render: Callable[[answers.Response], Value]) -> Value:
+        """Runs the request, notes its answers, and renders them."""
+
+        def respond(answered: answers.Response) -> Value:
+            try:
+                self._note(exchange, answered)
+            except Exception:  # A record of the answer is not worth the answer.
+                logging.getLogger("schema_head").exception("An answer could not be recorded.")
+            return render(answered)
+
+        answered = None
+        try:
+            answered = await self._run(exchange, *begun)
+            return await exchange.compute(respond, answered)
+        finally:
+            exchange.entry.describe(exchange.steps, answered)
+
+    async def _run(self, exchange: Exchange, strategy: Strategy, step: Plan | answers.Response) -> answers.Response:
         """Runs each step that the strategy asks for, until it gives the answers."""
         while not isinstance(step, answers.Response):
             exchange.steps.append(step)
@@ -169,12 +216,9 @@ class Service:
         return RequestError("engine_timeout", "The request's time ran out.", status=504)
 
 
-def _respond(dialect: Dialect, answered: answers.Response) -> Response:
-    return JsonResponse(dialect.response(answered))
-
-
-def _probabilities(plan: Plan) -> int:
-    return plan.request.options.permutations * sum(len(one.options) for one in plan.request.questions.values())
+def _is_small(plan: Plan) -> bool:
+    options = sum(len(one.options) for one in plan.request.questions.values())
+    return plan.request.options.permutations * options <= INLINE_PROBABILITIES and plan.tokens <= INLINE_TOKENS
 
 
 def _reads_long_state(step: Plan) -> bool:
@@ -182,7 +226,7 @@ def _reads_long_state(step: Plan) -> bool:
 
 
 @asynccontextmanager
-async def _while_connected(request: Request) -> AsyncIterator[None]:
+async def while_connected(request: Request) -> AsyncIterator[None]:
     """Cancels the block if the caller disconnects, which drops its queued work."""
 
     async def watch() -> None:

@@ -107,7 +107,7 @@ def theirs():
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
             listening.seen.append((self.path, self.headers["authorization"], body))
-            self.reply(*(answered if "probe" in body["questions"] else listening.script)(body))
+            self.reply(*(answered if "probe" in body.get("questions", ()) else listening.script)(body))
 
         def reply(self, status, headers, content):
             self.send_response(status)

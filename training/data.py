@@ -85,7 +85,7 @@ def read_data(
         for notice in file.notices():
             say(notice)
 
-    data, faults, remaining = Data([], [], [], reading), [], iter(sheets)
+    data, faults, unusable, remaining = Data([], [], [], reading), [], [], iter(sheets)
     for file in files:
         if file.is_table:
             sheet = next(remaining)
@@ -95,13 +95,17 @@ def read_data(
         else:
             rows = list(replace(file, reading=reading).rows())
         for row in rows:
-            if isinstance(row, BadRow):
+            if isinstance(row, BadRow) and file.is_log and row.code != "bad_label":  # Its owner cannot mend a caller.
+                unusable.append(str(row))
+            elif isinstance(row, BadRow):
                 faults.append(str(row))
             else:
                 (data.records if row.gold or row.soft else data.unlabelled).append(row)
     if faults:
         more = [f"{len(faults) - LISTED_ROWS} more rows cannot be used."] * (len(faults) > LISTED_ROWS)
         raise SetupError("\n".join(faults[:LISTED_ROWS] + more))
+    if unusable:
+        say(f"{len(unusable)} logged requests cannot be used, and are left out. The first: {unusable[0]}")
     if not (data.records or data.unlabelled):
         raise SetupError("The data has no rows.")
     for line in _missing_labels(data):

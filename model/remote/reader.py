@@ -60,6 +60,11 @@ def metadata_of(response: Mapping[str, Any]) -> dict[str, Any]:
     return given if isinstance(given := response.get("metadata"), dict) else {}
 
 
+def routed_from(response: Mapping[str, Any]) -> object:
+    """The model that could not read the request, if another answered in its place."""
+    return metadata_of(response).get("x_routed_from")
+
+
 def counted(response: Mapping[str, Any], name: str) -> int | None:
     """A count of tokens in the response's `usage`, if it has one."""
     count = usage.get(name) if isinstance(usage := response.get("usage"), dict) else None

@@ -14,8 +14,8 @@ import pytest
 
 import eval_head
 import schema_head
-from schema_head.evaluation.engines import RemoteEngine
 from schema_head.evaluation.predictions import read_predictions
+from schema_head.evaluation.url_engine import RemoteEngine
 from schema_head.model.remote import client as calls
 from schema_head.model.remote.address import parse_address
 from schema_head.model.settings import KEY_VARIABLE, Calling

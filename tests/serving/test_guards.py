@@ -209,7 +209,7 @@ def test_retry_after_fits_twice_in_the_sdks_budget():
 
 def test_a_failure_to_free_memory_does_not_end_the_worker(scorer, monkeypatch):
     monkeypatch.setattr("schema_head.model.runtime.free_memory", lambda: 1 / 0)
-    assert runner.ModelRunner(scorer, Metrics(["tiny"])).recover() is False
+    assert runner.ModelRunner(scorer, Metrics(scorer.models)).recover() is False
 
 
 @pytest.mark.full

@@ -5,7 +5,7 @@ import json
 from prometheus_client.parser import text_string_to_metric_families
 from starlette.testclient import TestClient
 
-from schema_head.serving.access import BUFFERED_LINES, AccessLog, Entry
+from schema_head.serving.access import BUFFERED_BYTES, AccessLog, Entry
 from schema_head.serving.app import create_app
 from schema_head.serving.policy import Policy
 from tests.serving.support import ROUTE
@@ -27,16 +27,19 @@ def call_privately(client):
     ]
 
 
+def samples(page):
+    return {
+        (sample.name.removeprefix("schema_head_"), *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(page)
+        for sample in family.samples
+    }
+
+
 def test_metrics_count_by_model_and_hold_nothing_of_the_callers(make_client):
     client = make_client(api_key="private-key")
     answered, *_ = call_privately(client)
     page = client.get("/metrics").text
     assert "private" not in page.lower()
-    values = {
-        (sample.name.removeprefix("schema_head_"), *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(page)
-        for sample in family.samples
-    }
     assert {
         ("requests_total", "tiny", ROUTE, "200"): 1,
         ("requests_total", "", ROUTE, "422"): 1,
@@ -47,7 +50,7 @@ def test_metrics_count_by_model_and_hold_nothing_of_the_callers(make_client):
         ("input_tokens_total", "tiny"): answered.json()["usage"]["input_tokens"],
         ("queue_requests", "tiny"): 0,
         ("queue_seconds", "tiny"): 0,
-    }.items() <= values.items()
+    }.items() <= samples(page).items()
 
 
 def test_each_request_has_one_line_with_its_id_and_nothing_of_the_callers(scorer, capfd):
@@ -65,6 +68,6 @@ def test_each_request_has_one_line_with_its_id_and_nothing_of_the_callers(scorer
 def test_a_log_that_nobody_reads_counts_its_losses():
     lost = []
     log = AccessLog(lambda: lost.append(1))
-    for _ in range(BUFFERED_LINES + 3):
-        log.write(Entry("id", "/"))
+    for _ in range(7):
+        log.write(Entry("x" * (BUFFERED_BYTES // 4), "/"))
     assert len(lost) == 3

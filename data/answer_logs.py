@@ -1,0 +1,55 @@
+"""Reads the file that `serve-head --log-answers` writes. Given questions, it is a table of the callers' states."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from schema_head.data.cells import Grid, Line, trimmed
+from schema_head.data.header import Table
+from schema_head.data.objects import STATE, Item, json_items
+from schema_head.data.text_files import kind_of, opener_of
+from schema_head.protocol import RequestError, SetupError, reading
+
+MARK, FORMAT_VERSION = "schema_head_log", 1  # Each line begins with them.
+
+_KEPT = ("id", "time")
+_START = re.compile(rf'\W*"{MARK}"\s*:\s*(\d+)'.encode())
+
+
+def is_log(path: Path) -> bool:
+    """Looks at its first bytes alone, since a file of the user's own may be in any encoding."""
+    if kind_of(path) != ".jsonl":
+        return False
+    with reading(path), opener_of(path)(path, "rb") as file:
+        found = _START.match(file.read(100))
+    if found and int(found[1]) > FORMAT_VERSION:
+        raise SetupError(f"{path} is a log of a later release. Upgrade Schema Head.")
+    return bool(found)
+
+
+def log_table(path: Path, text_columns: Sequence[str], gold_columns: Sequence[str]) -> Table:
+    """The log in the columns of the user's other tables: the state under `text_columns`, and labels left blank."""
+    texts = tuple(text_columns) or (STATE,)
+    kept = tuple(name for name in _KEPT if name not in (*texts, *gold_columns))
+    header = Line(0, str(path), (*kept, *texts, *gold_columns))
+
+    def lines() -> Iterator[Line]:
+        yield header
+        yield from map(partial(_line, kept, texts), json_items(path, "utf-8"))
+
+    return Table(Grid(lines, named=True), header)
+
+
+def _line(kept: Sequence[str], texts: Sequence[str], item: Item) -> Line:
+    def bad(fault: str) -> Line:
+        return Line(item.number, item.place, (), fault, item.raw)
+
+    if isinstance(row := item.value, RequestError):
+        return bad(row.message)
+    if row.get("images") or row.get("assets"):
+        return bad("The request has images, which a table cannot hold.")
+    fields = {texts[0]: row.get(STATE)} if len(texts) == 1 else row.get(STATE)
+    if not (isinstance(fields, dict) and fields.keys() <= set(texts)):
+        return bad(f"The state is not an object of the fields {list(texts)}.")
+    return Line(item.number, item.place, trimmed([*map(row.get, kept), *map(fields.get, texts)]))

@@ -1,0 +1,144 @@
+"""POST /v1/batch: many requests in one body, each answered as it would be alone."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from schema_head.protocol import RequestError, overloaded
+from schema_head.protocol.errors import too_large
+from schema_head.protocol.limits import MAX_BATCH
+from schema_head.scoring.strategy import Plan
+from schema_head.serving.access import SCOPE_KEY, Entry
+from schema_head.serving.body import decode_body
+from schema_head.serving.policy import Policy
+from schema_head.serving.service import Begun, Exchange, Service, while_connected
+from schema_head.serving.wire import Dialect, JsonResponse, error_response
+
+ITEM_ROUTE = "/v1/batch item"  # In the log and the metrics, where each request of a batch counts too.
+QUEUE_SHARE = 1 / 4  # Of the queue's places: the most batches that are held, and the most of their requests queued.
+BACKLOG_SHARE = 1 / 2  # Of the timeout.
+PLANNING_SECONDS = 0.02  # For which a batch has a parser, before other bodies get their turn.
+
+
+@dataclass
+class _Item:
+    exchange: Exchange
+    state: Begun | RequestError | None = None  # None until it is planned.
+
+    @property
+    def step(self) -> Plan | None:
+        return step if isinstance(self.state, tuple) and isinstance(step := self.state[1], Plan) else None
+
+
+class Batches:
+    """Feeds the requests of all batches into the queue a few at a time, so a single request waits only for those."""
+
+    def __init__(self, service: Service, policy: Policy, together: int) -> None:
+        """`together` is the count of requests that the model runs at once. As many again wait, so it never idles."""
+        self._service, self._policy = service, policy
+        self._most = max(1, int(QUEUE_SHARE * policy.max_queue))
+        self._window, self._held = asyncio.Semaphore(min(self._most, 2 * together)), 0
+        self._waiting: dict[Plan, float] = {}  # The seconds that each is estimated to need.
+
+    async def answer(self, request: Request) -> Response:
+        service, entry = self._service, request.scope[SCOPE_KEY]
+        whole = service.exchange(entry, Dialect())
+        try:
+            with self._holding():
+                async with service.admitted(whole):
+                    data = await service.receive(request)
+                    bodies = await service.parse(self._bodies, data, request)
+                    items = [
+                        _Item(whole.part(Entry(f"{entry.id}-{n}", ITEM_ROUTE), body)) for n, body in enumerate(bodies)
+                    ]
+                    await self._plan(items)
+                with self._backlog(items):
+                    entry.parts = [item.exchange.entry for item in items]
+                    async with while_connected(request):
+                        results = await asyncio.gather(*map(self._result, items))
+            return await asyncio.to_thread(JsonResponse, {"results": results})
+        except RequestError as error:
+            return error_response(request.scope, error)
+
+    @contextmanager
+    def _holding(self) -> Iterator[None]:
+        if self._held >= self._most:
+            raise overloaded(f"The server already holds {self._held} batches.", 1)
+        self._held += 1
+        try:
+            yield
+        finally:
+            self._held -= 1
+
+    def _bodies(self, data: bytes, request: Request) -> list[Any]:
+        body = decode_body(data, request.headers, self._policy.max_body_bytes)
+        if not (isinstance(body, dict) and isinstance(bodies := body.get("requests"), list)):
+            raise RequestError(
+                "invalid_request", "A batch must be a JSON object with an array of requests.", "requests"
+            )
+        if other := next((key for key in body if key != "requests"), None):
+            raise RequestError("invalid_request", f"A batch has no field {other!r}. Give it in each request.", (other,))
+        if len(bodies) > MAX_BATCH:
+            message = f"The batch has {len(bodies)} requests and the limit is {MAX_BATCH}. Split it."
+            raise RequestError("invalid_request", message, "requests")
+        return bodies
+
+    async def _plan(self, items: Sequence[_Item]) -> None:
+        """Encodes every request. The batch is refused as soon as their tokens together pass the work limit."""
+        remaining, tokens, limit = iter(items), 0, self._service.limits.work
+
+        def some() -> None:
+            nonlocal tokens
+            stop = time.monotonic() + PLANNING_SECONDS
+            for item in remaining:
+                try:
+                    item.state = self._service.begin(item.exchange)
+                except RequestError as error:
+                    item.state = error
+                if limit and (tokens := tokens + (item.step.encoded.input_tokens if item.step else 0)) > limit:
+                    raise too_large(
+                        f"The batch has at least {tokens} tokens, and this server's limit is {limit}. Split it."
+                    )
+                if time.monotonic() > stop:
+                    return
+
+        while items and items[-1].state is None:
+            await self._service.parse(some)
+
+    @contextmanager
+    def _backlog(self, items: Sequence[_Item]) -> Iterator[None]:
+        """Counts the batch's work as waiting, or refuses it if that of other batches leaves it too little time."""
+        own = {item.step: self._service.seconds(item.step) for item in items if item.step}
+        if (others := sum(self._waiting.values())) and others + sum(
+            own.values()
+        ) > BACKLOG_SHARE * self._policy.request_timeout:
+            raise overloaded(f"The server has about {others:.0f} seconds of other batches queued.", others)
+        self._waiting |= own
+        try:
+            yield
+        finally:
+            for plan in own:
+                self._waiting.pop(plan, None)
+
+    async def _result(self, item: _Item) -> dict[str, Any]:
+        exchange, service = item.exchange, self._service
+        try:
+            if not isinstance(item.state, tuple):
+                raise item.state or AssertionError
+            async with service.in_time(exchange), self._window, service.admitted(exchange):
+                result = await service.finish(exchange, item.state, exchange.dialect.response)
+            exchange.entry.status = 200
+            return result
+        except RequestError as error:
+            exchange.entry.status, exchange.entry.error = error.status, error.code
+            return {"error": exchange.dialect.error(error)["error"] | {"status": error.status}}
+        finally:
+            exchange.entry.ms = round(1000 * (time.perf_counter() - exchange.started), 1)
+            if item.step:
+                self._waiting.pop(item.step, None)
