@@ -6,15 +6,17 @@ Language models have inputs that are large for every token. Those are also smoot
 And they are turned a second time, across the first turn's groups.
 """
 
+import functools
 import math
 import weakref
-from collections.abc import Callable, Collection, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+from schema_head.model.int8_cache import Int8Cache, Rounded
 from schema_head.model.packing import TYPICAL_ROWS, has_operators, replace_layers
 from schema_head.protocol import SetupError
 
@@ -31,7 +33,7 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and operators and bool(torch.cpu.get_capabilities().get("avx2"))
 
 
-@cache
+@functools.cache
 def _hadamard(width: int, most: int) -> Tensor:
     """The largest Hadamard matrix whose size divides the width. It stretches a vector by the root of that size."""
     with torch.inference_mode(False):
@@ -70,6 +72,12 @@ def _rounded(rows: Tensor, factors: Tensor | None, *, in_pairs: bool) -> tuple[T
     return whole, scales
 
 
+def _rounded_weight(layer: nn.Module, smoothing: Tensor | None) -> Rounded:
+    weight = layer.get_parameter("weight").data
+    weight = weight.T if isinstance(layer, Conv1D) else weight
+    return Rounded(*_rounded(weight, None if smoothing is None else 1 / smoothing, in_pairs=True), smoothing)
+
+
 class Inputs:
     """Rounds a tensor once for the layers that read it in turn, as a query's, a key's and a value's do."""
 
@@ -88,17 +96,14 @@ class Inputs:
 class Int8Linear(nn.Module):
     """A linear layer in int8. It avoids fused multiply-adds, whose rounding depends on a row's place in a batch."""
 
-    def __init__(self, layer: nn.Module, inputs: Inputs, smoothing: Tensor | None = None) -> None:
+    def __init__(self, layer: nn.Module, inputs: Inputs, rounded: Rounded | None = None) -> None:
         super().__init__()
-        weight = layer.get_parameter("weight").data
-        weight = weight.T if isinstance(layer, Conv1D) else weight
-        integers, scales = _rounded(weight, None if smoothing is None else 1 / smoothing, in_pairs=True)
+        integers, scales, self._smoothing = rounded or _rounded_weight(layer, None)
         width = integers.shape[1]
         self.weight: Tensor = torch.ops.onednn.qlinear_prepack(integers, [TYPICAL_ROWS, width])
-        self.bias = layer.bias
-        stretch = math.prod(map(len, _turns(width, twice=smoothing is not None)))
+        self.bias, self._inputs = layer.bias, inputs
+        stretch = math.prod(map(len, _turns(width, twice=self._smoothing is not None)))
         self._scales, self._zeros = scales[:, 0] / stretch, torch.zeros(1, dtype=torch.int32)
-        self._inputs, self._smoothing = inputs, smoothing
 
     def forward(self, x: Tensor) -> Tensor:
         integers, scales = self._inputs(x, self._smoothing)
@@ -125,17 +130,26 @@ class Int8Linear(nn.Module):
 _Made = dict[nn.Module, Int8Linear]
 
 
-def quantise(module: nn.Module, stack: Sequence[nn.Module], sample: Callable[[], object] | None = None) -> None:
+def quantise(
+    module: nn.Module,
+    stack: Sequence[nn.Module],
+    sample: Callable[[], object] | None = None,
+    cache: Int8Cache | None = None,
+) -> None:
     """Replaces the linear layers within `stack`. All else in the module computes in float32.
 
     `sample` runs the module on some text, from which the layers learn how to smooth their inputs.
+    With a `cache`, that is done only once.
     """
     if not any(map(_linears, stack)):
         raise SetupError(f"--dtype int8 finds no layers to work on in a {type(module).__name__}. Use another type.")
     inputs, layers = Inputs(), {layer for part in stack for layer in _linears(part)}
     for parameter in set(module.parameters()) - {layer.get_parameter("weight") for layer in layers}:
         parameter.data = parameter.data.float()
-    made = _made_in_passing(layers, sample, inputs) if sample else {}
+    names = {layer: name for name, layer in module.named_modules() if layer in layers}
+    made = _made_before(names, cache, inputs) if cache else {}
+    if sample and not made:
+        made = _made_in_passing(names, sample, inputs, cache)
     replace_layers(module, layers, lambda layer: made.get(layer) or Int8Linear(layer, inputs))
     module.float()
 
@@ -153,8 +167,23 @@ def _linears(part: nn.Module) -> list[nn.Module]:
     return [layer for layer in part.modules() if type(layer) in (nn.Linear, Conv1D)]
 
 
+def _made_before(names: Mapping[nn.Module, str], cache: Int8Cache, inputs: Inputs) -> _Made:
+    """Every layer's int8 form from the cache, or none if it lacks one."""
+    made: _Made = {}
+    last = None
+    for layer, name in names.items():
+        if not (rounded := cache.read(name)) or rounded.smoothing is None:
+            return {}
+        # Layers that read one tensor know it by their smoothing being one object.
+        last = last if last is not None and torch.equal(last, rounded.smoothing) else rounded.smoothing.clone()
+        made[layer] = Int8Linear(layer, inputs, rounded._replace(smoothing=last))
+    return made
+
+
 @torch.no_grad()
-def _made_in_passing(layers: Collection[nn.Module], sample: Callable[[], object], inputs: Inputs) -> _Made:
+def _made_in_passing(
+    names: Mapping[nn.Module, str], sample: Callable[[], object], inputs: Inputs, cache: Int8Cache | None
+) -> _Made:
     """Makes each layer's int8 form when the sample first reaches it, so that no weight is ever held in float32."""
     made: _Made = {}
     last: tuple[Tensor, Tensor] | None = None  # An input and its smoothing, which the next layers may share.
@@ -165,10 +194,12 @@ def _made_in_passing(layers: Collection[nn.Module], sample: Callable[[], object]
             squares = x.float().square().flatten(0, -2).mean(0)
             last = x, (squares + SMOOTHING_FLOOR * squares.median()).clamp_min_(1e-12) ** -0.25
         if layer not in made:
-            made[layer] = Int8Linear(layer, inputs, last[1])
+            made[layer] = Int8Linear(layer, inputs, rounded := _rounded_weight(layer, last[1]))
+            if cache:
+                cache.write(names[layer], rounded)
         return made[layer].forward(x)
 
-    for layer in layers:
+    for layer in names:
         layer.forward = partial(forward, layer)
     sample()
     return made

@@ -32,7 +32,8 @@ def _load(specs: Sequence[Spec], engines: Engines) -> list[Predictor]:
         engines.backbones.prepare()
     for spec, predictor in zip(specs, predictors, strict=True):
         spec.check_temperatures(predictor.info.fingerprint)
-        if spec.server:  # It was tried when it was chosen.
+        # A server was tried when it was chosen, and a bundled model is known to run on a CPU.
+        if spec.server or (spec.fingerprint and predictor.info.device == "cpu"):
             continue
         trial = {"state": "a", "questions": predictor.info.trial_questions, "options": {"permutations": 2}}
         # An architecture that cannot run stops the start, not the first request.

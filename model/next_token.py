@@ -16,6 +16,7 @@ from schema_head.model.backbones.loading import load_whole, read_config
 from schema_head.model.backbones.shared import Backbones, Shared
 from schema_head.model.backbones.stock import StockBackbone
 from schema_head.model.int8 import quantise
+from schema_head.model.int8_cache import Int8Cache
 from schema_head.model.network import Network
 from schema_head.model.published import TRIAL
 from schema_head.model.spec import Spec
@@ -46,7 +47,8 @@ class NextToken(Network):
         assert isinstance(backbone, StockBackbone)
         if backbone.int8:  # At once, because the checks below would be slow in the type that it is stored in.
             sample = torch.tensor([trial[-1].ids], device=backbone.device)  # On it, int8 measures each layer's inputs.
-            quantise(whole, backbone.stack, partial(backbone.run, ["final"], input_ids=sample))
+            cache = Int8Cache(spec.fingerprint) if spec.fingerprint else None  # Only a bundled model's is known yet.
+            quantise(whole, backbone.stack, partial(backbone.run, ["final"], input_ids=sample), cache)
         layer, self._tokens = whole.get_output_embeddings(), list(tokens)
         self._weight = layer.weight[self._tokens].float()
         self._bias = None if layer.bias is None else layer.bias[self._tokens].float()

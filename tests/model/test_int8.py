@@ -14,6 +14,7 @@ from benchmarks.plain import score_plain
 from benchmarks.timing import largest_gap
 from schema_head import load_scorer
 from schema_head.model import int8, memory
+from schema_head.model.int8_cache import Int8Cache
 from schema_head.protocol import SetupError
 from tests.model.test_backbones import BODIES, DECODER, KINDS, snapshots  # noqa: F401
 from tests.model.test_pretrained import LANGUAGE_MODELS, write, write_lm, write_nli
@@ -96,6 +97,25 @@ def test_an_outlier_does_not_drown_the_other_inputs():
     layer.weight[:, 3] /= 100
     assert error(layer, x) < 0.15  # Unturned, the others would get about one step each, and the error pass 0.2.
     assert error(layer, x, smooth=True) < 0.03
+
+
+def test_cached_weights_give_the_same_answers_and_damaged_ones_are_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", tmp_path)
+    torch.manual_seed(0)
+    exact, x, samples = nn.Sequential(nn.Linear(128, 64), nn.Linear(64, 8)), torch.randn(9, 128), []
+
+    def answers():
+        module = copy.deepcopy(exact).requires_grad_(False)
+        int8.quantise(module, [module], lambda: samples.append(module(x[:3])), Int8Cache("model"))
+        return module(x).tolist(), len(samples)
+
+    first, _ = answers()
+    assert answers() == (first, 1)
+    path = max(tmp_path.rglob("*.safetensors"))
+    path.write_bytes(path.read_bytes()[:-99] + bytes(99))
+    assert (answers(), answers()) == ((first, 2), (first, 2))
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", path)  # No folder can be made there.
+    assert answers() == (first, 3)
 
 
 def test_gelu_is_torchs():
