@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from schema_head.protocol import SetupError
 
 RUN_FILE = "run.json"  # It marks a folder that eval-head wrote.
@@ -41,6 +39,8 @@ def replacing(path: Path) -> Iterator[Path]:
 @contextmanager
 def locked(lock_file: Path) -> Iterator[None]:
     """Makes the file's folder, and keeps other runs out of it."""
+    from filelock import FileLock, Timeout  # Late, since a pipe needs none and should start at once.
+
     try:
         lock_file.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(lock_file).acquire(blocking=False)

@@ -7,7 +7,7 @@ from typing import Any, Self
 from schema_head.model.remote.address import parse_address
 from schema_head.model.remote.client import Client
 from schema_head.model.remote.reader import identity_of, routed_from
-from schema_head.model.remote.system_one import ALIAS
+from schema_head.model.remote.routes import ALIAS
 from schema_head.model.settings import Calling
 from schema_head.protocol import SetupError
 from schema_head.render.prose import closed

@@ -27,7 +27,11 @@ Fingerprint = Annotated[
 SCOPE_FIELDS = {"x_out_of_scope", "x_out_of_scope_score"}
 
 
-class Evidence(BaseModel, frozen=True):
+class _Part(BaseModel, frozen=True, defer_build=True):
+    """Its checks are built on first use, which a client that only passes responses on never makes."""
+
+
+class Evidence(_Part, frozen=True):
     """A passage of the state. Its text is the characters from `start` up to `end`, of the string at `path`."""
 
     text: str
@@ -40,7 +44,7 @@ class Evidence(BaseModel, frozen=True):
 Passages = Annotated[list[Evidence] | None, _if_given("With the option evidence: the most decisive first.")]
 
 
-class ChoiceAnswer(BaseModel, frozen=True):
+class ChoiceAnswer(_Part, frozen=True):
     type: Literal["choice"]
     choice: str
     probabilities: dict[str, Probability]
@@ -52,7 +56,7 @@ class ChoiceAnswer(BaseModel, frozen=True):
     x_out_of_scope_score: ScopeScore = None
 
 
-class NoulAnswer(BaseModel, frozen=True):
+class NoulAnswer(_Part, frozen=True):
     type: Literal["noul"]
     noul: Probability = Field(description="The probability of true.")
     logprobs: Logprobs = None
@@ -60,7 +64,7 @@ class NoulAnswer(BaseModel, frozen=True):
     x_evidence: Passages = None
 
 
-class ScoreAnswer(BaseModel, frozen=True):
+class ScoreAnswer(_Part, frozen=True):
     type: Literal["score"]
     score: NonNegativeFloat = Field(description="The expected index of the level.")
     legend: dict[str, Text]
@@ -74,13 +78,13 @@ class ScoreAnswer(BaseModel, frozen=True):
 Answer = Annotated[ChoiceAnswer | NoulAnswer | ScoreAnswer, Field(discriminator="type")]
 
 
-class Usage(BaseModel, frozen=True):
+class Usage(_Part, frozen=True):
     input_tokens: PositiveInt
     output_tokens: Literal[0]
     input_tokens_details: dict[Literal["image_tokens"], PositiveInt] | None = None
 
 
-class Metadata(BaseModel, frozen=True):
+class Metadata(_Part, frozen=True):
     confidence_method: str
     temperature: PositiveFloat
     temperature_by_type: dict[QuestionType, PositiveFloat] | None = None
@@ -105,7 +109,7 @@ class Metadata(BaseModel, frozen=True):
     batch_requests: PositiveInt
 
 
-class Response(BaseModel, frozen=True):
+class Response(_Part, frozen=True):
     model: str
     answers: dict[str, Answer]
     usage: Usage

@@ -5,7 +5,6 @@ import sys
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import AfterValidator, ValidationInfo, WithJsonSchema
 
 from schema_head.protocol.errors import QUICK_WAY, RequestError, too_large
@@ -104,6 +103,8 @@ def _check_values(count: int, most: int) -> None:
 def check_bytes(data: bytes) -> None:
     """Refuses a body of too many values or digits before it is parsed: 32 MiB of empty arrays would take 800 MB."""
     if len(data) > MAX_VALUES:
+        import numpy as np
+
         marks = np.frombuffer(data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_MARKS), np.uint8)
         outside = marks[~np.logical_xor.accumulate(marks == ord('"'))].tobytes()
         # Twice the limit, which counts only the values in texts.

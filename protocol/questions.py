@@ -4,17 +4,22 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, ClassVar, Literal, get_args
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, get_args
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from schema_head.protocol.answers import ChoiceAnswer, Logprobs, NoulAnswer, QuestionType, ScoreAnswer
 from schema_head.protocol.folding import fold
 from schema_head.protocol.limits import MAX_LEVELS, MAX_OPTIONS, Text
 
-Array = NDArray[np.float64]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    Array = NDArray[np.float64]
+else:  # A pipe to a server should start at once, and needs no numpy.
+    Array = Any
 
 QUESTION_TYPES: tuple[QuestionType, ...] = get_args(QuestionType)
 _SPELLINGS = {"true": ("true", "yes", "t", "y", "1"), "false": ("false", "no", "f", "n", "0")}
@@ -155,7 +160,7 @@ class Score(_Question):
     def answer(self, p: Array, confidence: float, logprobs: Logprobs) -> ScoreAnswer:
         return ScoreAnswer(
             type="score",
-            score=min(float(p @ np.arange(len(p))), len(p) - 1.0),
+            score=min(float(p @ list(range(len(p)))), len(p) - 1.0),
             legend={name: name if level is None else level for name, level in self.options.items()},
             probabilities=dict(zip(self.options, p.tolist(), strict=True)),
             confidence=confidence,
@@ -168,8 +173,8 @@ class Score(_Question):
         return level if isinstance(level, str) else name, share, sum(int(key) * p for key, p in shares.items())
 
     def hosted_confidence(self, p: Array) -> float:
-        levels = np.arange(len(p))
-        return 1 - float(p @ abs(levels - p.argmax()) / abs(levels - (len(p) - 1) / 2).mean())
+        best, middle, levels = int(p.argmax()), (len(p) - 1) / 2, range(len(p))
+        return 1 - float(p @ [abs(one - best) for one in levels]) / fmean(abs(one - middle) for one in levels)
 
     def meant_by(self, label: object) -> tuple[list[str], str]:
         written, by_name, by_text = self._find(label)

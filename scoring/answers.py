@@ -44,3 +44,7 @@ def confidence(p: Array, question: Question, method: ConfidenceMethod) -> float:
         return 1.0
     entropy = -float(p[p > 0] @ np.log(p[p > 0])) / math.log(len(p))
     return min(1.0, max(0.0, question.hosted_confidence(p) if method == "hosted" else 1 - entropy))
+
+
+def shares_of(question: Question, answer: Answer) -> Array:
+    return np.array(list(question.shares(dict(answer)).values()))

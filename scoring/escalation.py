@@ -7,8 +7,8 @@ from typing import Any
 from schema_head.model.predictor import Logits
 from schema_head.protocol import Array, Request, RequestError, Response
 from schema_head.protocol.answers import SCOPE_FIELDS
-from schema_head.scoring.answers import confidence
-from schema_head.scoring.outcomes import amended, shares_of
+from schema_head.scoring.answers import confidence, shares_of
+from schema_head.scoring.outcomes import amended
 from schema_head.scoring.served import ServedModel
 from schema_head.scoring.settings import ConfidenceMethod
 from schema_head.scoring.strategy import Plan

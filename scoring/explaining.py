@@ -13,9 +13,9 @@ from schema_head.protocol.answers import Evidence
 from schema_head.protocol.errors import QUICK_WAY, too_large
 from schema_head.render.blocks import Encoded, Source, computed_tokens
 from schema_head.render.excerpts import Cutter, Excerpt, excerpts
-from schema_head.scoring.answers import probabilities
+from schema_head.scoring.answers import probabilities, shares_of
 from schema_head.scoring.evidence import Kept, plan_search, strongest
-from schema_head.scoring.outcomes import amended, shares_of
+from schema_head.scoring.outcomes import amended
 from schema_head.scoring.strategy import Plan, effort
 
 FAILED = "The answers have no evidence. {}"

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from schema_head.protocol import Answer, Array, Question, RequestError, Response
+from schema_head.protocol import Answer, Question, RequestError, Response
 from schema_head.protocol.replies import distribution
 from schema_head.protocol.replies import warnings_of as warnings_of
 
@@ -33,10 +31,6 @@ def in_order(outcomes: Iterable[tuple[int, Outcome]]) -> list[Reply]:
             raise outcome
         replies[index] = outcome
     return [replies[index] for index in range(len(replies))]
-
-
-def shares_of(question: Question, answer: Answer) -> Array:
-    return np.array(list(question.shares(dict(answer)).values()))
 
 
 def amended(first: Response, answers: Mapping[str, Answer], tokens: int, warnings: list[str]) -> Response:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from schema_head.model.remote import system_one
+from schema_head.model.remote import routes
 from schema_head.model.remote.client import Client
 from schema_head.model.remote.faults import Fault
 from schema_head.model.remote.reader import PROBE, TRIAL_STATE
@@ -27,7 +27,7 @@ class RemoteScorer:
     @cached_property
     def own(self) -> tuple[dict[str, Any], tuple[str, ...]]:
         """A fixed-label model's questions, and the columns that it was trained on."""
-        return self.client.run(system_one.own_questions(self.client, self.model))
+        return self.client.run(routes.own_questions(self.client, self.model))
 
     def trial(self, questions: Mapping[str, Any] | None = None) -> Reply | None:
         """Sends one small request, to find a wrong address or key. None: the model takes only its own questions."""
@@ -73,7 +73,7 @@ class RemoteScorer:
 
     async def _ask(self, body: Body) -> Outcome:
         try:
-            received = await system_one.ask(self.client, body | {"model": self.model}, self.client.calling.retries)
+            received = await routes.ask(self.client, body | {"model": self.model}, self.client.calling.retries)
         except RequestError as error:
             return error
         return Reply(received.body, 1000 * (received.arrived - received.sent))

@@ -6,7 +6,7 @@ from typing import Any
 
 from schema_head.data.flags import column_names
 from schema_head.model.remote.client import SOFTWARE
-from schema_head.model.remote.system_one import ALIAS
+from schema_head.model.remote.routes import ALIAS
 from schema_head.render import schema_v1
 from schema_head.scoring.served import ServedModel
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from schema_head.model.fingerprint import fingerprint
-from schema_head.model.remote import system_one
 from schema_head.model.remote.address import CHAT_ROUTE, SYSTEM_ONE_ROUTE, Address
 from schema_head.model.remote.chat import Chat, likeliest
 from schema_head.model.remote.client import INFO_ROUTE, Client
 from schema_head.model.remote.faults import Fault
 from schema_head.model.remote.reader import PROBE, TRIAL_STATE, Heard, Reader, identity_of
-from schema_head.model.remote.system_one import ALIAS, SystemOne
+from schema_head.model.remote.routes import ALIAS, own_questions
+from schema_head.model.remote.system_one import SystemOne
 from schema_head.model.settings import Calling
 from schema_head.protocol import RequestError, SetupError, listed, parse_request
 
@@ -132,7 +132,7 @@ async def _trial(reader: Reader, questions: Mapping[str, Any], retries: int) -> 
 
 
 async def _by_system_one(client: Client, model: str, entry: Mapping[str, Any], retries: int) -> Server:
-    questions, columns = await system_one.own_questions(client, model)
+    questions, columns = await own_questions(client, model)
     heard = await _trial(SystemOne(client, model, ours=bool(questions)), questions or PROBE, retries)
     identity, p = identity_of(heard.received.body, model), np.exp(next(iter(heard.logits.values())))
     ours = bool(identity["fingerprint"])

@@ -2,48 +2,25 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from schema_head.model.remote.address import SYSTEM_ONE_ROUTE
-from schema_head.model.remote.client import Client, Received
-from schema_head.model.remote.faults import REFUSED, Fault
+from schema_head.model.remote.client import Client
+from schema_head.model.remote.faults import REFUSED
 from schema_head.model.remote.reader import Call, Heard, Order, counted, encodable, too_many_options
-from schema_head.protocol import Array, Question, Request, RequestError, parse_questions
+from schema_head.model.remote.routes import ask
+from schema_head.protocol import Array, Question, Request, RequestError
 from schema_head.protocol.replies import distribution, warnings_of
 from schema_head.render.images import refuse_images
 from schema_head.render.prose import EMPTY, prose
 
-ALIAS = "jev-latest"  # What TypeSafe's server and ours call their first model.
-QUESTIONS_ROUTE = "/v1/questions"
 USUAL_QUESTIONS, USUAL_OPTIONS = 64, 26  # The most that Ollama and vLLM take in one request.
 # The probability that an answer's zeros share, since a logit must be finite.
 ROUNDED_ZEROS, EXACT_ZEROS = 0.002, 1e-9
 NO_STATE = "(empty)"  # Ollama refuses an empty state, and evidence asks what the answer is without any.
-
-
-async def ask(client: Client, body: Mapping[str, Any], retries: int) -> Received:
-    """Posts a System One request as it is."""
-    received = await client.post(SYSTEM_ONE_ROUTE, body, retries)
-    if "answers" not in received.body or not isinstance(received.body.get("metadata") or {}, dict):
-        raise client.strange("a System One server", received.body)
-    return received
-
-
-async def own_questions(client: Client, model: str) -> tuple[dict[str, Any], tuple[str, ...]]:
-    """Fetches a fixed-label model's questions, and the columns that it was trained on. Either may be empty."""
-    page, questions = {}, {}
-    with suppress(Fault):
-        page = await client.page(QUESTIONS_ROUTE, model=model)
-    with suppress(ValueError, KeyError):
-        parse_questions(page["questions"])
-        questions = page["questions"]
-    columns = page.get("x_text_columns")
-    return questions, tuple(map(str, columns)) if isinstance(columns, list) else ()
 
 
 @dataclass(frozen=True)
