@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from schema_head.data.cells import Grid, Line, trimmed
@@ -28,15 +29,27 @@ def is_log(path: Path) -> bool:
     return bool(found)
 
 
-def log_table(path: Path, text_columns: Sequence[str], gold_columns: Sequence[str]) -> Table:
+class Log:
+    """A log as far as it went when it was opened. A server may go on writing, and a run reads its rows many times."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with reading(path), opener_of(path)(path, "rb") as file:
+            self._lines = sum(1 for _ in file)
+
+    def items(self) -> Iterator[Item]:
+        return takewhile(lambda item: item.number <= self._lines, json_items(self.path, "utf-8"))
+
+
+def log_table(log: Log, text_columns: Sequence[str], gold_columns: Sequence[str]) -> Table:
     """The log in the columns of the user's other tables: the state under `text_columns`, and labels left blank."""
     texts = tuple(text_columns) or (STATE,)
     kept = tuple(name for name in _KEPT if name not in (*texts, *gold_columns))
-    header = Line(0, str(path), (*kept, *texts, *gold_columns))
+    header = Line(0, str(log.path), (*kept, *texts, *gold_columns))
 
     def lines() -> Iterator[Line]:
         yield header
-        yield from map(partial(_line, kept, texts), json_items(path, "utf-8"))
+        yield from map(partial(_line, kept, texts), log.items())
 
     return Table(Grid(lines, named=True), header)
 

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from schema_head.data import grids
-from schema_head.data.answer_logs import is_log, log_table
+from schema_head.data.answer_logs import Log, is_log, log_table
 from schema_head.data.cells import cell_text
 from schema_head.data.folders import FOLDER_KINDS, is_data, users_files
 from schema_head.data.header import Table
-from schema_head.data.json_lines import is_flat, json_rows
+from schema_head.data.json_lines import is_flat, object_row
 from schema_head.data.labels import without_labels
-from schema_head.data.objects import STATE
+from schema_head.data.objects import STATE, json_items
 from schema_head.data.records import Row
 from schema_head.data.tables import Reading, TableRows, open_table, unread_parts
 from schema_head.data.text_files import kind_of, stem_of
@@ -34,27 +34,26 @@ class DataFile:
     remarks: tuple[str, ...] = ()  # On its folder's files that are not read.
 
     @cached_property
-    def is_log(self) -> bool:
-        return is_log(self.path)
+    def log(self) -> Log | None:
+        return Log(self.path) if is_log(self.path) else None
 
     @cached_property
     def is_table(self) -> bool:
-        if self.is_log:  # Otherwise each line is asked its own questions.
+        if self.log:  # Otherwise each line is asked its own questions.
             return bool(self.reading.gold_columns)
         return kind_of(self.path) not in grids.JSON_KINDS or is_flat(self.path, self.reading)
 
     @cached_property
     def table(self) -> Table:
-        if self.is_log:
-            return log_table(self.path, self.reading.text_columns, self.reading.gold_columns)
+        if self.log:
+            return log_table(self.log, self.reading.text_columns, self.reading.gold_columns)
         return open_table(self.path, self.reading)
 
     def rows(self) -> Iterable[Row]:
         if self.is_table:
             return TableRows(self.path, self.table, self.reading, self.suite)
-        return json_rows(
-            self.path, replace(self.reading, encoding="utf-8") if self.is_log else self.reading, self.suite
-        )
+        items = self.log.items() if self.log else json_items(self.path, self.reading.encoding)
+        return (object_row(item, self.reading, self.suite, stem_of(self.path)) for item in items)
 
     def notices(self) -> Iterable[str]:
         return chain(self.remarks, unread_parts(self.path, self.table) if self.is_table else ())

@@ -1,6 +1,6 @@
 """Records from JSON Lines or an array: bare requests, requests whose questions carry labels, or jev_adapter records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ from schema_head.data.labels import read_gold, read_soft_label, without_labels
 from schema_head.data.objects import STATE, Item, are_questions, is_request, json_items
 from schema_head.data.records import BadRow, Gold, Record, Row
 from schema_head.data.tables import Reading
-from schema_head.data.text_files import stem_of
 from schema_head.protocol import Request, RequestError, SetupError, fold, parse_request
 from schema_head.protocol.misplaced import refuse_misplaced
 
@@ -59,10 +58,6 @@ def is_flat(path: Path, reading: Reading) -> bool:
 def _may_be_text(value: object, state: object) -> bool:
     """Whether a field has several words, or is longer than the state beside it."""
     return isinstance(value, str | dict | list) and (" " in str(value).strip() or len(str(value)) > len(str(state)))
-
-
-def json_rows(path: Path, reading: Reading, suite: str) -> Iterator[Row]:
-    return (object_row(item, reading, suite, stem_of(path)) for item in json_items(path, reading.encoding))
 
 
 def object_row(item: Item, reading: Reading, suite: str, stem: str) -> Row:

@@ -15,7 +15,9 @@ _DETAILS = re.compile(r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+""")
 class Cause:
     rows: int = 0
     messages: Counter[str] = field(default_factory=Counter)  # The rows that have each of the first few.
-    places: dict[str, list[str]] = field(default_factory=dict)  # By message, the first few of those rows.
+    places: dict[str, list[tuple[str, str]]] = field(
+        default_factory=dict
+    )  # By message, the first few rows' ids and places.
 
 
 class Causes(dict[str, Cause]):
@@ -28,7 +30,7 @@ class Causes(dict[str, Cause]):
         if text in cause.messages or len(cause.messages) < MESSAGES:
             cause.messages[text] += 1
             if cause.messages[text] <= PLACES:
-                cause.places.setdefault(text, []).append(line["place"])
+                cause.places.setdefault(text, []).append((line["id"], line["place"]))
 
-    def commonest(self) -> list[tuple[str, Cause]]:
-        return sorted(self.items(), key=lambda pair: -pair[1].rows)
+    def commonest(self) -> list[Cause]:
+        return sorted(self.values(), key=lambda cause: -cause.rows)

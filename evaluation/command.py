@@ -83,7 +83,7 @@ def _evaluate(args: argparse.Namespace) -> int:
     questions = grading.questions if grading else questions or joined(own.values())
     reading = _reading(args, questions, models)
     files = find_files(args.data, reading, args.output)
-    if reading.text_column and not args.text_column and any(file.is_table and not file.is_log for file in files):
+    if reading.text_column and not args.text_column and any(file.is_table and not file.log for file in files):
         _warn(f"Reading the column {reading.text_column!r}, as in training. --text-column names another.")
     read = [Path(name) for name in (args.questions, args.temperature_file) if name]
     job = Job(files, args.output, _options(args), args.calibrate, args.max_error, args.min_accuracy, own, read)

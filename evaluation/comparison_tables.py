@@ -37,16 +37,17 @@ def by_question(comparison: Report) -> Summary:
 
 def by_label(comparison: Report) -> Iterator[Summary]:
     """A table for each task, of each model's F1 on each gold label, with the widest gaps first."""
-    by_model = comparison["labels"]
+    first, *others = by_model = comparison["labels"]
     for task in comparison["tasks"]:
         counts = {name: one["n"] for name, one in next(iter(by_model.values()))[task].items() if one["n"]}
         f1 = {name: [own[task].get(name, {}).get("f1", 0) for own in by_model.values()] for name in counts}
         gaps = {name: max(values) - min(values) for name, values in f1.items()}
         rows = [
-            (name, str(counts[name]), *map(share, f1[name]), share(gap))
-            for name, gap in sorted(gaps.items(), key=lambda pair: -pair[1])
+            (name, str(counts[name]), *map(share, f1[name]), *(f"{one - f1[name][0]:+.1%}" for one in f1[name][1:]))
+            for name in sorted(gaps, key=lambda name: -gaps[name])
         ]
-        yield Summary(task, ("Label", "Rows", *(f"F1 of {name}" for name in by_model), "Gap"), rows)
+        header = *(f"F1 of {name}" for name in by_model), *(f"{name} minus {first}" for name in others)
+        yield Summary(task, ("Label", "Rows", *header), rows)
 
 
 def _differences(comparison: Report) -> Summary:

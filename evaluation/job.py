@@ -28,7 +28,7 @@ from schema_head.evaluation.predictions import Prediction, read_predictions
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import Graded, Results, gather, left_out
 from schema_head.evaluation.run import score_rows
-from schema_head.evaluation.summaries import counts, summaries
+from schema_head.evaluation.summaries import counted, counts, summaries
 from schema_head.evaluation.temperature_file import check_target, write_temperatures
 from schema_head.evaluation.thresholds import threshold_report
 from schema_head.evaluation.versions import Asker, Questions, asked_alike
@@ -133,7 +133,7 @@ def _compare(job: Job, runs: Mapping[str, _Run], folders: Mapping[str, str], fol
     _write_reports(folder, html, {"folders": folders, "comparison": comparison})
     terminal.say(" ".join(verdicts.winner(comparison)))
     terminal.show(headline_tables(comparison, reports))
-    terminal.say(f"The answers differ on {changed} rows: {changes}")
+    terminal.say(f"The answers differ on {counted(changed, 'row')}: {changes}")
     terminal.say(f"Comparison: {job.output / PAGE_FILE}")
 
 
@@ -230,9 +230,10 @@ def _tell(report: Mapping[str, Any], folder: Path) -> None:
     for failure in report["failures"][:TERMINAL_LINES]:
         terminal.warn(f"{failure['place']}: {failure['message']}")
     if (more := report["errors"] - TERMINAL_LINES) > 0:
-        terminal.warn(f"{more} more rows failed. {folder / PREDICTIONS_FILE} has each cause.")
+        terminal.warn(f"{counted(more, 'more row')} failed. {folder / PREDICTIONS_FILE} has each cause.")
     for warning, rows in list(report["warnings"].items())[:TERMINAL_LINES]:
-        terminal.warn(f"Warning on {rows} of the rows: {warning}")
+        first = f" The first is {report['warned_rows'][warning][0]}." * (rows < report["successful_requests"])
+        terminal.warn(f"Warning on {rows} of the rows: {warning}{first}")
     if (more := len(report["warnings"]) - TERMINAL_LINES) > 0:
         terminal.warn(f"{more} rarer warnings are in {folder / REPORT_FILE}.")
     terminal.say(f"{report['model']['model']}: {counts(report)}")

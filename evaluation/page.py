@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,9 @@ MATRIX_CHARACTERS = 60  # With longer names in all, its columns are headed by nu
 CURVE_POINTS = 200
 CHANGED_ROWS = 200  # Whose ids are given, for each grader.
 QUESTIONS = 100  # That get a section each.
+LISTED_HEADINGS = 4  # With fewer, a page needs no contents.
+
+_HEADING = re.compile(r'<h2(?: id="([\w-]+)")?>(.*?)</h2>')
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("schema_head.evaluation"),
@@ -38,6 +42,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters["count"] = "{:,}".format
+_TEMPLATES.filters["counted"] = summaries.counted
 _TEMPLATES.filters["percent"] = summaries.share
 
 
@@ -48,6 +53,8 @@ class Origin:
     data: Sequence[str]  # The files' names.
     sought: Sequence[str] = ()  # Where labels were looked for in vain.
     next_step: str = verdicts.ASK_FOR_THRESHOLD
+    said: Sequence[str] = ()  # Further sentences for the verdict.
+    has_files: bool = True  # Whether report.json and predictions.jsonl stand beside the page.
 
 
 @dataclass(frozen=True)
@@ -67,14 +74,19 @@ class _Question:
         return Summary("", ("Label", "Answer given", "Times"), rows)
 
 
-def model_page(report: Report, results: Results, lister: Lister, origin: Origin, more: Sequence[Summary] = ()) -> str:
-    return _render("model.html", origin, **_model_parts(report, results, lister, more))
+def model_page(report: Report, results: Results, lister: Lister, origin: Origin) -> str:
+    return _render("model.html", origin, **_model_parts(report, results, lister))
+
+
+def training_page(report: Report, results: Results, lister: Lister, origin: Origin, **own: object) -> str:
+    """A model's page on its held-out rows. `own` has the `reviews`, and any parts that training words itself."""
+    return _render("training.html", origin, **_model_parts(report, results, lister) | own)
 
 
 def grading_page(report: Report, results: Results, lister: Lister, origin: Origin, worst: Listing[GradedRow]) -> str:
     """A model's page with the user's system first. The graders' own accuracy follows, if there are labels."""
     rated = {entry["question"] for entry in report["graders"].values()}
-    parts = _model_parts(report, results, lister, ())
+    parts = _model_parts(report, results, lister)
     parts |= {"title": "Graded answers", "spreads": [table for table in parts["spreads"] if table.title not in rated]}
     return _render(
         "grading.html",
@@ -88,7 +100,7 @@ def grading_page(report: Report, results: Results, lister: Lister, origin: Origi
     )
 
 
-def _model_parts(report: Report, results: Results, lister: Lister, more: Sequence[Summary]) -> dict[str, Any]:
+def _model_parts(report: Report, results: Results, lister: Lister) -> dict[str, Any]:
     overall, items = report["overall"], results.clean
     unlabelled = sum(counts.total() for counts in results.spread.values())
     errors = error_by_coverage(items, "trust")
@@ -102,7 +114,7 @@ def _model_parts(report: Report, results: Results, lister: Lister, more: Sequenc
         "outcome": list(verdicts.outcome(report)),
         "threshold": list(verdicts.threshold(report)),
         "drift": list(drift.outcome(report)),
-        "summaries": [*drift.tables(report), *summaries.summaries(report, most_tasks=len(overall["tasks"])), *more],
+        "summaries": [*drift.tables(report), *summaries.summaries(report, most_tasks=len(overall["tasks"]))],
         "tables": [summaries.metric_table(title, groups) for title, groups in parts.items() if len(groups) > 1],
         "bins": reliability(items),
         "curve": [((step + 1) / len(items), errors[step]) for step in steps],
@@ -137,7 +149,21 @@ def _render(template: str, origin: Origin, **values: Any) -> str:
     script = (files("schema_head.evaluation") / "templates" / "report.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     shared = {"origin": origin, "today": date.today(), "glossary": GLOSSARY, "most_questions": QUESTIONS}
-    return _TEMPLATES.get_template(template).render(script=script, digest=digest, **shared, **values)
+    return _with_contents(_TEMPLATES.get_template(template).render(script=script, digest=digest, **shared, **values))
+
+
+def _with_contents(page: str) -> str:
+    """Lists a long page's headings before the first. Users' text is escaped, so every tag that is found is our own."""
+    links: list[str] = []
+
+    def linked(heading: re.Match[str]) -> str:
+        name = heading[1] or f"part-{len(links) + 1}"
+        links.append(f'<a href="#{name}">{heading[2]}</a>')
+        return f'<h2 id="{name}">{heading[2]}</h2>'
+
+    page = _HEADING.sub(linked, page)
+    contents = f'<nav aria-label="Contents">{" ".join(links)}</nav>' * (len(links) >= LISTED_HEADINGS)
+    return page.replace("<h2 ", f"{contents}<h2 ", 1)
 
 
 def _question(task: str, items: Sequence[Graded], labels: Report) -> _Question:

@@ -46,6 +46,7 @@ def build_report(results: Results, model: Mapping[str, Any], tags: Tags | None =
             kind: {"n": n, "flip_rate": results.changed[kind] / n} for kind, n in sorted(results.rotated.items())
         },
         "warnings": dict(results.warnings.most_common()),
+        "warned_rows": results.warned,
         "failures": results.failures,
         **{key: part for key, part in optional.items() if part},
     }

@@ -26,6 +26,7 @@ from schema_head.scoring.outcomes import warnings_of
 
 LISTED_FAILURES = 100  # In report.json. predictions.jsonl has them all.
 LISTED_UNSURE = 1000
+NAMED_ROWS = 5  # For each warning.
 NO_ANSWER = "(out of scope)"
 
 
@@ -89,6 +90,7 @@ class Results:
     input_tokens: "array[float]" = field(default_factory=lambda: array("d"))
     adapter_ms: "array[float]" = field(default_factory=lambda: array("d"))
     warnings: Counter[str] = field(default_factory=Counter)
+    warned: dict[str, list[str]] = field(default_factory=dict)  # By warning, the ids of its first rows.
     rotated: Counter[str] = field(default_factory=Counter)  # By type, the questions shown in several orders.
     changed: Counter[str] = field(default_factory=Counter)  # Those whose most probable option differs among them.
     scoped: Counter[str] = field(default_factory=Counter)  # By question id, the answers that say if they are in scope.
@@ -149,7 +151,10 @@ def _add(results: Results, line: Prediction) -> None:
     ):
         if isinstance(value := (response.get(part) or {}).get(key), int | float):
             series.append(value)
-    results.warnings.update(warnings_of(response))
+    for warning in dict.fromkeys(warnings_of(response)):
+        results.warnings[warning] += 1
+        if results.warnings[warning] <= NAMED_ROWS:
+            results.warned.setdefault(warning, []).append(line["id"])
     results.unescalated += escalation_failed(response)
     for row in line["rows"]:
         results.questions += 1

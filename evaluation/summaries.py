@@ -32,6 +32,10 @@ def counts(report: Report) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def share(value: float | None) -> str:
     return "" if value is None else f"{value:.1%}"
 

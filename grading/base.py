@@ -105,7 +105,7 @@ def graded(
     """Grades the rows, whose requests are answered together. Yields each one's index, result and replies."""
     running = [grader.grade({field: _as_text(value) for field, value in row.items()}) for row in rows]
     for index, result, replies in together(running, answerer, options):
-        yield index, result if isinstance(result, RequestError) else _signed(result, replies), replies
+        yield index, result if isinstance(result, RequestError) else signed(result, replies), replies
 
 
 def together(
@@ -139,7 +139,7 @@ def _as_text(value: Text | float) -> Text:
     return str(value) if isinstance(value, int | float) else value
 
 
-def _signed(result: R, replies: Sequence[Reply]) -> R:
+def signed(result: R, replies: Sequence[Reply]) -> R:
     """The result, with the replies' warnings and the name of their model."""
     warnings = dict.fromkeys([*result.warnings, *(one for reply in replies for one in warnings_of(reply.response))])
     return replace(result, warnings=tuple(warnings), model=replies[0].response.get("model") if replies else None)

@@ -22,7 +22,7 @@ from schema_head.protocol import RequestError, answers
 from schema_head.scoring.loading import load
 from schema_head.scoring.scorer import HeadScorer
 from schema_head.scoring.settings import settings_from
-from schema_head.serving import info, openapi, playground
+from schema_head.serving import grading, info, openapi, playground
 from schema_head.serving.access import AccessLog, Entry
 from schema_head.serving.answer_log import AnswerLog
 from schema_head.serving.batcher import Batcher
@@ -111,6 +111,7 @@ def create_app(scorer: HeadScorer, policy: Policy) -> App:
         *_constant(info.server_info(first), "/server_info", "/get_server_info"),
         *_constant(openapi.document(keyed=policy.api_key is not None), "/openapi.json"),
         *playground.routes(),
+        Route(grading.ROUTE, partial(grading.grade, service, policy.max_body_bytes), methods=["POST"]),
     ]
     handlers: dict[Any, Any] = dict.fromkeys((RequestError, HTTPException, ClientDisconnect, Exception), _on_error)
     app = Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)

@@ -129,16 +129,13 @@ class Batches:
     async def _result(self, item: _Item) -> dict[str, Any]:
         exchange, service = item.exchange, self._service
         try:
-            if not isinstance(item.state, tuple):
-                raise item.state or AssertionError
-            async with service.in_time(exchange), self._window, service.admitted(exchange):
-                result = await service.finish(exchange, item.state, exchange.dialect.response)
-            exchange.entry.status = 200
-            return result
+            with exchange.recorded():
+                if not isinstance(item.state, tuple):
+                    raise item.state or AssertionError
+                async with service.in_time(exchange), self._window, service.admitted(exchange):
+                    return await service.finish(exchange, item.state, exchange.dialect.response)
         except RequestError as error:
-            exchange.entry.status, exchange.entry.error = error.status, error.code
             return {"error": exchange.dialect.error(error)["error"] | {"status": error.status}}
         finally:
-            exchange.entry.ms = round(1000 * (time.perf_counter() - exchange.started), 1)
             if item.step:
                 self._waiting.pop(item.step, None)

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from schema_head.protocol import RequestError
 from schema_head.serving.access import SCOPE_KEY, Entry
+from schema_head.serving.grading import ROUTE as GRADE_ROUTE
 from schema_head.serving.origins import is_local_url, is_loopback
 from schema_head.serving.policy import NEEDS_KEY, Policy
 from schema_head.serving.wire import error_response
@@ -56,7 +57,9 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         authorised, error = self._authorised(headers := Headers(scope=scope)), None
-        guarded = scope["path"].startswith("/v1/") or (scope["method"], scope["path"]) == ("POST", "/")
+        guarded = scope["path"].startswith("/v1/") or (
+            scope["method"] == "POST" and scope["path"] in ("/", GRADE_ROUTE)
+        )
         if guarded and self._loopback_only and not is_loopback((scope.get("server") or ["localhost"])[0]):
             # serve-head would not have started, but Ray's proxy listens on an address that a replica is never told.
             message = f"This server has no API key, so it answers only on loopback. To its owner: {NEEDS_KEY}"

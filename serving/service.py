@@ -3,9 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -50,8 +50,20 @@ class Exchange:
     steps: list[Plan] = field(default_factory=list)
 
     def part(self, entry: Entry, body: object) -> "Exchange":
-        """The exchange of one request in this batch."""
+        """The exchange of one of the requests that this one holds."""
         return Exchange(entry, Dialect(), self.deadline, self.started, body, small=True)
+
+    @contextmanager
+    def recorded(self) -> Iterator[None]:
+        """Gives a part's entry its status and time, as the gate does for a whole request."""
+        try:
+            yield
+            self.entry.status = 200
+        except RequestError as error:
+            self.entry.status, self.entry.error = error.status, error.code
+            raise
+        finally:
+            self.entry.ms = round(1000 * (time.perf_counter() - self.started), 1)
 
     async def compute(self, work: Callable[..., Value], *args: object) -> Value:
         """Calls `work`, in a thread unless the request is small. Not on a parser, where it would wait its turn."""

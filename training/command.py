@@ -4,9 +4,11 @@ import argparse
 import shlex
 import sys
 from collections.abc import Sequence
+from functools import partial
+from itertools import count
 from pathlib import Path
 
-from schema_head.data.flags import COLUMN_FLAG, Parser, add_data_flags
+from schema_head.data.flags import COLUMN_FLAG, Parser, add_data_flags, column_names
 from schema_head.grading.table import GRADERS
 from schema_head.model.settings import is_url
 from schema_head.protocol import SetupError
@@ -64,6 +66,21 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit("Interrupted. Run the same command to resume.")
 
 
+def _again(args: argparse.Namespace, review_list: str) -> str:
+    """This command with a review list as a further input, and a new output. A teacher's key is left out."""
+    from schema_head.model.remote.address import parse_address
+
+    usual, words = _parser(), ["train-head", *args.data, args.output / review_list]
+    given = vars(args) | {"teacher": str(parse_address(args.teacher)) if is_url(args.teacher or "") else args.teacher}
+    for name in ("questions", "sheet", "encoding", "tag_separator", "teacher", "backbone", "config", "minutes"):
+        words += [f"--{name.replace('_', '-')}={given[name]}"] * (given[name] != usual.get_default(name))
+    words += [f"--text-column={name}" for name in column_names(args.text_column)]
+    words += [f"--label-column={name}" for name in args.label_column]
+    output = args.output.resolve() if args.output.name in ("", "..") else args.output
+    free = next(path for number in count(2) if not (path := output.with_name(f"{output.name}-{number}")).exists())
+    return shlex.join(map(str, [*words, f"--output={free}"]))
+
+
 def _train(args: argparse.Namespace) -> None:
     # Imported late, so that --help, a mistyped flag and bad data do not wait for torch.
     from schema_head.data.inputs import read_questions
@@ -104,7 +121,7 @@ def _train(args: argparse.Namespace) -> None:
         if grading:
             lines = align(grading, recipe, data, args.output, args.device, progress)
         else:
-            lines = train(recipe, data, args.output, args.device, progress, args.teacher)
+            lines = train(recipe, data, args.output, args.device, progress, args.teacher, again=partial(_again, args))
     for line in lines:
         say(line)
     say(f"Report: {args.output / REPORT_FILE}")

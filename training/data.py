@@ -95,7 +95,7 @@ def read_data(
         else:
             rows = list(replace(file, reading=reading).rows())
         for row in rows:
-            if isinstance(row, BadRow) and file.is_log and row.code != "bad_label":  # Its owner cannot mend a caller.
+            if isinstance(row, BadRow) and file.log and row.code != "bad_label":  # Its owner cannot mend a caller.
                 unusable.append(str(row))
             elif isinstance(row, BadRow):
                 faults.append(str(row))

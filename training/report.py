@@ -4,16 +4,17 @@ import dataclasses
 import json
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from shlex import quote
 
 from schema_head.data.cells import cell_text
 from schema_head.data.records import Record
 from schema_head.evaluation.listing import listing
-from schema_head.evaluation.page import Origin, model_page
-from schema_head.evaluation.predictions import prediction
+from schema_head.evaluation.page import Origin, training_page
+from schema_head.evaluation.predictions import Prediction, prediction
 from schema_head.evaluation.report import build_report
 from schema_head.evaluation.results import gather
-from schema_head.evaluation.summaries import Summary, as_code
+from schema_head.evaluation.summaries import as_code
 from schema_head.model.folder import Manifest
 from schema_head.protocol import Options
 from schema_head.scoring.answers import answer
@@ -21,40 +22,49 @@ from schema_head.scoring.outcomes import Reply
 from schema_head.scoring.settings import DEFAULT_PORT
 from schema_head.training.data import targets
 from schema_head.training.recipe import Continued, Recipe
-from schema_head.training.validation import NO_ACCURACY, Results
+from schema_head.training.review import Review
+from schema_head.training.validation import Results
 
 Records = Sequence[Record]
 
 NOTE = (
-    "These rows were held out of training, but chose when to stop and fitted the temperatures, so the figures lean "
-    "a little to the hopeful side."
+    "These rows were held out of training, but chose when to stop{}, so the figures lean a little to the hopeful side."
 )
 NEXT_STEP = "To learn which answers need no check, run eval-head with --max-error 0.05 on other labelled rows."
 
 
-def held_out_page(
-    name: str, held: Records, results: Results, manifest: Manifest, more: Sequence[Summary]
-) -> tuple[str, list[str]]:
-    """The HTML report on the held-out records, and any lines that it adds to the card."""
-    remaining, temperatures, lines = iter(results.last), manifest.temperature_by_type, []
-    note = NOTE if results.real else NO_ACCURACY
-    for index, record in enumerate(held):
-        questions = {key: record.request.questions[key] for key in targets(record)}
-        answers = {
-            key: answer(question, next(remaining).logits, temperatures.get(question.type, 1.0), Options(), "entropy")
-            for key, question in questions.items()
-        }
-        response = {"answers": {key: dict(one) for key, one in answers.items()}, "metadata": {"x_warnings": [note]}}
-        labelled = dataclasses.replace(record, request=record.request.model_copy(update={"questions": questions}))
-        # The page shows no latency.
-        lines.append(prediction(index, labelled, Reply(response, 0.0)))
-    found = gather(lines)
-    report, notes = build_report(found, {"model": name, "fingerprint": None}, manifest.tags), []
-    if tags := report.get("tags"):
-        figures = f"micro F1 {tags['micro_f1']:.1%} and macro F1 {tags['macro_f1']:.1%}"
-        notes.append(f"The held-out tags have {figures}. Accuracy is higher, as it counts each absent tag as right.")
-    origin = Origin([f"Rows held out of {source}" for source in sorted({row.source for row in held})], (), NEXT_STEP)
-    return model_page(report, found, lambda ranked: listing(ranked, held, {name: lines}), origin, more), notes
+class HeldOut:
+    """The model's answers on its held-out records, measured as eval-head measures them."""
+
+    def __init__(self, name: str, held: Records, results: Results, manifest: Manifest) -> None:
+        self._name, self._held, self._results, self._lines = name, held, results, list[Prediction]()
+        remaining, temperatures = iter(results.last), manifest.temperature_by_type
+        for index, record in enumerate(held):
+            questions = {key: record.request.questions[key] for key in targets(record)}
+            answers = {
+                key: dict(answer(one, next(remaining).logits, temperatures.get(one.type, 1.0), Options(), "entropy"))
+                for key, one in questions.items()
+            }
+            labelled = dataclasses.replace(record, request=record.request.model_copy(update={"questions": questions}))
+            self._lines.append(prediction(index, labelled, Reply({"answers": answers}, 0.0)))  # No latency is shown.
+        self._found = gather(self._lines)
+        self._report = build_report(self._found, {"model": name, "fingerprint": None}, manifest.tags)
+
+    def figures(self) -> list[str]:
+        """What it adds to the run's own measurements."""
+        if not (tags := self._report.get("tags")):
+            return []
+        both = f"micro F1 {tags['micro_f1']:.1%} and macro F1 {tags['macro_f1']:.1%}"
+        return [f"The held-out tags have {both}. Accuracy is higher, as it counts each absent tag as right."]
+
+    def page(self, said: Sequence[str], reviews: Sequence[Review]) -> str:
+        """The HTML report. `said` is all that the terminal is told."""
+        note = NOTE.format(" and fitted the temperatures" * bool(self._results.temperatures))
+        data = [f"Rows held out of {source}" for source in sorted({row.source for row in self._held})]
+        origin = Origin(data, (), NEXT_STEP, [*said, *[note] * self._results.real], has_files=False)
+        own = {} if self._results.real else {"outcome": [self._results.agreement(self._name)]}
+        lister = partial(listing, rows=self._held, by_model={self._name: self._lines})
+        return training_page(self._report, self._found, lister, origin, reviews=reviews, **own)
 
 
 def model_card(

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,7 +14,8 @@ from schema_head.data.outputs import unused_name
 from schema_head.data.tables import Reading
 from schema_head.data.writers import write_table
 from schema_head.evaluation.export import answer_cell
-from schema_head.evaluation.summaries import Summary
+from schema_head.evaluation.listing import MOST_CHARACTERS, MOST_ENTRIES, Listing
+from schema_head.evaluation.predictions import as_text
 from schema_head.model.folder import Temperatures
 from schema_head.model.label_term import Windows
 from schema_head.training import doubtful
@@ -25,14 +27,40 @@ from schema_head.training.sheets import ROW_COLUMN
 NEXT_FILE, SUSPECTS_FILE = "label-next.csv", "suspect-labels.csv"
 NEXT_ROWS = 100
 CANDIDATES = 20_000  # The unlabelled rows that are read, at most.
-SHOWN_ROWS, SHOWN_CHARACTERS = 15, 300
-_AGAIN = "Then train again, with this file as a further input."
 
 
 @dataclass(frozen=True)
 class _Guess:
     answer: Cell
     probability: float  # For tags, that of the least sure one.
+    labelled: bool
+    disputed: bool  # The row's label is another.
+
+
+class _Shown(NamedTuple):
+    column: str
+    label: str  # Empty unless it is disputed.
+    answer: str
+    probability: float
+
+
+class _Entry(NamedTuple):
+    id: str
+    place: str
+    text: str
+    guesses: Sequence[_Shown]
+    characters: int
+
+
+class Review(NamedTuple):
+    """A list as the report shows it."""
+
+    title: str
+    advice: str
+    file: str
+    command: str
+    order: str
+    rows: Listing[_Entry]
 
 
 @dataclass(frozen=True)
@@ -40,6 +68,7 @@ class ReviewList:
     file: str
     title: str
     advice: str
+    order: str  # Which rows come first.
     rows: Sequence[tuple[TableRow, dict[str, _Guess]]]  # The guesses are by label column.
 
     def write(self, folder: Path, reading: Reading) -> None:
@@ -58,18 +87,32 @@ class ReviewList:
         like = Grid(lambda: iter(()), ";" if first.grid.delimiter == ";" else ",")
         write_table(folder / self.file, like, ((cells, ()) for cells in table), reading.encoding)
 
-    def summary(self) -> Summary:
-        lines = []
-        for row, guesses in self.rows[:SHOWN_ROWS]:
-            text, table, cells = cell_text(row.record.request.state), row.sheet.table, row.sheet.lines[row.name].cells
-            places = [table.column(column) for column in guesses]
-            labels = [cell_text(cells[at]) for at in places if at is not None and at < len(cells)]
-            said = [f"{cell_text(guess.answer)} ({guess.probability:.0%})" for guess in guesses.values()]
-            lines.append(
-                (text[:SHOWN_CHARACTERS] + "…" * (len(text) > SHOWN_CHARACTERS), *map(", ".join, (labels, said)))
-            )
-        shown = f"These are the first {len(lines)} of the {len(self.rows)} rows in {self.file}."
-        return Summary(self.title, ("Text", "Label", "The model's guess"), lines, (shown, self.advice))
+    def shown(self, command: str) -> Review:
+        """The list for the report, with the command that trains on it."""
+        entries, room = [], MOST_CHARACTERS
+        for row, guesses in self.rows[:MOST_ENTRIES]:
+            text, table, cells = as_text(row.record.request.state, 2), row.sheet.table, row.sheet.lines[row.name].cells
+            if (room := room - len(text)) < 0:
+                break
+            labels = {
+                name: cell_text(cells[at])
+                for name in guesses
+                if (at := table.column(name)) is not None and at < len(cells)
+            }
+            # Only the columns that want a look: those that are disputed, or else those that lack a label.
+            disputed = [name for name, guess in guesses.items() if guess.disputed and self.file == SUSPECTS_FILE]
+            names = disputed or [name for name, guess in guesses.items() if not guess.labelled] or guesses
+            own = [
+                _Shown(
+                    name,
+                    labels.get(name, "") * bool(disputed),
+                    cell_text(guesses[name].answer),
+                    guesses[name].probability,
+                )
+                for name in names
+            ]
+            entries.append(_Entry(row.record.id, row.record.place, text, own, len(text)))
+        return Review(self.title, self.advice, self.file, command, self.order, Listing(entries, len(self.rows)))
 
 
 def candidates(data: Data) -> list[TableRow]:
@@ -88,8 +131,10 @@ def label_next(
     p = (labels.by_question(table.learner.term.linear(vectors)) / scales[:, None]).softmax(2)
     unlabelled = p.new_tensor([[key not in row.record.gold for key in labels.known] for row in rows])
     picked = doubtful.worth_labelling(p, unlabelled, vectors, NEXT_ROWS)
-    advice = f"Of {len(rows)} rows that lack a label, these would teach the model most. Fill in their labels. {_AGAIN}"
-    return ReviewList(NEXT_FILE, "Rows to label next", advice, _guessed(rows, p, picked, labels, data.reading))
+    advice = f"Of {len(rows)} rows that lack a label, these would teach the model most. Fill in their labels."
+    return ReviewList(
+        NEXT_FILE, "Rows to label next", advice, "the most useful", _guessed(rows, p, picked, labels, data.reading)
+    )
 
 
 def suspect_labels(data: Data, table: LabelTable, unseen: Tensor) -> ReviewList:
@@ -101,10 +146,10 @@ def suspect_labels(data: Data, table: LabelTable, unseen: Tensor) -> ReviewList:
     given = labels.by_question(labels.shares([replace(row.record, soft={}) for row in rows]), 0)
     advice = (
         "A model that was trained without these rows disagrees with their labels. "
-        f"The worst come first, and further down it is more often the model that errs. Correct the wrong ones. {_AGAIN}"
+        "Further down the list, it is more often the model that errs. Correct the wrong ones."
     )
     guessed = _guessed(rows, p, doubtful.suspects(p, given), labels, data.reading)
-    return ReviewList(SUSPECTS_FILE, "Labels to check", advice, guessed)
+    return ReviewList(SUSPECTS_FILE, "Labels to check", advice, "the worst", guessed)
 
 
 def _guessed(
@@ -116,11 +161,19 @@ def _guessed(
             key: known.question.cells(dict(zip(known.question.options, shares, strict=False)))
             for (key, known), shares in zip(labels.known.items(), p[index].tolist(), strict=True)
         }
-        guesses = {reading.gold_column(key): _Guess(answer_cell(own[0]), float(own[1])) for key, own in cells.items()}
+        gold = rows[index].record.gold
+        wrong = {
+            key
+            for key in gold.keys() & cells
+            if labels.known[key].question.cells({gold[key].name: 1.0})[0] != cells[key][0]
+        }
+        guesses = {
+            reading.gold_column(key): _Guess(answer_cell(own[0]), float(own[1]), key in gold, key in wrong)
+            for key, own in cells.items()
+        }
         if tags := reading.tags:
             joined = tags.joined({key: own[0] for key, own in cells.items()})
-            guesses[tags.column] = _Guess(
-                joined or "none", min(float(cells[key][1]) for key in tags.names if key in cells)
-            )
+            least = min(float(cells[key][1]) for key in tags.names if key in cells)
+            guesses[tags.column] = _Guess(joined or "none", least, tags.names[0] in gold, bool(wrong & {*tags.names}))
         found.append((rows[index], guesses))
     return found

@@ -4,14 +4,15 @@ import hashlib
 import random
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rich.progress import Progress
 
 from schema_head.data.outputs import write_json, write_text
+from schema_head.data.records import Record
 from schema_head.evaluation.calibration import MIN_QUESTIONS
-from schema_head.evaluation.summaries import Summary
+from schema_head.evaluation.summaries import counted
 from schema_head.model import folder, trained_states
 from schema_head.model.runtime import pick_device
 from schema_head.training import review
@@ -20,7 +21,7 @@ from schema_head.training.data import Data, check_labels
 from schema_head.training.head_course import learn_head
 from schema_head.training.label_course import learn_labels
 from schema_head.training.recipe import FixedLabels, Recipe
-from schema_head.training.report import held_out_page, model_card
+from schema_head.training.report import HeldOut, model_card
 from schema_head.training.sampling import split
 from schema_head.training.saved_answers import SavedAnswers
 from schema_head.training.teacher import split_taught, teach
@@ -41,11 +42,13 @@ def train(
     teacher: str | None = None,
     judge: Callable[[Path], list[str]] | None = None,
     other_seconds: float = 0.0,
+    again: Callable[[str], str] | None = None,
 ) -> list[str]:
     """Trains a model and writes its folder. Returns what the user should know of the result.
 
     `judge` measures the finished model in its own way. Its lines take the place of the verdict on the held-out records.
-    `other_seconds` of the recipe's time go to the caller's own work, that included.
+    `other_seconds` of the recipe's time go to the caller's own work, that included. `again` words the command that
+    trains on one of the review lists as well.
     """
     device, output, rng = pick_device(device_name), output.resolve(), random.Random(recipe.seed)
     if not teacher:
@@ -81,11 +84,14 @@ def train(
             write_json(staged / folder.QUESTIONS_FILE, questions)
         for one in trained.lists:
             one.write(staged, data.reading)
-        more = [one.summary() for one in trained.lists]
-        if judged := judge(staged) if judge else []:
-            more.insert(0, Summary("The grader's verdicts", (), (), tuple(judged)))
-        page, figures = held_out_page(output.name, trained.held, results, manifest, more)
-        write_text(staged / REPORT_FILE, page)
+        judged, held_out = judge(staged) if judge else [], HeldOut(output.name, trained.held, results, manifest)
+        figures, sizes = held_out.figures(), _sizes(data, trained.records, trained.held)
+        lines = [*[sizes] * (not judge), *origin, *refusals, *(judged or results.verdict()), *figures]
+        if uncalibrated := sorted({seen.type for seen in results.last} - results.temperatures.keys()):
+            lines.append(f"Not calibrated, with under {MIN_QUESTIONS} held-out questions: {', '.join(uncalibrated)}.")
+        lines += trained.notes
+        reviews = [one.shown(again(one.file) if again else "") for one in trained.lists]
+        write_text(staged / REPORT_FILE, held_out.page(lines, reviews))
         notes = [*origin, *judged, *results.lines(), *figures, *trained.notes]
         card = model_card(output.name, recipe, manifest, trained.records, trained.held, notes)
         write_text(staged / folder.CARD_FILE, card)
@@ -93,10 +99,12 @@ def train(
             output.rmdir()  # It is empty, and Windows would not replace it.
         staged.replace(output)
 
-    lines = [*origin, *refusals, *(judged or results.verdict()), *figures]
-    if uncalibrated := sorted({seen.type for seen in results.last} - results.temperatures.keys()):
-        lines.append(f"Not calibrated, with under {MIN_QUESTIONS} held-out questions: {', '.join(uncalibrated)}.")
-    return [*lines, *trained.notes, *(f"{one.title} ({len(one.rows)}): {output / one.file}" for one in trained.lists)]
+    return [*lines, *(f"{one.title} ({len(one.rows)}): {output / one.file}" for one in trained.lists)]
+
+
+def _sizes(data: Data, trained: Sequence[Record], held: Sequence[Record]) -> str:
+    read = counted(len(data.records) + len(data.unlabelled), "row")
+    return f"It was trained on {len(trained):,} of the {read} read. The figures come from {len(held):,} held-out rows."
 
 
 def _identity(recipe: Recipe, data: Data, teacher: str | None) -> str:

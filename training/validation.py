@@ -49,6 +49,9 @@ class Results:
         lines = [f"{self._what} {when}: {_summarise(seen)}." for when, seen in self._by_time.items()]
         return lines + [NO_ACCURACY] * (not self.real)
 
+    def agreement(self, name: str) -> str:
+        return f"{name} agrees with its teacher on {_summarise(self.last)} held-out answers."
+
     def verdict(self) -> list[str]:
         """Compares the first measurement with the last."""
         (when, first), *rest = self._by_time.items()

@@ -1,6 +1,6 @@
 // Responses as bars: a card for each question, with a column for each model.
 
-import { element, note, own, percent } from "./dom.js";
+import { element, note, own, percent, warning } from "./dom.js";
 import { evidence } from "./evidence.js";
 
 const IN_ORDER = 10; // More options than this are sorted, and all but the likeliest are folded.
@@ -9,7 +9,6 @@ const OUT_OF_SCOPE =
   "Out of scope: this text is unlike those that the model was trained on, so do not trust the answer.";
 
 const winner = (shares) => shares.indexOf(Math.max(...shares));
-const warning = (...parts) => element("p", "warning", ...parts);
 
 // The options' names on the wire, and as they are shown.
 function optionsOf({ type, choice, score }) {
@@ -76,11 +75,13 @@ const prefixOf = (id) => `questions.${id}: `;
 function column(draft, question, { model, answers, metadata }) {
   const [answer, options, prefix] = [answers[question.id], optionsOf(question), prefixOf(question.id)];
   const [shares, escalated] = [sharesOf(answer, options), (answer.x_model ?? model) !== model];
-  const rotations = answer.logprobs?.length > 1 && !escalated ? byRotation(answer, options, metadata) : [];
+  const [several, ordered] = [answer.logprobs?.length > 1, answer.type === "score"];
+  const rotations = several && !ordered && !escalated ? byRotation(answer, options, metadata) : [];
   const notes = [
     answer.type === "score" && `Score ${answer.score.toFixed(2)}.`,
     answer.type !== "noul" && `Confidence ${answer.confidence.toFixed(2)} (how peaked the bars are).`,
     rotations.length && movement(rotations, winner(shares)),
+    several && ordered && "Levels keep their order, so a score is not rotated.",
   ];
   return element(
     "div",
@@ -127,5 +128,5 @@ export function cards(draft, responses) {
         ),
       ),
   );
-  return responses.length ? [...general, ...draft.questions.map((question) => card(draft, question, responses))] : [];
+  return [...general, ...draft.questions.map((question) => card(draft, question, responses))];
 }

@@ -52,8 +52,8 @@ function javascriptObstacle(request) {
   );
 }
 
-const lines = (...all) => `${all.filter((line) => typeof line === "string").join("\n")}\n`;
-const keyNote = (mark, keyed) => keyed && `${mark} First put the key in the environment variable ${VARIABLE}.`;
+export const lines = (...all) => `${all.filter((line) => typeof line === "string").join("\n")}\n`;
+export const keyNote = (mark, keyed) => keyed && `${mark} First put the key in the environment variable ${VARIABLE}.`;
 
 export const LANGUAGES = {
   curl: (request, root, keyed) =>
@@ -66,7 +66,7 @@ export const LANGUAGES = {
       "JSON",
     ),
 
-  python(request, root, keyed) {
+  Python(request, root, keyed) {
     const [obstacle, key] = [pythonObstacle(request), keyed ? `os.environ["${VARIABLE}"]` : '"any"'];
     const start = [keyNote("#", keyed), "import json", keyed && "import os"];
     if (obstacle) {
@@ -97,7 +97,7 @@ export const LANGUAGES = {
     );
   },
 
-  javascript(request, root, keyed) {
+  JavaScript(request, root, keyed) {
     const [obstacle, key] = [javascriptObstacle(request), keyed ? `process.env.${VARIABLE}` : '"any"'];
     const plain = () => [
       `// ${obstacle}`,

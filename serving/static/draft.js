@@ -1,6 +1,10 @@
 // A draft is all that the form holds but the key, as plain data. Links and the browser's storage hold drafts too.
 
 const TYPES = ["choice", "noul", "score"];
+const SETTINGS = {
+  ask: { state: "", isJson: false, rotations: "1", evidence: false, quick: false },
+  grade: { context: "", answer: "", asked: "" },
+};
 export const BLANK = { choice: { name: "", text: "" }, score: { text: "" } };
 
 function expect(value, fallback) {
@@ -26,10 +30,18 @@ export function question({ id, type = "noul", instructions = "", choice, noul, s
 
 // Fills in what is absent, and throws if the rest has the wrong shape.
 export function complete(given) {
-  const settings = { state: "", isJson: false, model: "", rival: "", rotations: "1", evidence: false, quick: false };
+  const settings = { view: "ask", model: "", rival: "", ...SETTINGS.ask, ...SETTINGS.grade };
   const draft = Object.fromEntries(Object.entries(settings).map(([name, usual]) => [name, expect(given[name], usual)]));
-  return { ...draft, questions: given.questions.map(question) };
+  if (!Object.hasOwn(SETTINGS, draft.view)) throw new TypeError("This is not a draft.");
+  // `aside` holds the user's own questions while the form has those of a fixed-label model.
+  return { ...draft, questions: expect(given.questions, []).map(question), aside: given.aside?.map(question) };
 }
+
+// The parts of a draft that belong to one view.
+export const partsOf = (draft, view) => ({
+  ...Object.fromEntries(Object.keys(SETTINGS[view]).map((name) => [name, draft?.[name]])),
+  ...(view === "ask" && { questions: draft.questions, aside: draft.aside }),
+});
 
 // From a request's `questions`.
 export function fromWire(questions) {
@@ -56,11 +68,13 @@ export function holderOf(draft, path) {
 }
 
 // What the form shows of a draft, as JSON.
-export const signature = (draft) => JSON.stringify({ ...draft, questions: shown(draft.questions) });
+export function signature(draft) {
+  const { questions, aside, ...rest } = partsOf(draft, draft.view);
+  const { view, model, rival } = draft;
+  return JSON.stringify({ view, model, rival, ...rest, questions: questions && shown(questions) });
+}
 
 export const toFragment = (draft) => `#${new URLSearchParams({ draft: signature(draft) })}`;
 
-export function fromFragment(fragment) {
-  const text = new URLSearchParams(fragment.slice(1)).get("draft");
-  return text === null ? null : complete(JSON.parse(text));
-}
+// It throws if the link is damaged.
+export const fromFragment = (fragment) => complete(JSON.parse(new URLSearchParams(fragment.slice(1)).get("draft")));

@@ -66,4 +66,12 @@ export const EXAMPLES = {
     evidence: true,
     questions: { borrow: { type: "noul", instructions: "May a member take a chisel home for the night?" } },
   },
+  "RAG answer": {
+    view: "grade",
+    context:
+      "The workshop is open from nine until eight on weekdays. It is closed on Sundays. " +
+      "A year's membership costs 180 pounds, and students pay half. Hand tools may be borrowed overnight.",
+    asked: "I am a student. What should I know before I join?",
+    answer: "Happy to help! Students pay half. The workshop is closed on Sundays. Parking is free for members.",
+  },
 };

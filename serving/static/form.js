@@ -54,12 +54,14 @@ function questionBox(asked, index, { length }) {
   return box;
 }
 
-export function drawModels(draft, names) {
+// `models` is null while they are unknown.
+export function drawModels(draft, models) {
+  const names = [...(models?.keys() ?? [])];
   for (const [path, none] of [
     ["model", []],
     ["rival", [["None", ""]]],
   ]) {
-    const gone = draft[path] && !names.includes(draft[path]) ? [[`${draft[path]} (not served)`, draft[path]]] : [];
+    const gone = draft[path] && !names.includes(draft[path]) ? [[draft[path] + (models ? " (not served)" : ""), draft[path]]] : [];
     const [select, entries] = [controlAt(path), [...none, ...names.map((name) => [name, name]), ...gone]];
     // Replacing equal options would close the list under the user's hand.
     if (JSON.stringify(entries) !== JSON.stringify([...select.options].map(({ label, value }) => [label, value]))) {
@@ -67,11 +69,14 @@ export function drawModels(draft, names) {
     }
     select.value = draft[path];
   }
+  for (const option of controlAt("rival").options) option.disabled = Boolean(option.value) && option.value === draft.model;
   controlAt("rival").closest(".field").hidden = names.length < 2 && !draft.rival;
 }
 
 export function draw(draft, focus = document.activeElement?.dataset.path) {
   const top = scrollY;
+  for (const section of document.querySelectorAll("[data-view]")) section.hidden = section.dataset.view !== draft.view;
+  for (const tab of byId("views").children) tab.ariaPressed = tab.value === draft.view;
   byId("questions").replaceChildren(...draft.questions.map(questionBox));
   for (const control of byId("request").querySelectorAll("[data-path]:not(button, #key)")) {
     const value = valueAt(draft, control.dataset.path);

@@ -9,7 +9,7 @@ export class Verbatim {
   }
 }
 
-const isBlank = (text) => typeof text === "string" && !text.trim();
+export const isBlank = (text) => typeof text === "string" && !text.trim();
 const sent = (text) =>
   isBlank(text) ? null : typeof text === "string" || text === null ? text : new Verbatim(JSON.stringify(text));
 
@@ -42,7 +42,7 @@ export function requestOf(draft, model = draft.model) {
 }
 
 // A hint points something out, but lets the request go.
-const error = (path, message) => ({ path, message, kind: "error" });
+export const error = (path, message) => ({ path, message, kind: "error" });
 const hint = (path, message) => ({ path, message, kind: "hint" });
 
 function* stateProblems({ state, isJson }) {
@@ -94,19 +94,27 @@ export function problemsOf(draft, fixed) {
   ];
 }
 
+// The paths of a question's texts, each with its length.
+const textsOf = (question, path) => [
+  [`${path}.instructions`, JSON.stringify(question.instructions).length],
+  ...question[question.type].flatMap((option, at) =>
+    Object.entries(option).map(([part, text]) => [`${path}.${question.type}.${at}.${part}`, JSON.stringify(text).length]),
+  ),
+];
+const longest = (texts) => texts.reduce((best, one) => (one[1] > best[1] ? one : best))[0];
+
 // The control for the field that a server's error names, and the part of the draft whose change may mend it.
-export function placeOf(draft, [first, id, name]) {
+// A refusal of a length names no single text, so it goes to the longest that it may mean.
+export function placeOf(draft, { code, steps: [first, id, name] }) {
   const index = first === "questions" ? draft.questions.findIndex((question) => question.id === id) : -1;
   if (index >= 0) {
-    const [about, { type }] = [`questions.${index}`, draft.questions[index]];
-    return {
-      about,
-      path:
-        name === "criteria" && type !== "noul"
-          ? `${about}.${type}:add`
-          : `${about}.${name === "instructions" ? name : "id"}`,
-    };
+    const [about, question] = [`questions.${index}`, draft.questions[index]];
+    if (name === "criteria" && question.type !== "noul") return { about, path: `${about}.${question.type}:add` };
+    if (code === "unknown_question") return { about, path: `${about}.id` };
+    return { about, path: name === "instructions" ? `${about}.${name}` : longest(textsOf(question, about)) };
   }
-  const path = { state: "state", questions: "questions:add", model: "model", key: "key" }[first] ?? "ask";
-  return { path, about: { key: "key", model: "model" }[first] };
+  if (code === "invalid_json") return { path: "state" }; // The page writes all other JSON itself.
+  if (code !== "too_long") return { path: { state: "state", questions: "questions:add" }[first] };
+  const texts = draft.questions.flatMap((question, at) => textsOf(question, `questions.${at}`));
+  return { path: longest([["state", draft.state.length], ...texts]) };
 }

@@ -1,5 +1,6 @@
 """What report.html says."""
 
+import re
 from datetime import date
 
 import pytest
@@ -93,11 +94,22 @@ def test_bad_rows_are_grouped_and_no_answer_is_claimed(tmp_path):
     rows = [("x" * n, "a") for n in range(5, 155)] + [("", "a")] * 7 + [("hi", "zz"), ("hi", "unusd")]
     said = words(tmp_path, rows, ABC, m=lambda _: None)
     assert "No row could be scored" in said
-    assert "150 of the rows: The state has … tokens" in said
-    assert "7 of the rows: The column 'text' is empty." in said
-    assert "2 of the rows: The label … of the question" in said
+    assert "150 rows, as in this one: The state has 5 tokens" in said
+    assert "7 rows: The column 'text' is empty. Row id-150 (" in said
+    assert "2 rows, as in this one: The label 'zz' of the question 'team'" in said
     assert "And 140 more" in said
     assert "answers are" not in said
+
+
+def test_a_warning_names_its_rows_and_a_long_page_has_contents(tmp_path):
+    def script(state):
+        return 0, 0.9, *["Odd."] * (state in "13")
+
+    page, _ = run(tmp_path, [(str(n), "ab"[n == 4]) for n in range(6)], ABC, m=script)
+    assert all(part in parsed(page)[1] for part in ("On 2 of the rows: Odd. Rows id-1, id-3.", "There is one."))
+    links = re.findall(r'<a href="#(part-\d+)">(.*?)</a>', html := page.read_text())
+    assert links == re.findall(r'<h2 id="(.*?)">(.*?)</h2>', html)
+    assert "Mistakes" in dict(links).values()
 
 
 def test_a_comparison_shows_where_the_models_differ(tmp_path):
@@ -113,7 +125,7 @@ def test_a_comparison_shows_where_the_models_differ(tmp_path):
     assert "good is right more often than poor: 99.7% against 50.2% of 299 answers." in said
     assert "poor did not score 1 of the 300 rows" in said
     assert "poor 299 none good 300 0.6 100.0% 0.3%" in said
-    assert "b 149 0.0% 99.7% 99.7%" in said
+    assert "good minus poor b 149 0.0% 99.7% +99.7%" in said
     assert "There are 150, the most confidently wrong first." in said
 
 

@@ -89,3 +89,22 @@ def test_right_to_left_labels_keep_their_places(page):
     assert sentence.evaluate(
         "(p) => { const r = new Range(); r.selectNode(p.lastChild); return r.getClientRects()[0].left }"
     ) == pytest.approx(label["x"] + label["width"], abs=1)
+
+
+def test_on_a_phone_a_label_stays_beside_its_figures(page):
+    page.set_viewport_size({"width": 390, "height": 700})
+    row = page.locator("table", has_text="Recall").locator("tbody tr").first
+    row.locator("td").last.scroll_into_view_if_needed()
+    label, figure = (part.bounding_box() for part in (row.locator("th"), row.locator("td").last))
+    assert 0 <= label["x"] < label["x"] + label["width"] <= figure["x"] < figure["x"] + figure["width"] <= 390
+
+
+def test_in_print_a_long_tables_header_repeats_and_no_search_box_appears(browser, tmp_path):
+    names = [f"label_{n}" for n in range(150)]
+    report, _ = run(tmp_path, [(name, name) for name in names], choice(*names), m=lambda _: (0, 0.9))
+    with browser.new_page() as page:
+        page.goto(report.as_uri())
+        page.pdf(path=tmp_path / "report.pdf", format="A4")
+    printed = subprocess.check_output(["pdftotext", "-layout", tmp_path / "report.pdf", "-"], text=True)
+    pages = [text for text in printed.split("\f") if re.search(r"label_\d+ +1 +0 +0.0%", text)]
+    assert (len(pages) > 2, all("Recall" in text for text in pages), "Search" in printed) == (True, True, False)

@@ -44,5 +44,5 @@ def in_view(page, selector):
     """Whether both its ends are on the screen, with nothing over them."""
     return page.locator(selector).first.evaluate(
         """(it) => { const { left, top, bottom } = it.getBoundingClientRect();
-        return [top + 2, bottom - 2].every((y) => it.contains(document.elementFromPoint(left + 2, y))) }"""
+        return [top + 2, bottom - 2].every((y) => it.contains(document.elementFromPoint(left + 10, y))) }"""
     )

@@ -57,6 +57,25 @@ def test_two_models_stand_side_by_side_and_escalation_is_named(visit, tiny_folde
     assert texts(page, ".column:first-child .percent") == alone != texts(page, ".column:last-child .percent")
 
 
+def test_compared_models_are_asked_in_turn_and_must_differ(visit, several):
+    page, events = visit(several), []
+    assert page.is_disabled("#rival option[value=tiny]")
+    page.select_option("#rival", "intents")
+    for event in ("request", "requestfinished"):
+        page.on(event, lambda sent, event=event: sent.method == "POST" and events.append(event))
+    assert (texts(score(page), ".answer h4"), events[:3]) == (
+        ["tiny", "intents"],
+        ["request", "requestfinished", "request"],
+    )
+    page.select_option("#model", "intents")
+    assert score(page).inner_text(".field:has(#rival) .error") == "Pick another model than the first."
+
+
+def test_a_score_claims_no_rotations(visit, several):
+    page = visit(several, fragment=link("It is late.", BLANK_LEVEL, rotations="2"))
+    assert ("is not rotated" in page.inner_text(".answer"), page.locator(".tick").count()) == (True, 0)
+
+
 def test_each_rotation_has_a_tick(visit):
     with running_server("--model", CHECKPOINT) as listing:  # It reads the options in a list, so their order counts.
         page = visit(listing)

@@ -25,6 +25,7 @@ def test_a_reload_back_and_an_example_lose_nothing(visit, keyed):
     page.reload()
     page.click("#undo")
     assert form(page) == mine != rubric
+    page.reload()
     page.keyboard.press("Control+Shift+z")
     assert form(page) == rubric
     assert "secret" not in page.evaluate("JSON.stringify([localStorage, sessionStorage, location.href])")
@@ -37,6 +38,26 @@ def test_each_tab_keeps_its_own_draft(visit, several):
     second.fill("#state", "two")
     first.reload()
     assert first.input_value("#state") == "one"
+    assert visit(several, wait=False).input_value("#state") == "two"
+
+
+def test_a_double_click_removes_one_question(visit, several):
+    page = visit(several)
+    page.get_by_label("Remove question 1").dblclick()
+    assert values(page, ".id") == ["refund"]
+
+
+@pytest.mark.parametrize(("control", "back"), [("#model", "tiny"), ("#rival", "")])
+def test_passing_over_a_fixed_label_model_keeps_the_questions(visit, several, control, back):
+    page = visit(several)
+    page.fill(".instructions >> nth=0", "My own words?")
+    mine = form(page)
+    page.select_option(control, "intents")
+    assert values(page, ".id") == ["intent"]
+    page.reload()
+    page.locator("#model option").nth(1).wait_for(state="attached")
+    page.select_option(control, back)
+    assert form(page) == mine
 
 
 def test_a_link_carries_the_request_and_nothing_else(visit, keyed):

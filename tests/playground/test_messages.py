@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 
-from tests.playground.support import in_view, link, marked, score, texts
+from tests.playground.support import in_view, link, marked, score, settled, texts
 from tests.support import request, running_server, wait_until
 
 pytestmark = pytest.mark.full
@@ -24,6 +24,58 @@ def test_the_key(visit, keyed):
     assert not texts(page, ".error")
     assert (len(texts(score(page), ".answer")), texts(page, "#model option")) == (2, ["tiny"])
     assert "secret" not in page.content()
+    page.reload()
+    assert page.inner_text(".field:has(#key) .error") == "This server needs a key."
+    assert (texts(page, "#model option"), "Authorization: Bearer" in page.inner_text("#code")) == (["tiny"], True)
+
+
+def test_a_message_stands_at_the_text_that_it_is_about(visit, several):
+    page = visit(several)
+    for words in (9000, 40000):  # Past the limit of one question, and of the whole request.
+        page.fill(".text >> nth=1", "the " * words)
+        assert marked(score(page)).get_attribute("data-path") == "questions.0.choice.1.text"
+    page.fill(".text >> nth=1", "")
+    page.check("#is-json")
+    page.fill("#state", '{"a": 1, "a": 2}')
+    assert (
+        score(page).inner_text(".field:has(#state) .error") == "Mend this JSON: the key 'a' occurs twice in one object."
+    )
+
+
+@pytest.mark.parametrize("route", ["v1/models", "v1/systemone"])
+@pytest.mark.parametrize(
+    "body", [{"ok": True}, {"data": {}, "answers": {}, "usage": {}, "metadata": {}}], ids=["other", "hollow"]
+)
+def test_a_reply_of_another_shape_ends_the_wait_and_leaves_the_last_answers(visit, several, route, body):
+    page = visit(several)
+    page.get_by_role("button", name="Rubric").click()
+    before = texts(settled(page), ".percent")
+    page.route(f"**/{route}", lambda call: call.fulfill(json=body))
+    assert "not from Schema Head" in score(page).inner_text("#bar .error")
+    assert (texts(page, ".percent"), page.inner_text("#notice"), page.inner_text("#ask")) == (before, "", "Score")
+    assert page.inner_text("#status").startswith("No new answer")
+
+
+def test_on_a_phone_scoring_and_its_answers_come_into_view(visit, several):
+    page, held = visit(several, 390, 664), []
+    page.route("**/v1/systemone", lambda route: held.append(route))
+    for button in (page.locator("#ask"), page.get_by_role("button", name="Rubric")):
+        with page.expect_request("**/v1/systemone"):
+            button.click()
+        assert (page.inner_text("#status"), in_view(page, "#status")) == ("Scoring…", True)
+        held.pop().continue_()
+        assert in_view(settled(page), ".answer")
+
+
+@pytest.mark.parametrize("length", [4, 40])
+def test_a_link_that_was_cut_short_gives_no_answers(visit, several, length):
+    page = visit(several, 390, 664, fragment=link("The parcel is late.", {"id": "q"})[:length])
+    page.locator("#model option").nth(1).wait_for(state="attached")
+    assert ("cut short" in page.inner_text("#status .error"), in_view(page, "#status"), texts(page, ".answer")) == (
+        True,
+        True,
+        [],
+    )
 
 
 @pytest.mark.parametrize("size", [(1280, 800), (360, 640)], ids=["laptop", "phone"])
@@ -38,7 +90,7 @@ def test_an_error_is_in_view_beside_its_field_until_it_is_mended(visit, several,
         before = page.input_value(control)
         page.fill(control, value)
         assert message in score(page).inner_text(".error")
-        assert (marked(page).input_value(), in_view(page, ".error"), texts(page, ".answer")) == (value, True, [])
+        assert (marked(page).input_value(), in_view(page, ".error"), page.is_visible("#stale")) == (value, True, True)
         page.fill(control, before)
         assert not texts(page, ".error")
     assert in_view(score(page), ".answer")

@@ -17,7 +17,7 @@ from schema_head.training.data import read_data
 from tests.serving.support import ROUTE
 from tests.serving.test_records import samples
 from tests.support import FIXTURES, NOUL, assert_same, request, wait_until
-from tests.training.tables import UNRELATED, read_table, row
+from tests.training.tables import UNRELATED, read_table, row, train, write_table
 
 
 def logged(scorer, path, bodies, route=ROUTE):
@@ -95,6 +95,25 @@ def test_for_a_fixed_label_model_it_is_a_table_to_label(fixed, label_model, eval
     assert [(one["text"], one["team"], one["team_answer"]) for one in table] == [
         (row(n)[0], "", row(n)[1]) for n in range(200, 203)
     ]
+
+
+def test_a_log_that_grows_is_read_as_it_was(scorer, tmp_path):
+    logged(scorer, path := tmp_path / "answers.jsonl", [request()])
+    files = [*find_files([path], Reading()), *find_files([path], Reading(NOUL))]
+    assert len(list(all_rows(files))) == 2
+    logged(scorer, path, [request()])
+    assert len(list(all_rows(files))) == 2
+
+
+def test_its_rows_are_listed_to_label_and_their_labels_are_learnt(fixed, place, tmp_path):
+    logged(fixed, path := tmp_path / "answers.jsonl", [{"state": row(n)[0]} for n in (200, 201)])
+    inputs = [place / "rows.csv", path]
+    model = train(place, tmp_path / "m", "--config", place / "untuned.toml", data=inputs, columns=["team"])
+    rows = read_table(model / "label-next.csv")
+    assert {one["text"] for one in rows} == {row(200)[0], row(201)[0]}
+    filled = write_table(tmp_path / "next.csv", [(one | {"team": "new"}).values() for one in rows], rows[0])
+    data = read_data([*inputs, filled], Reading({}, "text"), ["team"], tmp_path / "m2", print)
+    assert [one.gold["team"].name for one in data.records[180:]] == ["new", "new"]
 
 
 def test_a_stored_log_is_read_in_the_columns_of_training():

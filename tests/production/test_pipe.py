@@ -80,7 +80,7 @@ def test_each_line_is_answered_before_the_next_is_sent(tiny_folder, scorer, ques
 
 
 def test_with_a_url_it_needs_no_torch_and_a_closed_pipe_ends_it_quietly(theirs, questions):
-    code = "import sys, eval_head; status = eval_head.main(); assert not {'torch', 'numpy'} & {*sys.modules}; sys.exit(status)"
+    code = "import sys, eval_head; sys.exit(eval_head.main() or 'torch' in sys.modules or 'numpy' in sys.modules)"
     theirs.script = lambda body: (200, {}, {"model": body["state"], "answers": {}})
     command = [sys.executable, "-c", code, "-", "--questions", questions, "--url", theirs.url, "--output", "-"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

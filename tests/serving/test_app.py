@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from schema_head import Grader
+from schema_head.api.model import Model
 from schema_head.serving.body import zstd
 from tests.serving.support import ROUTE, altered, assert_error
 from tests.support import QUESTIONS, assert_same, choice, request
@@ -126,3 +128,17 @@ def test_a_top_level_temperature_counts_unless_options_have_one(client):
 def test_deepeval_gets_the_detail_that_it_knows(client):
     response = client.post(ROUTE, json=request({"test_case": "the " * 9000}, {"q_0": {"type": "noul"}}))
     assert (response.status_code, response.json()["detail"]["error_type"]) == (422, "max_tokens_exceeded")
+
+
+def test_the_playgrounds_grader_is_guarded_and_agrees_with_the_library(make_client, scorer):
+    client, route = make_client(api_key="key"), "/playground/grade"
+    row = {"context": "The box is red. It is late.", "answer": "Hi! The box is blue. It is here."}
+    assert_error(client.post(route, json=row), 401, "unauthorized")
+    client.headers["authorization"] = "Bearer key"
+    found, expected = client.post(route, json=row).json(), Grader(Model("tiny", scorer, None)).faithfulness(**row)
+    assert [claim["probability"] for claim in found["claims"]] == pytest.approx(
+        [one.probability for one in expected.claims], abs=1e-4
+    )
+    assert (found["model"], found["skipped"]) == ("tiny", ["Hi!"])
+    assert_error(client.post(route, json={"context": 1}), 422, "invalid_request")
+    assert_error(client.post(route, json=row | {"answer": "a" * 50_001}), 422, "too_long", "answer")

@@ -1,13 +1,19 @@
 """Partly labelled tables: the rows to label next, the labels to check, and the way back into training."""
 
+import html
+import re
+import shlex
+
 import openpyxl
 import pytest
 import torch
 
+import train_head
 from schema_head.data.tables import Reading
 from schema_head.protocol import SetupError
 from schema_head.training import doubtful, review
 from schema_head.training.data import read_data
+from tests.evaluation.scripted import parsed
 from tests.training.tables import read_table, row, train, write_table
 
 HEADER = ("ticket", "text", "team")
@@ -54,6 +60,30 @@ def test_the_wrong_label_is_the_first_suspect(model):
 def test_the_report_has_both_lists_as_text(model):
     page = (model / "report.html").read_text()
     assert all(part in page for part in ("Rows to label next", "Labels to check", "&lt;b&gt;"))
+
+
+def test_the_report_names_each_row_and_gives_a_command_that_works(model):
+    page, said = (model / "report.html").read_text(), parsed(model / "report.html")[1]
+    assert f"Row tickets:{WRONG + 2} · " in said
+    assert f"{MARKUP} team: the label is shipping, but the model guesses" in said
+    assert all(f'href="./{name}"' in page for name in (review.NEXT_FILE, review.SUSPECTS_FILE))
+    command = shlex.split(html.unescape(re.findall("<pre>(.*)</pre>", page)[-1]))
+    assert str(model / review.SUSPECTS_FILE) in command
+    train_head.main(command[1:])
+    assert (model.with_name("model-2") / "model.json").exists()
+
+
+def test_the_report_says_what_the_terminal_says(place, tmp_path, capsys):
+    table = write_table(tmp_path / "few.csv", [*map(row, range(30)), ["No label yet.", "", ""]])
+    model = train(place, tmp_path / "m", data=table)
+    said, lines = parsed(model / "report.html")[1], capsys.readouterr().out.splitlines()
+    verdict = [line for line in lines if str(model) not in line]
+    assert verdict[0].startswith("It was trained on 30 of the 31 rows read.")
+    assert (any(line.startswith("Not calibrated") for line in verdict), all(line in said for line in verdict)) == (
+        True,
+        True,
+    )
+    assert not any(part in said for part in ("fitted the temperatures", "predictions.jsonl", "report.json"))
 
 
 def test_filled_in_lists_are_merged_by_row(model, table, tmp_path):

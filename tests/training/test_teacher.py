@@ -45,6 +45,7 @@ def test_a_student_learns_the_probabilities_and_claims_no_accuracy(learn, capsys
     card, said = (model / "README.md").read_text(), "".join(capsys.readouterr())
     assert "140 of the 140 rows are model-labelled" in card
     assert "Agreement with the teacher" in card
+    assert "m agrees with its teacher on" in (model / "report.html").read_text()
     assert "accuracy" not in (card + (model / "report.html").read_text()).lower()
     assert "accuracy" not in said.replace(str(model), "").lower()
     assert read_table(model / "label-next.csv")[0]["team"] == ""
