@@ -3,27 +3,28 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 from schema_head.data.cells import Grid, Line, trimmed
 from schema_head.data.header import Table
 from schema_head.data.objects import STATE, Item, json_items
-from schema_head.data.text_files import kind_of, opener_of
+from schema_head.data.text_files import kind_of, opener_of, read_lines
 from schema_head.protocol import RequestError, SetupError, reading
 
-MARK, FORMAT_VERSION = "schema_head_log", 1  # Each line begins with them.
+MARK, FORMAT_VERSION = "schema_head_log", 1  # Each line has them.
 
 _KEPT = ("id", "time")
-_START = re.compile(rf'\W*"{MARK}"\s*:\s*(\d+)'.encode())
+_MARKED = re.compile(rf'[{{,]\s*"{MARK}"\s*:\s*(\d+)')
+_FIRST_LINES = 3  # Among which the mark is sought. A kill may have spoilt one.
 
 
 def is_log(path: Path) -> bool:
-    """Looks at its first bytes alone, since a file of the user's own may be in any encoding."""
     if kind_of(path) != ".jsonl":
         return False
-    with reading(path), opener_of(path)(path, "rb") as file:
-        found = _START.match(file.read(100))
+    # A file of the user's own may be in any encoding, and is not to be refused here.
+    with reading(path), opener_of(path)(path, "rt", encoding="utf-8", errors="replace") as file:
+        found = _MARKED.search("".join(islice(file, _FIRST_LINES)))
     if found and int(found[1]) > FORMAT_VERSION:
         raise SetupError(f"{path} is a log of a later release. Upgrade Schema Head.")
     return bool(found)
@@ -33,9 +34,7 @@ class Log:
     """A log as far as it went when it was opened. A server may go on writing, and a run reads its rows many times."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-        with reading(path), opener_of(path)(path, "rb") as file:
-            self._lines = sum(1 for _ in file)
+        self.path, self._lines = path, sum(1 for _ in read_lines(path, "utf-8"))
 
     def items(self) -> Iterator[Item]:
         return takewhile(lambda item: item.number <= self._lines, json_items(self.path, "utf-8"))

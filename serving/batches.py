@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ ITEM_ROUTE = "/v1/batch item"  # In the log and the metrics, where each request 
 QUEUE_SHARE = 1 / 4  # Of the queue's places: the most batches that are held, and the most of their requests queued.
 BACKLOG_SHARE = 1 / 2  # Of the timeout.
 PLANNING_SECONDS = 0.02  # For which a batch has a parser, before other bodies get their turn.
+WINDOW_SECONDS, RETRY_SECONDS = 2.0, 0.25
 
 
 @dataclass
@@ -36,6 +37,21 @@ class _Item:
         return step if isinstance(self.state, tuple) and isinstance(step := self.state[1], Plan) else None
 
 
+class _Window:
+    """Lets in a few requests at a time, in their order: at most `size`, and about `WINDOW_SECONDS` of work or one."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._places, self._turn = size, asyncio.Semaphore(size), asyncio.Lock()
+
+    @asynccontextmanager
+    async def holding(self, seconds: float) -> AsyncIterator[None]:
+        async with AsyncExitStack() as held:
+            async with self._turn:
+                for _ in range(min(self._size, 1 + int(self._size * seconds / WINDOW_SECONDS))):
+                    await held.enter_async_context(self._places)
+            yield
+
+
 class Batches:
     """Feeds the requests of all batches into the queue a few at a time, so a single request waits only for those."""
 
@@ -43,7 +59,7 @@ class Batches:
         """`together` is the count of requests that the model runs at once. As many again wait, so it never idles."""
         self._service, self._policy = service, policy
         self._most = max(1, int(QUEUE_SHARE * policy.max_queue))
-        self._window, self._held = asyncio.Semaphore(min(self._most, 2 * together)), 0
+        self._window, self._held = _Window(min(self._most, 2 * together)), 0
         self._waiting: dict[Plan, float] = {}  # The seconds that each is estimated to need.
 
     async def answer(self, request: Request) -> Response:
@@ -115,9 +131,8 @@ class Batches:
     def _backlog(self, items: Sequence[_Item]) -> Iterator[None]:
         """Counts the batch's work as waiting, or refuses it if that of other batches leaves it too little time."""
         own = {item.step: self._service.seconds(item.step) for item in items if item.step}
-        if (others := sum(self._waiting.values())) and others + sum(
-            own.values()
-        ) > BACKLOG_SHARE * self._policy.request_timeout:
+        others, most = sum(self._waiting.values()), BACKLOG_SHARE * self._policy.request_timeout
+        if others and others + sum(own.values()) > most:
             raise overloaded(f"The server has about {others:.0f} seconds of other batches queued.", others)
         self._waiting |= own
         try:
@@ -127,15 +142,27 @@ class Batches:
                 self._waiting.pop(plan, None)
 
     async def _result(self, item: _Item) -> dict[str, Any]:
-        exchange, service = item.exchange, self._service
+        exchange, step = item.exchange, item.step
         try:
             with exchange.recorded():
-                if not isinstance(item.state, tuple):
-                    raise item.state or AssertionError
-                async with service.in_time(exchange), self._window, service.admitted(exchange):
-                    return await service.finish(exchange, item.state, exchange.dialect.response)
+                if isinstance(item.state, RequestError):
+                    raise item.state
+                assert item.state and step
+                async with self._service.in_time(exchange), self._window.holding(self._waiting[step]):
+                    return await self._when_admitted(exchange, item.state)
         except RequestError as error:
             return {"error": exchange.dialect.error(error)["error"] | {"status": error.status}}
         finally:
-            if item.step:
-                self._waiting.pop(item.step, None)
+            if step:
+                self._waiting.pop(step, None)
+
+    async def _when_admitted(self, exchange: Exchange, begun: Begun) -> dict[str, Any]:
+        """Runs a request. It waits while the queue is full, or the whole batch would be refused in turn."""
+        while True:
+            try:
+                async with self._service.admitted(exchange):
+                    return await self._service.finish(exchange, begun, exchange.dialect.response)
+            except RequestError as error:
+                if error.status != 429:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)

@@ -61,7 +61,8 @@ export function drawModels(draft, models) {
     ["model", []],
     ["rival", [["None", ""]]],
   ]) {
-    const gone = draft[path] && !names.includes(draft[path]) ? [[draft[path] + (models ? " (not served)" : ""), draft[path]]] : [];
+    const gone =
+      draft[path] && !names.includes(draft[path]) ? [[draft[path] + (models ? " (not served)" : ""), draft[path]]] : [];
     const [select, entries] = [controlAt(path), [...none, ...names.map((name) => [name, name]), ...gone]];
     // Replacing equal options would close the list under the user's hand.
     if (JSON.stringify(entries) !== JSON.stringify([...select.options].map(({ label, value }) => [label, value]))) {
@@ -69,7 +70,8 @@ export function drawModels(draft, models) {
     }
     select.value = draft[path];
   }
-  for (const option of controlAt("rival").options) option.disabled = Boolean(option.value) && option.value === draft.model;
+  for (const option of controlAt("rival").options)
+    option.disabled = Boolean(option.value) && option.value === draft.model;
   controlAt("rival").closest(".field").hidden = names.length < 2 && !draft.rival;
 }
 

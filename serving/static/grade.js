@@ -47,7 +47,9 @@ function column(draft, { model, probability, claims, skipped, warnings }) {
     "column",
     draft.rival && element("h4", "", own(model)),
     element("h3", "", probability > 0.5 ? "The answer passes" : "The answer fails"),
-    note(`The chance that all of it is backed is ${percent(probability)}. Claims not supported: ${failing} of ${claims.length}.`),
+    note(
+      `The chance that all of it is backed is ${percent(probability)}. Claims not supported: ${failing} of ${claims.length}.`,
+    ),
     ...warnings.map((text) => warning(`Warning: ${text}`)),
     markedAnswer(draft.answer, claims),
     skipped.length && note("What is not marked claims nothing, or only introduces the claims."),

@@ -23,7 +23,9 @@ const ownQuestions = () => models?.get(draft.model) ?? models?.get(draft.rival);
 const same = (one, other) => JSON.stringify(shown(one)) === JSON.stringify(shown(other));
 const formHas = (wire) => same(fromWire(wire), draft.questions);
 const partNow = (about) =>
-  about === "key" ? key() : JSON.stringify(about ? [valueAt(draft, about), draft.view, draft.model, draft.rival] : draft);
+  about === "key"
+    ? key()
+    : JSON.stringify(about ? [valueAt(draft, about), draft.view, draft.model, draft.rival] : draft);
 const say = (text) => (byId("notice").textContent = text);
 const isError = ({ kind }) => kind === "error";
 
@@ -157,7 +159,8 @@ function scoreAgain() {
 }
 
 // A draft for one view, which leaves the other's parts as they are.
-const beside = (given) => complete({ ...given, ...partsOf(draft ?? complete({}), given.view === "grade" ? "ask" : "grade") });
+const beside = (given) =>
+  complete({ ...given, ...partsOf(draft ?? complete({}), given.view === "grade" ? "ask" : "grade") });
 
 // An example needs a model that takes any question. On a server without one, only its state is used.
 function example({ questions = {}, ...rest }) {

@@ -98,7 +98,10 @@ export function problemsOf(draft, fixed) {
 const textsOf = (question, path) => [
   [`${path}.instructions`, JSON.stringify(question.instructions).length],
   ...question[question.type].flatMap((option, at) =>
-    Object.entries(option).map(([part, text]) => [`${path}.${question.type}.${at}.${part}`, JSON.stringify(text).length]),
+    Object.entries(option).map(([part, text]) => [
+      `${path}.${question.type}.${at}.${part}`,
+      JSON.stringify(text).length,
+    ]),
   ),
 ];
 const longest = (texts) => texts.reduce((best, one) => (one[1] > best[1] ? one : best))[0];

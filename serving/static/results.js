@@ -15,7 +15,9 @@ export function answered(draft, responses) {
 }
 
 export function unanswered({ view }) {
-  const text = last[view]?.cards.length ? "No new answer: the form says why. These are the last ones." : "No answer. The form says why.";
+  const text = last[view]?.cards.length
+    ? "No new answer: the form says why. These are the last ones."
+    : "No answer. The form says why.";
   last[view] = { cards: [], ...last[view], status: [text] };
 }
 
@@ -23,7 +25,10 @@ export const withdrawn = ({ view }, why) => (last[view] = { cards: [], status: [
 
 function fill(box, parts) {
   // Replacing equal parts would fold what the user has unfolded.
-  if (parts.length !== box.childNodes.length || parts.some((part, at) => part !== box.childNodes[at] && part !== box.childNodes[at].data))
+  if (
+    parts.length !== box.childNodes.length ||
+    parts.some((part, at) => part !== box.childNodes[at] && part !== box.childNodes[at].data)
+  )
     box.replaceChildren(...parts);
 }
 

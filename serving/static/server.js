@@ -30,7 +30,8 @@ function refusal(response, body, key) {
   if (!code || !message) return new Refusal(`HTTP ${status}. ${FROM_PROXY[status] ?? STRANGE}`);
   if (status === 401) return new Refusal(key ? "The key is wrong." : "This server needs a key.", ["key"]);
   // A position would count from the start of the whole request.
-  const plain = code === "invalid_json" ? message.replace(/^Invalid JSON: (.*?)(: line \d.*|\.)$/, "Mend this JSON: $1.") : message;
+  const plain =
+    code === "invalid_json" ? message.replace(/^Invalid JSON: (.*?)(: line \d.*|\.)$/, "Mend this JSON: $1.") : message;
   return new Refusal(plain.replace(`${field}: `, ""), field ? (body.detail?.[0]?.loc.slice(1) ?? [field]) : [], code);
 }
 

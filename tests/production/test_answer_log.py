@@ -116,8 +116,12 @@ def test_its_rows_are_listed_to_label_and_their_labels_are_learnt(fixed, place, 
     assert [one.gold["team"].name for one in data.records[180:]] == ["new", "new"]
 
 
-def test_a_stored_log_is_read_in_the_columns_of_training():
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_stored_log_is_read_in_the_columns_of_training(saved_again, tmp_path):
     path = FIXTURES / "answer-log-1.jsonl"
+    if saved_again:
+        text = "\r".join(json.dumps(line, sort_keys=True) for line in lines_of(path))
+        (path := tmp_path / path.name).write_bytes(text.encode("utf-8-sig"))
     text, fields = all_rows(find_files([path], Reading(NOUL, ("Subject", "Body"))))
     assert (fields.id, fields.request.state) == ("req_2", {"Subject": "Late", "Body": "Where is it?"})
     assert "not an object of the fields" in text.message

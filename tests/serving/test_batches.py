@@ -7,11 +7,12 @@ import pytest
 
 from schema_head.protocol import Limits
 from schema_head.serving.runner import ModelRunner
+from schema_head.serving.schedule import Schedule
 from schema_head.serving.schemas import BatchResponse
 from tests.serving.support import ROUTE, altered, assert_error
 from tests.serving.test_records import samples
 from tests.serving.test_service import held, wait_for_queue  # noqa: F401
-from tests.support import NOUL, assert_same, request
+from tests.support import NOUL, assert_same, request, wait_until
 
 BATCH = "/v1/batch"
 
@@ -78,7 +79,8 @@ def test_its_requests_share_the_work_limit_and_need_the_key(make_client, scorer)
     assert_error(make_client(api_key="key").post(BATCH, json=many(1)), 401, "unauthorized")
 
 
-def test_a_single_request_waits_for_only_a_few_of_them(make_client, scorer):
+def test_a_single_request_waits_for_only_a_few_of_them(make_client, scorer, monkeypatch):
+    monkeypatch.setattr(ModelRunner, "seconds", lambda *_: 0.01)
     order, release = [], threading.Event()
 
     def run(batch):
@@ -114,7 +116,29 @@ def test_batches_cannot_fill_the_queue(make_client, held, monkeypatch, policy, s
     assert client.post(BATCH, json=many(20)).status_code == 200
 
 
-def test_what_is_answered_before_the_deadline_is_kept(make_client, scorer):
+def test_slow_requests_are_queued_one_at_a_time_and_wait_for_a_full_queue(make_client, held, monkeypatch):  # noqa: F811
+    scorer, entered, release = held
+    refusals, admit = [], Schedule.admit
+
+    def counting(*given):
+        refusals.append(1)
+        admit(*given)
+        refusals.pop()
+
+    monkeypatch.setattr(ModelRunner, "seconds", lambda *_: 70)
+    monkeypatch.setattr(Schedule, "admit", counting)
+    client = make_client(scorer)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(client.post, ROUTE, json=request())
+        assert entered.wait(30)
+        batch = pool.submit(client.post, BATCH, json=many(5))
+        wait_until(lambda: len(refusals) > 1)
+        release.set()
+    assert [one["metadata"]["batch_requests"] for one in batch.result().json()["results"]] == [1] * 5
+
+
+def test_what_is_answered_before_the_deadline_is_kept(make_client, scorer, monkeypatch):
+    monkeypatch.setattr(ModelRunner, "seconds", lambda *_: 0.001)
     release = threading.Event()
 
     def run(batch):
@@ -122,7 +146,7 @@ def test_what_is_answered_before_the_deadline_is_kept(make_client, scorer):
             release.wait(30)
         return scorer.run(batch)
 
-    client = make_client(altered(scorer, run, max_batch_requests=1), request_timeout=2)
+    client = make_client(altered(scorer, run, max_batch_requests=1), request_timeout=3)
     first, *late = client.post(BATCH, json=many(5)).json()["results"]
     release.set()
     assert ("answers" in first, {one["error"]["code"] for one in late}) == (True, {"engine_timeout"})
