@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
@@ -9,8 +10,8 @@ from pathlib import Path
 from schema_head.data.cells import Grid, Line, trimmed
 from schema_head.data.header import Table
 from schema_head.data.objects import STATE, Item, json_items
-from schema_head.data.text_files import kind_of, opener_of, read_lines
-from schema_head.protocol import RequestError, SetupError, reading
+from schema_head.data.text_files import kind_of, read_lines
+from schema_head.protocol import RequestError, SetupError
 
 MARK, FORMAT_VERSION = "schema_head_log", 1  # Each line has them.
 
@@ -22,9 +23,9 @@ _FIRST_LINES = 3  # Among which the mark is sought. A kill may have spoilt one.
 def is_log(path: Path) -> bool:
     if kind_of(path) != ".jsonl":
         return False
-    # A file of the user's own may be in any encoding, and is not to be refused here.
-    with reading(path), opener_of(path)(path, "rt", encoding="utf-8", errors="replace") as file:
-        found = _MARKED.search("".join(islice(file, _FIRST_LINES)))
+    found = None
+    with suppress(SetupError):  # It may be a file of the user's own, in another encoding. Its reader names any fault.
+        found = next(filter(None, map(_MARKED.search, islice(read_lines(path, "utf-8"), _FIRST_LINES))), None)
     if found and int(found[1]) > FORMAT_VERSION:
         raise SetupError(f"{path} is a log of a later release. Upgrade Schema Head.")
     return bool(found)

@@ -3,9 +3,8 @@
 import gzip
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
 
 from schema_head.protocol import SetupError
 
@@ -22,13 +21,10 @@ def stem_of(path: Path) -> str:
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
 
-def opener_of(path: Path) -> Callable[..., IO[Any]]:
-    return gzip.open if path.suffix.lower() == ".gz" else open
-
-
 def read_lines(path: Path, encoding: str) -> Iterator[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener_of(path)(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as file:
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(file, 1):
                 if _UNDECODED.search(line):
                     raise SetupError(f"{path}, line {number} is not {encoding} text. {_ADVICE}")
