@@ -53,7 +53,7 @@ class Claim(BaseModel):
     text: str
     supported: bool
     probability: Probability = Field(description="That the sources support it.")
-    evidence: list[str] = Field(description="The passages that do.")
+    evidence: str | None = Field(description="Of a supported claim, the passage that counted most.")
 
 
 class Check(_Result):
@@ -121,7 +121,7 @@ class Tools:
         sources: Annotated[list[str], Field(description="The texts that should support it.")],
         question: Annotated[str, Field(description="What the answer replies to, if anything.")] = "",
     ) -> Check:
-        """Checks each claim of an answer against its sources, and quotes the passages that support it."""
+        """Checks each claim of an answer against its sources, and quotes the passage that supports it."""
         async with self._model() as model:
             result = await Grader(model).afaithfulness(answer=answer, context=sources, question=question)
         claims = [
@@ -129,7 +129,7 @@ class Tools:
                 text=one.text,
                 supported=one.supported,
                 probability=one.probability,
-                evidence=[part.text for part in one.evidence],
+                evidence=one.evidence[0].text if one.evidence else None,
             )
             for one in result.claims
         ]

@@ -22,14 +22,12 @@ from schema_head.scoring.outcomes import Reply
 from schema_head.scoring.settings import DEFAULT_PORT
 from schema_head.training.data import targets
 from schema_head.training.recipe import Continued, Recipe
-from schema_head.training.review import Review
+from schema_head.training.review_entries import Review
 from schema_head.training.validation import Results
 
 Records = Sequence[Record]
 
-NOTE = (
-    "These rows were held out of training, but chose when to stop{}, so the figures lean a little to the hopeful side."
-)
+NOTE = "The held-out rows chose when to stop{}, so the figures lean a little to the hopeful side."
 NEXT_STEP = "To learn which answers need no check, run eval-head with --max-error 0.05 on other labelled rows."
 
 

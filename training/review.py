@@ -4,18 +4,15 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from schema_head.data.cells import Cell, Grid, cell_text
+from schema_head.data.cells import Cell, Grid
 from schema_head.data.outputs import unused_name
 from schema_head.data.tables import Reading
 from schema_head.data.writers import write_table
 from schema_head.evaluation.export import answer_cell
-from schema_head.evaluation.listing import MOST_CHARACTERS, MOST_ENTRIES, Listing
-from schema_head.evaluation.predictions import as_text
 from schema_head.model.folder import Temperatures
 from schema_head.model.label_term import Windows
 from schema_head.training import doubtful
@@ -30,37 +27,11 @@ CANDIDATES = 20_000  # The unlabelled rows that are read, at most.
 
 
 @dataclass(frozen=True)
-class _Guess:
+class Guess:
     answer: Cell
     probability: float  # For tags, that of the least sure one.
     labelled: bool
     disputed: bool  # The row's label is another.
-
-
-class _Shown(NamedTuple):
-    column: str
-    label: str  # Empty unless it is disputed.
-    answer: str
-    probability: float
-
-
-class _Entry(NamedTuple):
-    id: str
-    place: str
-    text: str
-    guesses: Sequence[_Shown]
-    characters: int
-
-
-class Review(NamedTuple):
-    """A list as the report shows it."""
-
-    title: str
-    advice: str
-    file: str
-    command: str
-    order: str
-    rows: Listing[_Entry]
 
 
 @dataclass(frozen=True)
@@ -68,8 +39,8 @@ class ReviewList:
     file: str
     title: str
     advice: str
-    order: str  # Which rows come first.
-    rows: Sequence[tuple[TableRow, dict[str, _Guess]]]  # The guesses are by label column.
+    rows: Sequence[tuple[TableRow, dict[str, Guess]]]  # The guesses are by label column.
+    checks_labels: bool  # Otherwise it asks for them.
 
     def write(self, folder: Path, reading: Reading) -> None:
         given = [row.sheet.cells(row.name) for row, _ in self.rows]
@@ -86,33 +57,6 @@ class ReviewList:
             table.append([*map(cells.get, own), *added, row.name])
         like = Grid(lambda: iter(()), ";" if first.grid.delimiter == ";" else ",")
         write_table(folder / self.file, like, ((cells, ()) for cells in table), reading.encoding)
-
-    def shown(self, command: str) -> Review:
-        """The list for the report, with the command that trains on it."""
-        entries, room = [], MOST_CHARACTERS
-        for row, guesses in self.rows[:MOST_ENTRIES]:
-            text, table, cells = as_text(row.record.request.state, 2), row.sheet.table, row.sheet.lines[row.name].cells
-            if (room := room - len(text)) < 0:
-                break
-            labels = {
-                name: cell_text(cells[at])
-                for name in guesses
-                if (at := table.column(name)) is not None and at < len(cells)
-            }
-            # Only the columns that want a look: those that are disputed, or else those that lack a label.
-            disputed = [name for name, guess in guesses.items() if guess.disputed and self.file == SUSPECTS_FILE]
-            names = disputed or [name for name, guess in guesses.items() if not guess.labelled] or guesses
-            own = [
-                _Shown(
-                    name,
-                    labels.get(name, "") * bool(disputed),
-                    cell_text(guesses[name].answer),
-                    guesses[name].probability,
-                )
-                for name in names
-            ]
-            entries.append(_Entry(row.record.id, row.record.place, text, own, len(text)))
-        return Review(self.title, self.advice, self.file, command, self.order, Listing(entries, len(self.rows)))
 
 
 def candidates(data: Data) -> list[TableRow]:
@@ -132,9 +76,8 @@ def label_next(
     unlabelled = p.new_tensor([[key not in row.record.gold for key in labels.known] for row in rows])
     picked = doubtful.worth_labelling(p, unlabelled, vectors, NEXT_ROWS)
     advice = f"Of {len(rows)} rows that lack a label, these would teach the model most. Fill in their labels."
-    return ReviewList(
-        NEXT_FILE, "Rows to label next", advice, "the most useful", _guessed(rows, p, picked, labels, data.reading)
-    )
+    guessed = _guessed(rows, p, picked, labels, data.reading)
+    return ReviewList(NEXT_FILE, "Rows to label next", advice, guessed, checks_labels=False)
 
 
 def suspect_labels(data: Data, table: LabelTable, unseen: Tensor) -> ReviewList:
@@ -149,12 +92,12 @@ def suspect_labels(data: Data, table: LabelTable, unseen: Tensor) -> ReviewList:
         "Further down the list, it is more often the model that errs. Correct the wrong ones."
     )
     guessed = _guessed(rows, p, doubtful.suspects(p, given), labels, data.reading)
-    return ReviewList(SUSPECTS_FILE, "Labels to check", advice, "the worst", guessed)
+    return ReviewList(SUSPECTS_FILE, "Labels to check", advice, guessed, checks_labels=True)
 
 
 def _guessed(
     rows: Sequence[TableRow], p: Tensor, picked: Sequence[int], labels: Labels, reading: Reading
-) -> list[tuple[TableRow, dict[str, _Guess]]]:
+) -> list[tuple[TableRow, dict[str, Guess]]]:
     found = []
     for index in picked:
         cells = {
@@ -168,12 +111,12 @@ def _guessed(
             if labels.known[key].question.cells({gold[key].name: 1.0})[0] != cells[key][0]
         }
         guesses = {
-            reading.gold_column(key): _Guess(answer_cell(own[0]), float(own[1]), key in gold, key in wrong)
+            reading.gold_column(key): Guess(answer_cell(own[0]), float(own[1]), key in gold, key in wrong)
             for key, own in cells.items()
         }
         if tags := reading.tags:
             joined = tags.joined({key: own[0] for key, own in cells.items()})
             least = min(float(cells[key][1]) for key in tags.names if key in cells)
-            guesses[tags.column] = _Guess(joined or "none", least, tags.names[0] in gold, bool(wrong & {*tags.names}))
+            guesses[tags.column] = Guess(joined or "none", least, tags.names[0] in gold, bool(wrong & {*tags.names}))
         found.append((rows[index], guesses))
     return found

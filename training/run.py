@@ -22,6 +22,7 @@ from schema_head.training.head_course import learn_head
 from schema_head.training.label_course import learn_labels
 from schema_head.training.recipe import FixedLabels, Recipe
 from schema_head.training.report import HeldOut, model_card
+from schema_head.training.review_entries import Review
 from schema_head.training.sampling import split
 from schema_head.training.saved_answers import SavedAnswers
 from schema_head.training.teacher import split_taught, teach
@@ -90,7 +91,7 @@ def train(
         if uncalibrated := sorted({seen.type for seen in results.last} - results.temperatures.keys()):
             lines.append(f"Not calibrated, with under {MIN_QUESTIONS} held-out questions: {', '.join(uncalibrated)}.")
         lines += trained.notes
-        reviews = [one.shown(again(one.file) if again else "") for one in trained.lists]
+        reviews = [Review(one, again(one.file) if again else "") for one in trained.lists]
         write_text(staged / REPORT_FILE, held_out.page(lines, reviews))
         notes = [*origin, *judged, *results.lines(), *figures, *trained.notes]
         card = model_card(output.name, recipe, manifest, trained.records, trained.held, notes)
