@@ -43,7 +43,8 @@ def xl(_: HeadScorer) -> Iterator[Row]:
 
 def start(_: HeadScorer) -> Iterator[Row]:
     """Times a server from its command to its first answer. The median leaves out a first start that fills a cache."""
-    for name, rounds in (("large", 3), ("xl", 3)):
+    rounds = 3
+    for name in ("large", "xl"):
         runs = []
         for _round in range(rounds):
             (imports,) = medians([partial(subprocess.run, [sys.executable, "-c", _IMPORTS], check=True)], 1)

@@ -15,9 +15,8 @@ _DETAILS = re.compile(r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\d+""")
 class Cause:
     rows: int = 0
     messages: Counter[str] = field(default_factory=Counter)  # The rows that have each of the first few.
-    places: dict[str, list[tuple[str, str]]] = field(
-        default_factory=dict
-    )  # By message, the first few rows' ids and places.
+    # By message, the first few rows' ids and places.
+    places: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
 
 
 class Causes(dict[str, Cause]):

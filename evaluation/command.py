@@ -86,8 +86,8 @@ def _evaluate(args: argparse.Namespace) -> int:
     if reading.text_column and not args.text_column and any(file.is_table and not file.log for file in files):
         _warn(f"Reading the column {reading.text_column!r}, as in training. --text-column names another.")
     read = [Path(name) for name in (args.questions, args.temperature_file) if name]
-    job = Job(files, args.output, _options(args), args.calibrate, args.max_error, args.min_accuracy, own, read)
-    job = dataclasses.replace(job, baseline=baseline)
+    decisions = args.calibrate, args.max_error, args.min_accuracy
+    job = Job(files, args.output, _options(args), *decisions, own, read, baseline=baseline)
     openers: dict[str, Opener] = {one.name: partial(one.opened, own.get(one.name, questions)) for one in models}
     if grading:
         job = dataclasses.replace(job, fields=grading.fields, gate=gate)

@@ -6,18 +6,16 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from schema_head.data.records import BadRow, Record, Row
 from schema_head.protocol import RequestError
-from schema_head.scoring.outcomes import Body, Outcome
+from schema_head.scoring.outcomes import Answerer, Body, Outcome
 
 MOST_ROWS = 256  # That are read ahead, and that are scored together.
 TURN_SECONDS = 0.5  # Rows are scored together in about this time, so that the first never waits long for the others.
-
-Answerer = Callable[[Iterable[Body]], Iterable[tuple[int, Outcome]]]
 
 
 def pipe(rows: Iterable[Row], answerer: Answerer, options: Body, fewest: int) -> int:

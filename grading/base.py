@@ -5,7 +5,7 @@ Like a strategy, a grader never waits. It yields requests, is sent their replies
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, ClassVar, Generic, TypeVar
@@ -13,10 +13,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 from schema_head.model.releases import DEFAULT_MODEL
 from schema_head.model.settings import Bundled
 from schema_head.protocol import RequestError, Text, parse_questions
-from schema_head.scoring.outcomes import Body, Outcome, Reply, warnings_of
+from schema_head.scoring.outcomes import Answerer, Body, Reply, warnings_of
 
 Row = Mapping[str, Text]  # By field. An optional field may be absent.
-Answerer = Callable[[Iterable[Body]], Iterable[tuple[int, Outcome]]]
 
 _log = logging.getLogger("schema_head")
 

@@ -1,6 +1,6 @@
 """What becomes of each of many requests, whether a model in this process or a server answers them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ class Reply:
 
 
 Outcome = Reply | RequestError  # An error here is one request's own. Anything worse raises.
+Answerer = Callable[[Iterable[Body]], Iterable[tuple[int, Outcome]]]
 
 
 def in_order(outcomes: Iterable[tuple[int, Outcome]]) -> list[Reply]:

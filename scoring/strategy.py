@@ -10,7 +10,7 @@ the strategy.
 from collections import Counter
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from schema_head.model.predictor import Logits
 from schema_head.protocol import Request, RequestError, Response
@@ -48,14 +48,16 @@ class Plan:
 
 Result = Logits | RequestError
 Strategy = Generator[Plan, Any, Response]
+Step = TypeVar("Step")
+End = TypeVar("End")
 
 
-def advance(strategy: Strategy, result: Result | None) -> Plan | Response:
-    """Sends a strategy its last step's result, and returns its next step. A refused request raises RequestError."""
+def advance(strategy: Generator[Step, Any, End], result: object) -> Step | End:
+    """Sends a strategy or a grader its last step's result, and returns its next step. A refusal raises RequestError."""
     try:
         return strategy.throw(result) if isinstance(result, RequestError) else strategy.send(result)
     except StopIteration as finished:
-        return cast(Response, finished.value)
+        return cast(End, finished.value)
 
 
 def effort(encoded: Encoded) -> float:

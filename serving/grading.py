@@ -1,16 +1,16 @@
 """The route of the playground's Grade view. It runs the faithfulness grader, whose requests queue like any others."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from starlette.requests import Request
 from starlette.responses import Response
 
-from schema_head.grading.base import Asking, signed
+from schema_head.grading.base import signed
 from schema_head.grading.faithfulness import Faithfulness, FaithfulnessGrader
 from schema_head.protocol import RequestError, Strict
 from schema_head.scoring.outcomes import Body, Reply
+from schema_head.scoring.strategy import advance
 from schema_head.serving.access import SCOPE_KEY, Entry
 from schema_head.serving.body import decode_body
 from schema_head.serving.service import Exchange, Service, while_connected
@@ -49,24 +49,16 @@ def _checked(body: object) -> _Row:
 
 async def _graded(service: Service, whole: Exchange, row: _Row) -> dict[str, Any]:
     asking, heard = FaithfulnessGrader().grade(row.model_dump(exclude={"model"})), list[Reply]()
-    step = await service.parse(_advanced, asking, None)
+    step = await service.parse(advance, asking, None)
     while not isinstance(step, Faithfulness):
         replies = [
             await _reply(service, whole, body | {"model": row.model, "options": {"evidence": True}}) for body in step
         ]
         heard += replies
-        step = await service.parse(_advanced, asking, replies)
+        step = await service.parse(advance, asking, replies)
     result = signed(step, heard)
     usage = {"input_tokens": sum(reply.response["usage"]["input_tokens"] for reply in heard)}
     return {**_RESULT.dump_python(result, exclude_none=True), "model": result.model or row.model, "usage": usage}
-
-
-def _advanced(asking: Asking[Faithfulness], replies: Sequence[Reply] | None) -> list[Body] | Faithfulness:
-    try:
-        return next(asking) if replies is None else asking.send(list(replies))
-    except StopIteration as finished:
-        result: Faithfulness = finished.value
-        return result
 
 
 async def _reply(service: Service, whole: Exchange, body: Body) -> Reply:

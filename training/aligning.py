@@ -16,12 +16,12 @@ from schema_head.data.tables import Reading
 from schema_head.evaluation import cut_off
 from schema_head.evaluation.grading import ROWS_AT_ONCE, Grading
 from schema_head.evaluation.thresholds import RISK, binomial_tail
-from schema_head.grading.base import Answerer, Asking, Lesson, together
+from schema_head.grading.base import Asking, Lesson, together
 from schema_head.model.runtime import free_memory
 from schema_head.model.trained_states import state_hash
 from schema_head.protocol import RequestError, SetupError, parse_request
 from schema_head.scoring.loading import load_scorer
-from schema_head.scoring.outcomes import Reply
+from schema_head.scoring.outcomes import Answerer, Reply
 from schema_head.training.data import Data
 from schema_head.training.recipe import Continued, Recipe
 from schema_head.training.run import train
